@@ -1,0 +1,264 @@
+// How threads stop, park and go on.
+//
+// One stop is open at a time. The first thread with a reason claims it and leads it: it takes a seat, waits
+// a bounded time for the other threads of its group to take theirs, and traps. The others sit down when they
+// reach the leader's line, or wherever they have a reason of their own. Threads of other groups wait at their
+// next probe, so that as much of the launch as possible is still to come.
+//
+// When the trap returns, the leader closes the stop. Each thread takes back what the user assigned. Those
+// whose stop the user has seen move on; the rest decide again under the new orders, so no hit is lost.
+//
+// The others then make the same move as the focus: each is held where the focus might stop, until it does.
+// That keeps threads in step, which is what makes them worth comparing. Every wait for another thread is
+// bounded, because that thread may be at a barrier, waiting for this one.
+//
+// This is one loop of steps that never block, because the lanes of an AMD wave advance only together.
+#pragma once
+
+#include "probe/judge.hpp"
+#include "probe/record.hpp"
+
+namespace pkdb::probe {
+
+constexpr uint32_t kFirstGatherNaps = 400 * kNapsPerMillisecond;  // threads may still be starting
+constexpr uint32_t kGatherNaps = 120 * kNapsPerMillisecond;
+constexpr uint32_t kQuietNaps = 5 * kNapsPerMillisecond;   // idle for this long counts as finished
+constexpr uint32_t kHoldNaps = 150 * kNapsPerMillisecond;  // at each probe
+constexpr uint8_t kHoldsOutlasted = 2;                     // after this many, the hold is lifted for all
+
+class Visit {
+ public:
+  PKDB_FUNCTION Visit(const FrameHead& frame, bool leaving, const Finding* finding)
+      : frame_(frame),
+        iteration_(*frame.iteration),
+        control_(*iteration_.control),
+        finding_(finding),
+        leaving_(leaving) {}
+
+  // The lanes of a warp come to a probe together. If one is about to stop, the others stay for it.
+  PKDB_FUNCTION void agree_with_warp() {
+    const uint32_t lanes = lanes_here();
+    decide();
+    neighbour_stops_ = any_lane(lanes, reasons_.certain);
+  }
+
+  // False once the thread may run its statement.
+  PKDB_FUNCTION bool advance() {
+    if (control_.orders.disarmed != 0) return false;
+    switch (stage_) {
+      case Stage::kArrive:
+        return arrive();
+      case Stage::kGather:
+        gather();
+        return true;
+      case Stage::kSit:
+        return control_.stop.phase == kOpen ? wait() : stand_up();
+      case Stage::kClose:
+        return close();
+    }
+    return false;
+  }
+
+ private:
+  enum class Stage : uint8_t { kArrive, kGather, kSit, kClose };
+
+  PKDB_INLINE static bool wait() {
+    nap();
+    return true;
+  }
+
+  // Threads park together where this is equal.
+  PKDB_INLINE uint32_t place() const {
+    return (leaving_ ? 0x10000U | frame_.function : frame_.site) | (iteration_.early ? 0x20000U : 0U);
+  }
+
+  // False if the orders have changed under it.
+  PKDB_FUNCTION bool decide() {
+    const uint32_t version = control_.orders.version;
+    if (version == version_) return true;
+    version_ = version;
+    reasons_ = finding_ != nullptr ? judge_finding(frame_, *finding_) : judge(frame_, leaving_);
+    return control_.orders.version == version;
+  }
+
+  PKDB_FUNCTION bool arrive() {
+    volatile Stop& stop = control_.stop;
+    const uint32_t phase = stop.phase;
+    if (phase == kClaimed || phase == kClosing) return wait();
+
+    if (!decide()) return true;
+    if (phase == kHolding && held()) return wait();
+    if (phase == kOpen) {
+      if (stop.group != iteration_.position.group) return wait();
+      if (reasons_.any() || (stop.place == place() && !has_sat_)) return join();
+      return false;
+    }
+    if (!reasons_.any()) return neighbour_stops_ && !has_sat_ && deferred_++ < kQuietNaps && wait();
+    if (!is_focus(iteration_) && deferred_++ < control_.orders.patience) return wait();
+    if (replace(stop.phase, phase, kClaimed)) lead();
+    return true;
+  }
+
+  PKDB_FUNCTION bool held() {
+    if (is_focus(iteration_) || naps_ > kHoldNaps) return false;
+    const bool in_group = control_.stop.group == iteration_.position.group;
+    if (in_group && !reasons_.any() && (has_sat_ || !focus_might_stop(frame_, leaving_))) return false;
+    if (naps_++ < kHoldNaps) return true;
+    if (++iteration_.holds_outlasted >= kHoldsOutlasted) replace(control_.stop.phase, kHolding, kFree);
+    return false;
+  }
+
+  PKDB_FUNCTION void lead() {
+    volatile Stop& stop = control_.stop;
+    fence();
+    if (control_.orders.version != version_) {  // A whole stop came and went since the verdict.
+      stop.phase = kFree;
+      return;
+    }
+    stop.serial = stop.serial + 1;
+    stop.arena_used = 0;
+    stop.leader = iteration_.position.seat;
+    stop.place = place();
+    stop.gathered = 0;
+    stop.group = iteration_.position.group;
+    stop.group_size = group_size();
+    stop.team_size = iteration_.team_size;
+    describe_geometry(stop);
+    add(stop.seated, 1);
+    sit_down();
+    stop.phase = kOpen;
+    leading_ = true;
+    gathering_ = reasons_.certain;
+    stage_ = Stage::kGather;
+  }
+
+  PKDB_FUNCTION bool join() {
+    volatile Stop& stop = control_.stop;
+    // Count first and look again, so that the leader cannot end the stop unaware of this thread.
+    add(stop.seated, 1);
+    fence();
+    if (stop.phase == kOpen && stop.group == iteration_.position.group) {
+      sit_down();
+      stage_ = Stage::kSit;
+    } else {
+      add(stop.seated, ~0U);
+    }
+    return true;
+  }
+
+  PKDB_FUNCTION void sit_down() {
+    volatile Seat& seat = control_.seats[iteration_.position.seat];
+    publish(frame_);
+    seat.leaving = leaving_;
+    seat.hits = reasons_.hits;
+    seat.unsure = reasons_.unsure;
+    seat.stepped = reasons_.stepped;
+    seat.found = reasons_.found ? finding_->kind : 0;
+    if (reasons_.found) const_cast<Finding&>(control_.findings[iteration_.position.seat]) = *finding_;
+    fence();
+    seat.serial = control_.stop.serial;
+    fence();
+    has_sat_ = true;
+    naps_ = 0;
+    quiet_ = 0;
+    deferred_ = 0;
+    iteration_.holds_outlasted = 0;
+  }
+
+  PKDB_FUNCTION void gather() {
+    volatile Stop& stop = control_.stop;
+    if (gathering_) {
+      if (!all_settled() && ++naps_ < (stop.gatherings == 0 ? kFirstGatherNaps : kGatherNaps)) {
+        nap();
+        return;
+      }
+      stop.gathered = 1;
+      stop.gatherings = stop.gatherings + 1;
+    }
+    fence();
+    trap();
+    fence();
+    if (control_.orders.gather && !gathering_) {
+      gathering_ = true;
+      return;
+    }
+    stop.phase = kClosing;
+    fence();
+    stage_ = Stage::kSit;
+  }
+
+  PKDB_FUNCTION bool all_settled() {
+    const volatile Stop& stop = control_.stop;
+    const uint32_t size = stop.group_size;
+    // A look at a whole GPU block takes about as long as a millisecond's naps.
+    if (kOnDevice && naps_ % kNapsPerMillisecond != 0) return false;
+    bool all_seated = true;
+    for (uint32_t seat = 0; seat < size; ++seat) {
+      if (control_.seats[seat].serial == stop.serial) continue;
+      all_seated = false;
+      if (!seems_finished(seat)) {
+        quiet_ = naps_;
+        return false;
+      }
+    }
+    return all_seated || naps_ - quiet_ >= kQuietNaps;
+  }
+
+  PKDB_FUNCTION bool seems_finished(uint32_t seat) const {
+    if (kOnDevice) {
+      const uint64_t thread = iteration_.position.thread - iteration_.position.seat + seat;
+      if (thread >= control_.orders.tracked_threads) return false;
+      const uint16_t where = where_table(control_)[thread];
+      return where == kIdle || where == kNotStarted;
+    }
+    const uint16_t where = control_.seats[seat].where;
+    // A thread that has not started may have no work, or may be late. Only the first stop waits to see.
+    const bool may_be_late = control_.stop.gatherings == 0 && seat < control_.orders.tracked_iterations;
+    return where == kIdle || (where == kNotStarted && !may_be_late);
+  }
+
+  PKDB_FUNCTION bool stand_up() {
+    take_back(frame_);
+    seen_ = control_.orders.reported[iteration_.position.seat];
+    fence();
+    add(control_.stop.seated, ~0U);
+    naps_ = 0;
+    stage_ = leading_ ? Stage::kClose : Stage::kArrive;
+    return leading_ || !seen_;
+  }
+
+  PKDB_FUNCTION bool close() {
+    if (control_.stop.seated != 0) return wait();
+    control_.stop.phase = control_.orders.hold ? kHolding : kFree;
+    leading_ = false;
+    stage_ = Stage::kArrive;
+    return !seen_;
+  }
+
+  const FrameHead& frame_;
+  Iteration& iteration_;
+  volatile Control& control_;
+  const Finding* finding_;  // what a check has found, if that is why the thread is here
+  Reasons reasons_;
+  uint32_t version_ = 0;  // The engine starts at 1.
+  uint32_t naps_ = 0;
+  uint32_t quiet_ = 0;
+  uint32_t deferred_ = 0;
+  Stage stage_ = Stage::kArrive;
+  bool leaving_;
+  bool leading_ = false;
+  bool gathering_ = false;
+  bool neighbour_stops_ = false;
+  bool has_sat_ = false;
+  bool seen_ = false;
+};
+
+// The slow path of a probe.
+PKDB_OUTLINE void attend(const FrameHead& frame, bool leaving, const Finding* finding = nullptr) {
+  Visit visit(frame, leaving, finding);
+  if (kOnDevice) visit.agree_with_warp();
+  while (visit.advance()) {
+  }
+}
+
+}  // namespace pkdb::probe

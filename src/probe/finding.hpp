@@ -1,0 +1,42 @@
+// Whether what a check has found is a reason to stop. The engine matches watchpoints with the same code.
+#pragma once
+
+#include "probe/layout.hpp"
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define PKDB_EVERYWHERE __host__ __device__ inline
+#else
+#define PKDB_EVERYWHERE inline
+#endif
+
+namespace pkdb::probe {
+
+// Whether any of these bytes belongs to a watched element. Byte by byte, because the view that writes may
+// have wider elements than the one that is watched.
+PKDB_EVERYWHERE bool touches(const volatile Watch& watch, uint64_t address, uint32_t bytes) {
+  for (uint64_t byte = address; byte < address + bytes; ++byte) {
+    if (byte < watch.low) continue;
+    uint64_t offset = byte - watch.low;
+    for (uint32_t axis = 0; axis < watch.rank; ++axis) {
+      const uint64_t steps = offset / watch.stride[axis];
+      offset -= (steps < watch.extent[axis] ? steps : watch.extent[axis] - 1) * watch.stride[axis];
+    }
+    if (offset < watch.element_bytes) return true;
+  }
+  return false;
+}
+
+PKDB_EVERYWHERE bool is_watched(const volatile CheckOrders& orders, uint64_t address, uint32_t bytes) {
+  for (uint32_t i = 0; i < orders.watch_count && i < kMaxWatches; ++i) {
+    if (touches(orders.watches[i], address, bytes)) return true;
+  }
+  return false;
+}
+
+PKDB_EVERYWHERE bool is_wanted(const volatile CheckOrders& orders, const Finding& finding, uint32_t site) {
+  if (finding.kind == kWrite) return is_watched(orders, finding.address, finding.element_bytes);
+  const bool muted = finding.kind == kBounds && (orders.muted[site / 8] >> site % 8 & 1) != 0;
+  return (orders.kinds & finding.kind) != 0 && !muted;
+}
+
+}  // namespace pkdb::probe

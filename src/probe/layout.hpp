@@ -1,0 +1,235 @@
+// The memory that a debug variant of a kernel shares with the engine.
+//
+// One control block serves one launch. The engine writes its Orders, before the launch and then only while
+// the program is frozen; the kernel writes everything else. The block is followed by two tables whose sizes
+// the orders give: on a GPU, where each thread stands; and a bit for each finished iteration.
+//
+// The headers of this folder are compiled into kernels by g++, nvcc and hipcc, so they are C++17 and use no
+// C++ library.
+#pragma once
+
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers)
+
+namespace pkdb::probe {
+
+constexpr uint32_t kMaxRank = 8;
+constexpr uint32_t kMaxSites = 8192;
+constexpr uint32_t kMaxTriggers = 64;
+constexpr uint32_t kMaxInstructions = 1024;
+constexpr uint32_t kMaxWatches = 16;
+constexpr uint32_t kSeats = 1024;
+constexpr uint32_t kArenaBytes = 8U << 20;
+
+constexpr uint64_t kAny = ~uint64_t{0};
+constexpr uint16_t kNoFunction = 0xFFFF;
+// The entry of Orders::armed that every function's end looks at.
+constexpr uint32_t kLeaveSite = kMaxSites - 1;
+
+// Where a thread stands: one of these, or its site plus one.
+constexpr uint16_t kNotStarted = 0;
+constexpr uint16_t kIdle = 0xFFFF;
+
+// --- Variables ---
+
+enum class Type : uint8_t {
+  kOpaque,
+  kBool,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kUint8,
+  kUint16,
+  kUint32,
+  kUint64,
+  kFloat32,
+  kFloat64,
+  kComplex64,
+  kComplex128,
+};
+
+enum class Kind : uint8_t {
+  kOpaque,
+  kScalar,  // the value itself
+  kView,    // 64-bit words: the data's address, `rank` extents, `rank` strides in elements
+  kList,    // as a view, with contiguous data that is private to the thread
+  kTeam,    // 64-bit words: league rank, league size, team rank, team size
+};
+
+struct alignas(8) Variable {
+  uint16_t name;
+  Kind kind;
+  Type type;
+  uint8_t rank;
+  bool writable;
+  uint8_t element_bytes;
+  bool in_shared_memory;  // in a record only: the data's address is an offset into the block's shared memory
+};
+
+// A parked thread copies its frames into the arena, innermost first, so that one read fetches a whole block
+// of threads. Each FrameRecord is followed by its variables. Each Variable is followed by its words, and a
+// scalar or list then by its contents twice, each padded to 8 bytes. The engine assigns to the first copy,
+// and the thread takes it back if it differs from the second.
+struct FrameRecord {
+  uint16_t function;
+  uint16_t site;
+  uint16_t variables;
+  uint16_t depth;
+};
+
+// --- Orders ---
+
+// One step of a compiled condition; condition.hpp gives the fields their meaning.
+struct Instruction {
+  uint16_t operation;
+  uint16_t name;
+  uint32_t count;
+  int64_t operand;
+};
+
+// A breakpoint at one site.
+struct Trigger {
+  uint16_t site;
+  uint16_t code;  // its condition: the first instruction, and how many
+  uint16_t code_count;
+  bool conditional : 1;  // it concerns every iteration, not only the focus
+  bool ask : 1;          // the engine may wave a hit on, so gather no threads for it yet
+  bool any_pass : 1;     // it also hits in a scan's early pass
+};
+
+enum class Step : uint8_t {
+  kNone,
+  kNext,    // the next statement no deeper than step_depth
+  kUntil,   // the same, but at step_depth only a site marked kStepTarget
+  kReturn,  // the end of a function no deeper than step_depth
+  kSeek,    // a site marked kStepTarget
+};
+
+enum class Pass : uint8_t { kFinal, kEarly, kEither };
+
+// Bits of Orders::armed.
+constexpr uint8_t kHasTrigger = 1;
+constexpr uint8_t kStepping = 2;
+constexpr uint8_t kStepTarget = 4;
+
+// What a checked variant (check.hpp) looks for.
+enum FindingKind : uint8_t { kBounds = 1, kNan = 2, kInfinity = 4, kWrite = 8 };
+
+// A watchpoint's elements. Strides are in bytes, positive, and the longest first.
+struct Watch {
+  uint64_t low;
+  uint32_t element_bytes;
+  uint32_t rank;
+  uint64_t extent[kMaxRank];
+  uint64_t stride[kMaxRank];
+};
+
+// Bits of CheckOrders::alert, which tells a checked variant's iterations what needs looking at.
+constexpr uint8_t kAlertToProbes = 1;
+constexpr uint8_t kAlertToWatches = 2;
+
+struct CheckOrders {
+  uint64_t watched_low;  // a range round all the watches
+  uint64_t watched_bytes;
+  uint32_t watch_count;
+  uint8_t kinds;  // of checks
+  bool ask;       // as a trigger's, for the watches
+  uint8_t alert;
+  Watch watches[kMaxWatches];
+  uint8_t muted[kMaxSites / 8];  // a bit for each site whose bad index has been reported
+};
+
+struct Orders {
+  uint32_t version;  // changes with every write, so that a thread frozen in mid-decision decides again
+  uint32_t disarmed;
+
+  uint64_t focus_iteration;  // or kAny
+  uint64_t focus_thread;     // or kAny
+  bool has_focus;
+  Pass focus_pass;
+  bool follow;
+  Step step;
+  uint16_t step_depth;  // the focus lowers this, and turns kUntil into kNext, as it returns
+  bool hold;            // after this stop, let the focus go first
+  bool gather;          // do not end this stop: gather the other threads and trap again
+  uint32_t patience;    // naps for which other iterations keep their hits back during a step
+  uint32_t trigger_count;
+
+  // An index is numbered from 0, in row-major order.
+  int64_t begin[kMaxRank];
+  uint64_t extent[kMaxRank];
+  uint64_t tracked_threads;
+  uint64_t tracked_iterations;
+
+  Trigger triggers[kMaxTriggers];
+  CheckOrders checks;
+  bool reported[kSeats];  // the user has seen this seat's stop, so its thread moves on
+  uint8_t armed[kMaxSites];
+  Instruction code[kMaxInstructions];
+};
+
+// --- What the kernel reports ---
+
+enum Phase : uint32_t { kFree, kClaimed, kOpen, kClosing, kHolding };
+
+struct Stop {
+  uint32_t phase;
+  uint32_t serial;  // of the open stop
+  uint32_t seated;
+  uint32_t arena_used;
+  uint32_t leader;  // a seat
+  uint32_t place;
+  uint32_t gathered;
+  uint32_t gatherings;
+  uint64_t group;
+  uint32_t group_size;
+  uint32_t team_size;
+  uint32_t grid[3];
+  uint32_t block[3];
+};
+
+// One thread of the stop's group: an OpenMP thread, or a thread of the GPU block that stopped.
+struct alignas(64) Seat {
+  uint32_t serial;  // the thread is parked if this is the stop's
+  uint32_t record;
+  uint32_t record_bytes;  // 0: the arena was full
+  uint32_t native_thread;
+  uint64_t iteration;  // on a CPU, kept up to date while the thread runs
+  uint64_t hits;       // a bit a trigger
+  uint64_t unsure;     // those of the hits whose condition the engine must test
+  uint16_t where;      // on a CPU only; a GPU has the table
+  uint16_t site;
+  bool leaving;
+  bool early;
+  bool stepped;
+  uint8_t found;  // the kind of the seat's Finding, or 0
+};
+
+struct Finding {
+  uint16_t check;
+  uint8_t kind;
+  Type type;
+  uint8_t element_bytes;
+  uint8_t rank;       // of the index; 0 for a scalar, and for a subview's one bad index
+  uint8_t part_axis;  // the dimension of the latter
+  bool loaded;
+  uint64_t address;
+  uint64_t value[2];
+  uint64_t old_value[2];
+  int64_t index[kMaxRank];
+  int64_t extent[kMaxRank];
+};
+
+struct Control {
+  Orders orders;
+  alignas(128) Stop stop;
+  Seat seats[kSeats];
+  Finding findings[kSeats];
+  // Where loads and stores go that are out of bounds.
+  alignas(64) uint64_t zeros[2];
+  alignas(64) uint64_t sink[2];
+  uint32_t watch_lock;
+  uint64_t arena[kArenaBytes / 8];
+};
+
+}  // namespace pkdb::probe

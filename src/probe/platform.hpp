@@ -1,0 +1,247 @@
+// What differs between a CPU, CUDA and HIP.
+#pragma once
+
+#include "probe/layout.hpp"
+
+#if defined(__HIPCC__)
+#include <hip/hip_runtime.h>
+#endif
+// NOLINTBEGIN(modernize-deprecated-headers)
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+// NOLINTEND(modernize-deprecated-headers)
+#if defined(_OPENMP)
+#include <omp.h>
+#endif
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#define PKDB_HAS_DEVICE 1
+#define PKDB_FUNCTION __host__ __device__ inline
+#else
+#define PKDB_FUNCTION inline
+#endif
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define PKDB_ON_DEVICE 1
+#endif
+
+#define PKDB_INLINE __attribute__((always_inline)) PKDB_FUNCTION
+#if defined(__CUDACC__) && !defined(__HIPCC__)
+#define PKDB_OUTLINE static __noinline__ __host__ __device__
+#elif defined(__HIPCC__)
+#define PKDB_OUTLINE [[maybe_unused]] static __attribute__((noinline)) __host__ __device__
+#else
+#define PKDB_OUTLINE [[maybe_unused]] static __attribute__((noinline))
+#endif
+
+namespace pkdb::probe {
+
+struct FrameHead;
+
+// A kernel is one translation unit, so each kernel has its own of these.
+[[maybe_unused]] static Control* host_control;
+[[maybe_unused]] static Control* outer_control;
+#if defined(PKDB_HAS_DEVICE)
+static __device__ Control* device_control;
+#endif
+
+// Threads that stop together are a group. `seat` numbers a thread in its group, `thread` in the launch.
+struct Position {
+  uint64_t group;
+  uint64_t thread;
+  uint32_t seat;
+};
+
+// Waits are counted in naps, not timed, because a clock would run on while the debugger holds the program.
+#if defined(PKDB_ON_DEVICE)
+
+constexpr bool kOnDevice = true;
+constexpr uint32_t kNapsPerMillisecond = 50;
+
+PKDB_INLINE Control* launch_control() {
+  return device_control;
+}
+
+PKDB_INLINE uint32_t group_size() {
+  return blockDim.x * blockDim.y * blockDim.z;
+}
+
+PKDB_INLINE Position position() {
+  const uint32_t seat = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  const uint64_t group = blockIdx.x + uint64_t{gridDim.x} * (blockIdx.y + uint64_t{gridDim.y} * blockIdx.z);
+  return {group, group * group_size() + seat, seat};
+}
+
+// A GPU has no thread-local storage.
+PKDB_FUNCTION FrameHead*& innermost_frame() {
+  __shared__ FrameHead* frames[kSeats];
+  return frames[position().seat];
+}
+
+PKDB_INLINE void describe_geometry(volatile Stop& stop) {
+  stop.grid[0] = gridDim.x;
+  stop.grid[1] = gridDim.y;
+  stop.grid[2] = gridDim.z;
+  stop.block[0] = blockDim.x;
+  stop.block[1] = blockDim.y;
+  stop.block[2] = blockDim.z;
+}
+
+PKDB_INLINE uint32_t native_thread() {
+  return 0;
+}
+
+PKDB_INLINE void fence() {
+  __threadfence();
+}
+
+PKDB_INLINE uint32_t add(volatile uint32_t& word, uint32_t amount) {
+  return atomicAdd(const_cast<uint32_t*>(&word), amount);
+}
+
+PKDB_INLINE void set_bits(volatile uint32_t& word, uint32_t bits) {
+  atomicOr(const_cast<uint32_t*>(&word), bits);
+}
+
+PKDB_INLINE bool replace(volatile uint32_t& word, uint32_t expected, uint32_t desired) {
+  return atomicCAS(const_cast<uint32_t*>(&word), expected, desired) == expected;
+}
+
+#if defined(__CUDA_ARCH__)
+
+PKDB_INLINE uint32_t lanes_here() {
+  return __activemask();
+}
+
+PKDB_INLINE bool any_lane(uint32_t lanes, bool mine) {
+  return __any_sync(lanes, mine) != 0;
+}
+
+PKDB_INLINE void nap() {
+  __nanosleep(20000);
+}
+
+PKDB_INLINE void trap() {
+  asm volatile("brkpt;" ::: "memory");
+}
+
+// Turns the address into an offset if it lies in the block's shared memory.
+PKDB_INLINE bool to_shared_offset(int64_t& address) {
+  const void* const pointer = reinterpret_cast<const void*>(address);
+  if (!__isShared(pointer)) return false;
+  address = static_cast<int64_t>(__cvta_generic_to_shared(pointer));
+  return true;
+}
+
+#else  // HIP: compiled, not run
+
+PKDB_INLINE uint32_t lanes_here() {
+  return 0;
+}
+
+PKDB_INLINE bool any_lane(uint32_t /*lanes*/, bool mine) {
+  return __any(mine) != 0;
+}
+
+PKDB_INLINE void nap() {
+  for (int i = 0; i < 4; ++i) __builtin_amdgcn_s_sleep(127);
+}
+
+PKDB_INLINE void trap() {
+  __builtin_debugtrap();
+}
+
+PKDB_INLINE bool to_shared_offset(int64_t& address) {
+  using Flat = const __attribute__((address_space(0))) void*;
+  if (!__builtin_amdgcn_is_shared((Flat)address)) return false;
+  address &= 0xFFFFFFFF;
+  return true;
+}
+
+#endif
+
+#else  // a CPU
+
+constexpr bool kOnDevice = false;
+constexpr uint32_t kNapsPerMillisecond = 6;
+
+[[maybe_unused]] static __thread FrameHead* innermost_host_frame;
+
+// Declared constant, so that a loop over iterations asks once.
+__attribute__((const)) int openmp_thread() noexcept __asm__("omp_get_thread_num");
+
+PKDB_INLINE Control* launch_control() {
+  return host_control;
+}
+
+PKDB_INLINE uint32_t group_size() {
+#if defined(_OPENMP)
+  const auto threads = static_cast<uint32_t>(omp_get_num_threads());
+  return threads < kSeats ? threads : kSeats;
+#else
+  return 1;
+#endif
+}
+
+PKDB_INLINE Position position() {
+#if defined(_OPENMP)
+  const auto thread = static_cast<uint32_t>(openmp_thread());
+  return {0, thread, thread};
+#else
+  return {0, 0, 0};
+#endif
+}
+
+PKDB_INLINE FrameHead*& innermost_frame() {
+  return innermost_host_frame;
+}
+
+PKDB_INLINE void describe_geometry(volatile Stop& /*stop*/) {}
+
+PKDB_INLINE uint32_t native_thread() {
+  return static_cast<uint32_t>(syscall(SYS_gettid));
+}
+
+PKDB_INLINE void fence() {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+PKDB_INLINE uint32_t add(volatile uint32_t& word, uint32_t amount) {
+  return __atomic_fetch_add(&word, amount, __ATOMIC_SEQ_CST);
+}
+
+PKDB_INLINE void set_bits(volatile uint32_t& word, uint32_t bits) {
+  __atomic_fetch_or(&word, bits, __ATOMIC_RELAXED);
+}
+
+PKDB_INLINE bool replace(volatile uint32_t& word, uint32_t expected, uint32_t desired) {
+  return __atomic_compare_exchange_n(&word, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+PKDB_INLINE uint32_t lanes_here() {
+  return 1;
+}
+
+PKDB_INLINE bool any_lane(uint32_t /*lanes*/, bool mine) {
+  return mine;
+}
+
+PKDB_INLINE void nap() {
+  const timespec delay{0, 100000};
+  nanosleep(&delay, nullptr);
+}
+
+PKDB_INLINE void trap() {
+  fflush(stdout);
+  raise(SIGTRAP);
+}
+
+PKDB_INLINE bool to_shared_offset(int64_t& /*address*/) {
+  return false;
+}
+
+#endif
+
+}  // namespace pkdb::probe
