@@ -1,0 +1,186 @@
+#include "native/keeper.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+
+#include "native/stack_dump.hpp"
+#include "support/error.hpp"
+#include "support/launch_ring.hpp"
+#include "support/link.hpp"
+#include "support/process.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+struct RankVariables {
+  const char* present;
+  const char* rank;
+  const char* size;
+};
+
+// Launchers nest, torchrun under srun for one, and the innermost knows best.
+constexpr std::array<RankVariables, 6> kRankVariables = {{
+    {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_RANK", "PMI_SIZE"},
+    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {"RANK", "RANK", "WORLD_SIZE"},
+    {"SLURM_PROCID", "SLURM_PROCID", "SLURM_NTASKS"},
+}};
+
+volatile std::sig_atomic_t told_to_end = 0;
+
+Json number_in_environment(const char* name) {
+  const char* const text = std::getenv(name);
+  const std::optional<int64_t> number = text != nullptr ? parse_integer(text) : std::nullopt;
+  return number && *number >= 0 ? Json(*number) : Json();
+}
+
+Json identity() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  Json found = {{"type", "join"}, {"host", host.data()}};
+  for (const RankVariables& names : kRankVariables) {
+    if (std::getenv(names.present) == nullptr) continue;
+    found.update({{"rank", number_in_environment(names.rank)}, {"size", number_in_environment(names.size)}});
+    if (&names == kRankVariables.data()) found["local_size"] = number_in_environment("LOCAL_WORLD_SIZE");
+    break;
+  }
+  return found;
+}
+
+Json next_from_engine(Link& link) {
+  while (true) {
+    if (std::optional<Json> message = link.poll()) return std::move(*message);
+    if (!link.open()) fail("pkdb has gone, or has refused this rank");
+    wait_readable({link.fd()}, std::nullopt);
+  }
+}
+
+// Each side proves that it has read the contact file. Returns the link and the engine's welcome.
+std::pair<Link, Json> join_engine(const Json& contact, const Json& greeting) {
+  Fd socket = connect_to({contact.at("path"), contact.at("host"), contact.at("port")});
+  write_all(socket.get(), contact.at("rank_secret").get<std::string>());
+  Link link(std::move(socket));
+  link.send(greeting);
+  Json welcome = next_from_engine(link);
+  if (welcome["secret"] != contact.at("engine_secret")) fail("whatever answered is not this run's pkdb");
+  return {std::move(link), std::move(welcome)};
+}
+
+class Keeper {
+ public:
+  explicit Keeper(const Json& contact) {
+    auto [engine, welcome] = join_engine(contact, identity());
+    engine_ = std::move(engine);
+    const Link wardens = join_engine(contact, {{"type", "warden"}, {"ticket", welcome.at("ticket")}}).first;
+    start(wardens.fd(), next_from_engine(engine_).at("command"));
+    engine_.send({{"type", "started"}, {"pid", program_.pid()}});
+  }
+
+  ExitStatus serve() {
+    std::optional<ExitStatus> status;
+    for (bool passed_on = false; !status || (engine_.open() && told_to_end == 0);) {
+      // SIGCHLD cuts the wait short, unless it comes just before.
+      wait_readable({engine_.fd(), observer_.fd()}, after(std::chrono::milliseconds(250)));
+      relay();
+      if (told_to_end != 0 && !std::exchange(passed_on, true)) program_.signal(told_to_end);
+      if (warden_.wait(Clock::now()).value_or(ExitStatus{}).signal != 0) program_.signal(SIGKILL);
+      if (!status && (status = program_.wait(Clock::now()))) {
+        engine_.send({{"type", "ended"}, {"code", status->code}, {"signal", status->signal}});
+      }
+    }
+    warden_.wait(after(std::chrono::seconds(told_to_end != 0 ? 0 : 10)));
+    warden_.end();
+    return *status;
+  }
+
+ private:
+  void start(int wardens_link, std::vector<std::string> command) {
+    auto [to_agent, agents] = socket_pair();
+    auto [to_observer, observers] = socket_pair();
+    auto [from_dumps, dumps] = socket_pair();
+    const Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
+    if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
+    // The launcher waits for whoever holds its pipes, and signals the rank's whole process group.
+    const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
+    const auto number = [](const Fd& fd) { return std::to_string(fd.get()); };
+    warden_ = Process(
+        Spawn{.arguments = {executable_, std::to_string(wardens_link), number(to_agent), number(ring)},
+              .inherit = {wardens_link, to_agent.get(), ring.get()},
+              .input = nothing.get(),
+              .output = nothing.get(),
+              .own_session = true});
+    command.insert(command.end(), {number(agents), number(ring), std::to_string(warden_.pid()),
+                                   number(observers), number(dumps)});
+    program_ = Process(Spawn{.arguments = std::move(command),
+                             .inherit = {agents.get(), ring.get(), observers.get(), dumps.get()},
+                             .dies_with_us = true});
+    dumps_ = std::move(from_dumps);
+    observer_ = Link(std::move(to_observer));
+  }
+
+  void relay() {
+    while (const std::optional<Json> message = engine_.poll()) {
+      if (message->at("type") == "signal") {
+        program_.signal(message->at("number"));
+      } else if (message->at("type") == "dump") {
+        engine_.send({{"type", "reply"},
+                      {"id", message->at("id")},
+                      {"frames", dump_python_stack(program_.pid(), dumps_)}});
+      } else {
+        observer_.send(*message);
+      }
+    }
+    try {
+      while (const std::optional<Json> answer = observer_.poll()) engine_.send(*answer);
+    } catch (const Error&) {
+      observer_.close();  // The program has written to a descriptor that is not its own.
+    }
+  }
+
+  std::filesystem::path executable_ = std::filesystem::read_symlink("/proc/self/exe");
+  Link engine_;
+  Link observer_;
+  Fd dumps_;
+  Process warden_;
+  Process program_;
+};
+
+}  // namespace
+
+int keep_rank(const std::string& contact_file) {
+  ExitStatus status;
+  try {
+    const std::optional<std::string> contact = read_file(contact_file);
+    if (!contact) {
+      fail("cannot read {}. For ranks on other nodes give pkdb --listen ADDRESS, and share the home folder",
+           contact_file);
+    }
+    Keeper keeper(parse_json(*contact));
+    // The launcher's signals reach the program too, which is in the same process group.
+    for (const int number : {SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD}) std::signal(number, [](int) {});
+    for (const int number : {SIGTERM, SIGHUP}) std::signal(number, [](int which) { told_to_end = which; });
+    status = keeper.serve();
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "pkdb: a rank cannot start: {}\n", error.what());
+    return 1;
+  }
+  if (status.signal != 0) {
+    const rlimit no_core{0, 0};  // It would replace the program's.
+    setrlimit(RLIMIT_CORE, &no_core);
+    std::signal(status.signal, SIG_DFL);
+    std::raise(status.signal);
+  }
+  return status.for_shell();
+}
+
+}  // namespace pkdb

@@ -1,0 +1,102 @@
+#include "native/sentinel_socket.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <random>
+
+#include "support/error.hpp"
+
+namespace pkdb {
+
+std::string SentinelSocket::open() {
+  std::random_device random;
+  const std::string name = fmt::format("pkdb-{}-{:08x}{:08x}", getpid(), random(), random());
+  sockaddr_un address{.sun_family = AF_UNIX};
+  name.copy(address.sun_path + 1, name.size());
+  const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size());
+  listener_ = Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+      listen(listener_.get(), SOMAXCONN) != 0) {
+    listener_.close();
+  }
+  return listener_ ? name : "";
+}
+
+std::vector<int> SentinelSocket::fds() const {
+  std::vector<int> fds = {listener_.get(), pulse_.fd()};
+  for (const Caller& caller : callers_) fds.push_back(caller.link.fd());
+  return fds;
+}
+
+void SentinelSocket::accept_callers(pid_t program) {
+  while (Fd connection = Fd(listener_ ? accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC) : -1)) {
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) continue;
+    // gVisor names the caller of getsockopt, not the peer.
+    if (peer.pid == program || peer.pid == getpid()) callers_.push_back({Link(std::move(connection))});
+  }
+}
+
+std::vector<Json> SentinelSocket::poll(pid_t program) {
+  accept_callers(program);
+  std::vector<Json> faults;
+  for (Caller& caller : callers_) {
+    try {
+      const std::optional<Json> message = caller.link.poll();
+      if (message && message->value("type", "") == "pulse") pulse_ = std::exchange(caller.link, Link());
+      if (message && message->value("type", "") == "fault") faults.push_back(caller.fault = *message);
+    } catch (const std::exception&) {
+      caller.link.close();  // The program has written on a descriptor that was not its own.
+    }
+  }
+  callers_.remove_if([](const Caller& caller) { return !caller.link.open(); });
+  read_pulse();
+  return faults;
+}
+
+Json SentinelSocket::held() const {
+  Json faults = Json::array();
+  for (const Caller& caller : callers_) {
+    if (caller.fault.contains("thread")) faults.push_back(caller.fault);
+  }
+  return faults;
+}
+
+void SentinelSocket::release() {
+  callers_.remove_if([](const Caller& caller) { return !caller.fault.is_null(); });
+}
+
+// The thread may be waiting for the GIL, and not reading: then the question is lost, and rightly.
+void SentinelSocket::ask(char question) const {
+  if (pulse_.open()) send(pulse_.fd(), &question, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void SentinelSocket::read_pulse() {
+  try {
+    while (const std::optional<Json> answer = pulse_.open() ? pulse_.poll() : std::nullopt) {
+      beats_ = answer->value("count", beats_);
+      stack_ = answer->value("frames", stack_);
+    }
+  } catch (const std::exception&) {
+    pulse_.close();
+  }
+}
+
+uint64_t SentinelSocket::beats() {
+  ask('b');
+  return beats_;
+}
+
+Json SentinelSocket::python_stack() {
+  stack_ = nullptr;
+  ask('s');
+  const Deadline deadline = after(std::chrono::milliseconds(250));
+  while (stack_.is_null() && pulse_.open() && wait_readable({pulse_.fd()}, deadline)) read_pulse();
+  return stack_.is_array() ? stack_ : Json::array();
+}
+
+}  // namespace pkdb

@@ -1,0 +1,49 @@
+// The warden's end of the sentinel, which src/python/sentinel.hpp describes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <list>
+
+#include "support/link.hpp"
+
+namespace pkdb {
+
+class SentinelSocket {
+ public:
+  // Starts to listen. Returns the abstract name to connect to, or nothing if there can be none.
+  std::string open();
+  // Lets every thread go, and hears no more.
+  void close() { *this = {}; }
+  std::vector<int> fds() const;
+  // Never waits. The faults that have been reported since the last call. Only `program` is listened to.
+  std::vector<Json> poll(pid_t program);
+
+  // The reports of the threads that are held, oldest first.
+  Json held() const;
+  void release();
+
+  bool has_pulse() const { return pulse_.open(); }
+  // Grows for as long as the program's main thread is running Python.
+  uint64_t beats();
+  // [{file, line, function}], innermost first. Empty if Python does not answer soon.
+  Json python_stack();
+
+ private:
+  struct Caller {
+    Link link;
+    Json fault;  // null until it has spoken
+  };
+
+  void accept_callers(pid_t program);
+  void ask(char question) const;
+  void read_pulse();
+
+  Fd listener_;
+  std::list<Caller> callers_;
+  Link pulse_;
+  uint64_t beats_ = 0;
+  Json stack_;
+};
+
+}  // namespace pkdb

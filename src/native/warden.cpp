@@ -1,0 +1,288 @@
+#include "native/warden.hpp"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+#include "support/launch_ring.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Twice this, as hexadecimal text, must fit in a message.
+constexpr size_t kLargestRead = kMaxMessageBytes / 2 - 1024;
+
+bool has_hung_up(int fd) {
+  pollfd watched{fd, POLLRDHUP, 0};
+  return fd < 0 || (poll(&watched, 1, 0) > 0 && (watched.revents & (POLLRDHUP | POLLHUP)) != 0);
+}
+
+DeviceAddress device_address(const Json& request, uint64_t address) {
+  return {address, request.at("space") == "shared"};
+}
+
+}  // namespace
+
+void Warden::serve() {
+  const bool had_agent = agent_.open();
+  try {
+    while (engine_.open()) {
+      std::vector<int> fds = sentinel_.fds();
+      fds.insert(fds.end(), {engine_.fd(), agent_.fd(), debugger_ ? debugger_->fd() : -1});
+      wait_readable(fds, had_agent && !agent_.open() && debugger_ ? after(100ms) : Deadline());
+      pass_on_agent_messages();
+      watch_sentinel();
+      while (const std::optional<Json> message = engine_.poll()) answer(*message);
+      watch_debugger();
+      // A debugger may miss the program's death, and then keeps its parent from hearing of it.
+      if (had_agent && !agent_.open() && !process_alive(pid_)) debugger_.reset();
+    }
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "pkdb: the warden failed: {}\n", error.what());
+  }
+  clean_up();
+}
+
+void Warden::pass_on_agent_messages() {
+  if (!agent_.open()) return;
+  try {
+    while (std::optional<Json> message = agent_.poll()) {
+      engine_.send({{"type", "agent"}, {"message", std::move(*message)}});
+    }
+  } catch (const Error& error) {
+    engine_.send(
+        {{"type", "notice"}, {"text", std::string("The program's link is damaged: ") + error.what()}});
+    agent_.close();
+  }
+  if (agent_.open()) return;
+  engine_.send({{"type", "agent_gone"}});
+}
+
+void Warden::watch_debugger() {
+  if (!debugger_) return;
+  try {
+    if (std::optional<Json> stop = debugger_->poll()) {
+      pass_on_agent_messages();  // What the agent said before the stop must arrive before it.
+      (*stop)["type"] = "frozen";
+      engine_.send(*stop);
+    }
+    if (debugger_->program_ended()) debugger_.reset();
+  } catch (const Error& error) {
+    lose_debugger(error.what(), debugger_->frozen());
+  }
+}
+
+// A request can fail on a killed program before its link has closed. The death is the news, not the failure.
+bool Warden::notice_death() {
+  if (!agent_.open() || pid_ == 0 || !process_dying(pid_)) return false;
+  debugger_.reset();
+  pass_on_agent_messages();
+  if (agent_.open()) engine_.send({{"type", "agent_gone"}});
+  agent_.close();
+  return true;
+}
+
+// Ends a debugger that has not detached, and clears away what it has left in the program.
+void Warden::abandon_debugger() {
+  loader_.restore();  // Also beforehand, since the end of a debugger that hangs sets the program going.
+  debugger_.reset();
+  loader_.restore();
+  // A debugger that dies while it stops threads can leave one of its own SIGSTOPs behind.
+  signal_program(SIGCONT);
+}
+
+void Warden::lose_debugger(const std::string& why, bool at_stop) {
+  abandon_debugger();
+  engine_.send({{"type", "debugger_lost"}, {"text", why}, {"at_stop", at_stop}});
+}
+
+void Warden::answer(const Json& request) {
+  static const std::map<std::string, Json (Warden::*)(const Json&), std::less<>> kHandlers = {
+      {"watch", &Warden::watch},         {"attach", &Warden::attach},
+      {"detach", &Warden::detach},       {"freeze", &Warden::freeze},
+      {"resume", &Warden::resume},       {"read", &Warden::read},
+      {"write", &Warden::write},         {"focus", &Warden::focus},
+      {"send", &Warden::send},           {"stacks", &Warden::stacks},
+      {"launches", &Warden::launches},   {"faults", &Warden::faults},
+      {"pulse", &Warden::pulse},         {"python_stack", &Warden::python_stack},
+      {"open_core", &Warden::open_core}, {"survey", &Warden::survey},
+      {"locate", &Warden::locate},       {"inspect", &Warden::inspect},
+  };
+  const std::string type = request.at("type");
+  if (type == "agent") {
+    Json message = request.at("message");
+    if (!std::exchange(has_greeted_, true)) introduce_sentinel(message);
+    agent_.send(message);
+    return;
+  }
+  Json reply;
+  try {
+    const auto handler = kHandlers.find(type);
+    if (handler == kHandlers.end()) fail("the warden has no request '{}'", type);
+    reply = (this->*handler->second)(request);
+  } catch (const DebuggerLost& error) {
+    if (debugger_) lose_debugger(error.what());
+    reply = {{"error", error.what()}};
+  } catch (const std::exception& error) {
+    reply = {{"error", notice_death() ? "the program has ended" : error.what()}};
+  }
+  reply["type"] = "reply";
+  engine_.send(reply);
+}
+
+void Warden::signal_program(int number) const {
+  if (pidfd_) {
+    syscall(SYS_pidfd_send_signal, pidfd_.get(), number, nullptr, 0);
+  } else if (process_alive(pid_)) {
+    kill(pid_, number);
+  }
+}
+
+void Warden::clean_up() {
+  if (ours_to_end_) {
+    // A frozen program cannot run its handlers. Any other gets a moment to save its work.
+    if (!debugger_ || !debugger_->frozen()) {
+      signal_program(SIGTERM);
+      const Deadline deadline = after(1000ms);
+      while (process_alive(pid_) && !passed(deadline)) wait_readable({}, after(10ms));
+    }
+    signal_program(SIGKILL);
+  } else if (debugger_) {
+    try {
+      debugger_->detach();
+    } catch (const Error&) {
+      abandon_debugger();
+    }
+  }
+  debugger_.reset();
+}
+
+Debugger& Warden::frozen_debugger() {
+  if (!debugger_ || !debugger_->frozen()) fail("no native debugger holds the program");
+  return *debugger_;
+}
+
+HostMemory& Warden::memory() {
+  return memory_ ? *memory_ : memory_.emplace(pid_);
+}
+
+Json Warden::watch(const Json& request) {
+  if (pid_ == 0) {
+    pid_ = request.at("pid");
+    pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
+  }
+  ours_to_end_ = request.at("ours_to_end");
+  return {};
+}
+
+Json Warden::attach(const Json& request) {
+  const std::string device = request.at("device");
+  if (debugger_ && (device == "cpu" || debugger_->backend().device() == device)) return {};
+  DebuggerChoice choice = choose_debugger(device);
+  detach(request);  // A process has one tracer at most.
+  // A driver that is blocked behind a kernel may never finish its part of attaching.
+  const auto give_up_at = std::make_shared<Deadline>();
+  if (request.contains("patience"))
+    *give_up_at = after(std::chrono::seconds(request["patience"].get<int64_t>()));
+  const auto abandoned = [this, give_up_at] {
+    return passed(*give_up_at) || ((ours_to_end_ && has_hung_up(engine_.fd())) || !process_alive(pid_));
+  };
+  const std::vector<std::string> commands = Debugger::start_commands(*choice.backend, pid_);
+  loader_ = LoaderCode(pid_);
+  try {
+    debugger_.emplace(MiSession(start_mi_debugger(choice.program, commands), abandoned),
+                      std::move(choice.backend), pid_);
+  } catch (const DebuggerLost&) {
+    abandon_debugger();
+    if (!passed(*give_up_at)) throw;
+    return {{"stuck", true}};
+  }
+  give_up_at->reset();
+  return {{"attached", choice.program}};
+}
+
+Json Warden::detach(const Json& /*request*/) {
+  if (debugger_) debugger_->detach();
+  debugger_.reset();
+  return {};
+}
+
+Json Warden::freeze(const Json& /*request*/) {
+  const std::optional<Json> stop = debugger_ ? debugger_->freeze() : std::nullopt;
+  pass_on_agent_messages();
+  if (!stop) fail("the program has ended");
+  return *stop;
+}
+
+Json Warden::resume(const Json& /*request*/) {
+  if (debugger_) debugger_->resume();
+  return {};
+}
+
+Json Warden::read(const Json& request) {
+  std::string bytes;
+  for (const Json& range : request.at("ranges")) {
+    const auto address = range.at(0).get<uint64_t>();
+    const auto size = range.at(1).get<size_t>();
+    if (size > kLargestRead - bytes.size()) fail("at most {} bytes can be read at once", kLargestRead);
+    if (size == 0) continue;
+    if (request.at("space") == "host") {
+      bytes += memory().read(address, size);
+    } else {
+      Debugger& debugger = frozen_debugger();
+      bytes += debugger.backend().read(debugger.mi(), device_address(request, address), size);
+    }
+  }
+  return {{"bytes", to_hex(bytes)}};
+}
+
+Json Warden::write(const Json& request) {
+  const auto address = request.at("address").get<uint64_t>();
+  const std::string bytes = from_hex(request.at("bytes").get<std::string>());
+  if (request.at("space") == "host") {
+    memory().write(address, bytes);
+  } else {
+    Debugger& debugger = frozen_debugger();
+    debugger.backend().write(debugger.mi(), device_address(request, address), bytes);
+  }
+  return {};
+}
+
+Json Warden::focus(const Json& request) {
+  Debugger& debugger = frozen_debugger();
+  if (request.contains("native_thread"))
+    return {{"found", debugger.select_host_thread(request["native_thread"])}};
+  if (!request.contains("block")) return {{"found", debugger.backend().enter_device(debugger.mi())}};
+  debugger.backend().focus(debugger.mi(), {request["block"], request.at("thread")});
+  return {{"found", true}};
+}
+
+Json Warden::send(const Json& request) {
+  Debugger& debugger = frozen_debugger();
+  debugger.load_symbols(request.value("library", ""));
+  const std::string command = request.at("command");
+  const MiReply reply =
+      debugger.mi().attempt(request.value("console", false) ? MiSession::console(command) : command);
+  // A console command may have set the program going in spite of the engine's check.
+  const bool running = reply.raw.starts_with("^running");
+  if (running) debugger.note_running();
+  return {{"console", reply.console}, {"result", reply.raw}, {"running", running}};
+}
+
+Json Warden::stacks(const Json& request) {
+  Debugger& debugger = frozen_debugger();
+  for (const Json& library : request.at("libraries")) debugger.load_symbols(library);
+  return {{"stacks", debugger.host_stacks()}};
+}
+
+Json Warden::launches(const Json& request) {
+  return {{"launches", ring_.empty() ? Json::array() : read_launches(ring_, request.at("most"))}};
+}
+
+}  // namespace pkdb

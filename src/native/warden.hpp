@@ -1,0 +1,79 @@
+// The warden: the one process that may trace the program, and the one that cleans up.
+//
+// It sits between the engine and the agent, passes their messages on, and runs the native debugger for the
+// engine. It is a process of its own so that it outlives a pkdb that is killed. When the engine's link
+// closes, for whatever reason, it ends the debugger, and ends the program too unless that was not pkdb's to
+// end. When the debugger dies, the program runs on and the engine is told.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "native/debugger.hpp"
+#include "native/host_memory.hpp"
+#include "native/loader_code.hpp"
+#include "native/sentinel_socket.hpp"
+#include "support/link.hpp"
+
+namespace pkdb {
+
+class Warden {
+ public:
+  // `ring` is the launch ring; empty, like `agent`, where pkdb did not start the program.
+  Warden(Link engine, Link agent, std::string_view ring)
+      : engine_(std::move(engine)), agent_(std::move(agent)), ring_(ring) {}
+
+  // Returns once the engine has gone and nothing is left behind.
+  void serve();
+
+ private:
+  void pass_on_agent_messages();
+  void watch_debugger();
+  void answer(const Json& request);
+  bool notice_death();
+  void abandon_debugger();
+  void lose_debugger(const std::string& why, bool at_stop = false);
+  void signal_program(int number) const;
+  void clean_up();
+  Debugger& frozen_debugger();
+  HostMemory& memory();
+
+  // One for each request; docs/protocols.md describes them.
+  Json watch(const Json& request);
+  Json attach(const Json& request);
+  Json detach(const Json& request);
+  Json freeze(const Json& request);
+  Json resume(const Json& request);
+  Json read(const Json& request);
+  Json write(const Json& request);
+  Json focus(const Json& request);
+  Json send(const Json& request);
+  Json stacks(const Json& request);
+  Json launches(const Json& request);
+
+  // warden_diagnosis.cpp
+  void introduce_sentinel(Json& greeting);
+  void watch_sentinel();
+  Json faults(const Json& request);
+  Json pulse(const Json& request);
+  Json python_stack(const Json& request);
+  Json open_core(const Json& request);
+  Json survey(const Json& request);
+  Json locate(const Json& request);
+  Json inspect(const Json& request);
+
+  Link engine_;
+  Link agent_;
+  std::string_view ring_;
+  pid_t pid_ = 0;
+  Fd pidfd_;  // so that no later owner of the pid is signalled
+  bool ours_to_end_ = false;
+  std::optional<Debugger> debugger_;
+  LoaderCode loader_;
+  std::optional<HostMemory> memory_;
+  SentinelSocket sentinel_;
+  bool has_greeted_ = false;
+  bool uses_cuda_ = false;
+};
+
+}  // namespace pkdb

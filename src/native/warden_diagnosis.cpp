@@ -1,0 +1,85 @@
+// The warden's part in diagnosing hangs and faults. docs/protocols.md describes the requests.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "native/cuda_survey.hpp"
+#include "native/gpu_load.hpp"
+#include "native/python_dump.hpp"
+#include "native/warden.hpp"
+#include "support/launch_ring.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+
+void Warden::introduce_sentinel(Json& greeting) {
+  greeting["sentinel"] = sentinel_.open();
+  try {
+    greeting["cuda_debugger"] = choose_debugger("cuda").program;
+  } catch (const Error&) {
+    greeting["cuda_debugger"] = nullptr;
+  }
+}
+
+void Warden::watch_sentinel() {
+  if (!agent_.open()) sentinel_.close();  // The engine has stopped listening.
+  for (const Json& fault : sentinel_.poll(pid_)) {
+    pass_on_agent_messages();
+    engine_.send(fault);
+  }
+}
+
+Json Warden::faults(const Json& request) {
+  watch_sentinel();
+  if (request.value("release", false)) sentinel_.release();
+  return {{"faults", sentinel_.held()}};
+}
+
+Json Warden::pulse(const Json& /*request*/) {
+  // The pulse starts with the driver. Should pkdb have missed that, the driver's mappings show it.
+  uses_cuda_ =
+      uses_cuda_ || sentinel_.has_pulse() ||
+      ((ring_.empty() || access("/dev/nvidiactl", F_OK) == 0) &&
+       read_file(fmt::format("/proc/{}/maps", pid_)).value_or("").find("/dev/nvidia") != std::string::npos);
+  if (!uses_cuda_) return {{"cuda", false}};
+  const Json newest = launches({{"most", 1}})["launches"];
+  return {{"cuda", true},
+          {"beats", sentinel_.beats()},
+          {"serial", newest.empty() ? Json(0) : newest[0]["serial"]},
+          {"idle", gpus_known_idle()}};
+}
+
+Json Warden::python_stack(const Json& /*request*/) {
+  if (debugger_ && debugger_->frozen()) return {{"frames", Json::array()}};
+  const Json frames = sentinel_.python_stack();
+  return {{"frames", frames.empty() ? dump_python_stack(pid_) : frames}};
+}
+
+Json Warden::open_core(const Json& request) {
+  const std::string path = request.at("file");
+  DebuggerChoice choice = choose_debugger("cuda");
+  // cuda-gdb's releases differ in how a name with spaces must be written.
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) fail_errno("cannot read " + path);
+  try {
+    MiSession mi(start_mi_debugger(choice.program, choice.backend->before_attach(0)));
+    debugger_.emplace(std::move(mi), std::move(choice.backend),
+                      fmt::format("/proc/{}/fd/{}", getpid(), file.get()));
+  } catch (const Error& error) {
+    fail("cuda-gdb cannot read {}, which is damaged or from a newer driver ({})", path, trim(error.what()));
+  }
+  return {};
+}
+
+Json Warden::survey(const Json& request) {
+  return survey_cuda(frozen_debugger().mi(), request.at("threads"));
+}
+
+Json Warden::locate(const Json& request) {
+  return locate_cuda_code(frozen_debugger().mi(), request.at("address"));
+}
+
+Json Warden::inspect(const Json& request) {
+  return inspect_cuda_thread(frozen_debugger().mi(), request);
+}
+
+}  // namespace pkdb
