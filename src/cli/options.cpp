@@ -1,0 +1,142 @@
+#include "cli/options.hpp"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "support/error.hpp"
+#include "support/sockets.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+
+const char* const kUsage = R"(usage: pkdb [OPTIONS] SCRIPT [ARGS]
+       pkdb [OPTIONS] -m MODULE [ARGS]
+       pkdb attach PID [OPTIONS]                 inspect a process that pkdb did not start
+       pkdb core FILE [OPTIONS]                  inspect a GPU core dump; needs no GPU
+       pkdb dap                                  serve an editor: the Debug Adapter Protocol
+       pkdb doctor                               say which back ends work here
+       pkdb lines CUBIN [--ptx FILE] [OFFSET]    the Python stack of a GPU kernel's addresses
+       pkdb inline SCRIPT [ARGS]                 run with inline records, for cuda-gdb and ncu
+
+Debug a Python program and its CPU and GPU kernels at one pdb-like prompt.
+
+options:
+  -c CMD                    run a command first; repeatable
+  --batch                   never prompt; on a fault, failed check or hang, print the diagnosis and exit
+  --check bounds,nan,inf    stop kernels at a bad index, a NaN or an infinity; as `set check`
+  --hang-timeout SECONDS    stop and diagnose when a kernel has run this long
+  --profile                 count and time each kernel, and show the totals at exit
+  --report FILE             also write each diagnosis to FILE, as JSON
+  --runtime stock|embedded  which PyKokkos to use (default: the installed one, else the embedded one)
+  --launcher CMD            start ranks through mpirun, srun or torchrun, as in --launcher "mpirun -n 4"
+  --listen HOST[:PORT]      where ranks on other nodes reach pkdb (default: a private Unix socket)
+  -h, --help                show this text
+  --version                 show the version
+)";
+
+namespace {
+
+void take_operand(Program& program, const std::string& task, const std::string& operand) {
+  if (task == "core") {
+    program.core = operand;
+    return;
+  }
+  const int64_t process = parse_integer(operand).value_or(0);
+  if (process <= 0 || process > INT32_MAX) fail("'{}' is not a process id", operand);
+  program.process = static_cast<int>(process);
+}
+
+}  // namespace
+
+Options parse_options(const std::vector<std::string>& arguments) {
+  Options options;
+  auto next = arguments.begin();
+  std::string inspection;
+  while (next != arguments.end() && !options.program.is_module) {
+    if (!next->starts_with('-')) {
+      // Options may stand anywhere round `attach PID` and `core FILE`. A script of such a name is ./core.
+      if (options.program.inspects() || (inspection.empty() && *next != "attach" && *next != "core")) break;
+      if (!inspection.empty()) take_operand(options.program, inspection, *next);
+      if (inspection.empty()) inspection = *next;
+      ++next;
+      continue;
+    }
+    std::string name = *next++;
+    if (name == "--") break;
+    // --name=value and -cvalue
+    const size_t joint = name.starts_with("--") ? name.find('=') : name.size() > 2 ? 2 : std::string::npos;
+    std::optional<std::string> attached;
+    if (joint != std::string::npos) attached = name.substr(joint + (name.starts_with("--") ? 1 : 0));
+    name = name.substr(0, joint);
+    const auto value = [&] {
+      if (!attached && next == arguments.end()) fail("{} needs a value", name);
+      return attached ? *std::exchange(attached, std::nullopt) : *next++;
+    };
+
+    if (name == "-h" || name == "--help") return {.task = Options::Task::kHelp};
+    if (name == "--version") return {.task = Options::Task::kVersion};
+    if (name == "--command-reference") return {.task = Options::Task::kCommandReference};
+    if (name == "-c" || name == "--command") {
+      options.commands.push_back(value());
+    } else if (name == "-m") {
+      options.program.name = value();
+      options.program.is_module = true;
+    } else if (name == "--batch") {
+      options.program.batch = true;
+    } else if (name == "--check") {
+      find_setting("check").assign(options.settings, value());
+    } else if (name == "--hang-timeout") {
+      find_setting("hang_timeout").assign(options.settings, value());
+    } else if (name == "--launcher") {
+      options.program.launcher = split_quoted(value());
+      if (options.program.launcher.empty()) fail("--launcher needs a command, such as \"mpirun -n 4\"");
+    } else if (name == "--listen") {
+      parse_tcp_address(options.program.listen = value());
+    } else if (name == "--profile") {
+      options.settings.profile = true;
+    } else if (name == "--report") {
+      if ((options.program.report = value()).empty()) fail("--report needs a file's name");
+    } else if (name == "--runtime") {
+      const std::string& runtime = options.program.runtime = value();
+      if (runtime != "stock" && runtime != "embedded")
+        fail("--runtime must be stock or embedded, not '{}'", runtime);
+    } else {
+      fail("there is no option {}", name);
+    }
+    if (attached) fail("{} takes no value", name);
+  }
+  if (!options.program.listen.empty() && options.program.launcher.empty()) fail("--listen needs --launcher");
+  if (!inspection.empty()) {
+    if (!options.program.inspects())
+      fail("{} needs {}", inspection, inspection == "core" ? "a core dump's file" : "a process id");
+    if (next != arguments.end() || options.program.is_module)
+      fail("attach and core take no script or module");
+  } else if (!options.program.is_module) {
+    if (next == arguments.end()) fail("give a script to debug, or -m and a module");
+    options.program.name = *next++;
+  }
+  options.program.arguments.assign(next, arguments.end());
+  return options;
+}
+
+std::vector<std::string> read_rc_files() {
+  const char* const home = std::getenv("HOME");
+  std::vector<std::string> commands;
+  for (const std::string name : {".pdbrc", ".pkdbrc"}) {
+    std::vector<std::string> files = {name};
+    std::error_code no_such_file;
+    if (home != nullptr && !std::filesystem::equivalent(home, ".", no_such_file)) {
+      files.insert(files.begin(), fmt::format("{}/{}", home, name));
+    }
+    for (const std::string& file : files) {
+      std::string text = read_file(file).value_or("");
+      if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+      for (const std::string& line : split(text, '\n')) {
+        if (!trim(line).empty() && !trim(line).starts_with('#')) commands.emplace_back(trim(line));
+      }
+    }
+  }
+  return commands;
+}
+
+}  // namespace pkdb

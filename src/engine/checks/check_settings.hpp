@@ -1,0 +1,25 @@
+// What `set check` chooses, and what the checks have reported so far.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace pkdb {
+
+struct CheckSettings {
+  uint8_t kinds = 0;                 // bits of probe::FindingKind
+  std::vector<std::string> kernels;  // empty: all
+  std::set<std::string> reported;    // findings that are not to be repeated
+
+  // "bounds,nan in norm,scale". Throws Error.
+  static CheckSettings parse(const std::string& text);
+  std::string describe() const;
+  uint8_t kinds_for(const std::string& kernel) const;
+};
+
+// "bounds", "nan", "inf" or "watch".
+const char* name_of_finding(uint8_t kind);
+
+}  // namespace pkdb

@@ -1,0 +1,292 @@
+#include "engine/checks/findings.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "engine/checks/tile_findings.hpp"
+#include "probe/finding.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+using probe::Type;
+
+// The widest element, so that a write which begins before the watched bytes is looked at too.
+constexpr uint64_t kWidestElement = 16;
+constexpr const char* kAccessSkipped =
+    "The access has not been made. continue skips this line's bad accesses without stopping: a load gives 0 "
+    "and a store is dropped.";
+
+template <class T>
+T found_part(const uint64_t* words, size_t part = 0) {
+  T value{};
+  std::memcpy(&value, reinterpret_cast<const char*>(words) + part * sizeof(T), sizeof(T));
+  return value;
+}
+
+// As Python writes it.
+template <class T>
+std::string real_text(T value) {
+  if (std::isnan(value)) return "nan";
+  const std::string text = fmt::format("{}", value);
+  return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
+}
+
+template <class T>
+std::string complex_text(const uint64_t* words) {
+  const std::string imaginary = real_text(found_part<T>(words, 1));
+  return fmt::format("({}{}{}j)", real_text(found_part<T>(words)), imaginary[0] == '-' ? "" : "+", imaginary);
+}
+
+std::string found_text(const probe::Finding& finding, const uint64_t* words) {
+  const int unused_bits = 64 - 8 * std::clamp<int>(finding.element_bytes, 1, 8);
+  switch (finding.type) {
+    case Type::kBool:
+      return found_part<uint8_t>(words) != 0 ? "True" : "False";
+    case Type::kFloat32:
+      return real_text(found_part<float>(words));
+    case Type::kFloat64:
+      return real_text(found_part<double>(words));
+    case Type::kComplex64:
+      return complex_text<float>(words);
+    case Type::kComplex128:
+      return complex_text<double>(words);
+    case Type::kInt8:
+    case Type::kInt16:
+    case Type::kInt32:
+    case Type::kInt64:
+      return std::to_string(static_cast<int64_t>(words[0] << unused_bits) >> unused_bits);
+    default:
+      return std::to_string(words[0]);
+  }
+}
+
+bool is_watching(const Breakpoint& breakpoint, uint64_t rank) {
+  return breakpoint.watched && breakpoint.enabled && breakpoint.applies_to(rank);
+}
+
+std::string finding_headline(const char* event, const Frame& place, const std::string& detail) {
+  return fmt::format("{} at {}:{}: {}", event, base_name(place.file), place.line, detail);
+}
+
+std::vector<int64_t> found_axes(const probe::Finding& finding, const int64_t* words) {
+  return {words, words + std::min<uint32_t>(finding.rank, probe::kMaxRank)};
+}
+
+}  // namespace
+
+Findings::Findings(SharedState& shared, const ProbeTables& tables,
+                   std::shared_ptr<const EvaluationContext> context, const Json& launch)
+    : shared_(shared), tables_(tables), context_(std::move(context)), launch_(launch) {}
+
+std::string Findings::key_of(uint8_t kind, const std::string& file, int line) const {
+  const bool by_statement = kind == probe::kBounds;
+  return fmt::format("{} {} {}:{}", context_->target->rank(), name_of_finding(kind),
+                     by_statement ? file : launch_.value("file", ""),
+                     by_statement ? line : launch_.value("line", 0));
+}
+
+void Findings::arm(probe::CheckOrders& orders) {
+  orders = {};
+  if (!launch_.at("probes").contains("checks")) return;
+  const CheckSettings& settings = shared_.settings.checks;
+  orders.kinds = settings.kinds_for(launch_.at("kernel"));
+  for (const uint8_t kind : {probe::kNan, probe::kInfinity}) {
+    if (settings.reported.contains(key_of(kind))) orders.kinds &= ~kind;
+  }
+  for (size_t site = 0; !settings.reported.empty() && site < tables_.sites.size(); ++site) {
+    const ProbeSite& each = tables_.sites[site];
+    if (settings.reported.contains(
+            key_of(probe::kBounds, tables_.functions.at(each.function).file, each.line))) {
+      orders.muted[site / 8] |= 1 << site % 8;
+    }
+  }
+  arm_watchpoints(orders);
+}
+
+void Findings::arm_watchpoints(probe::CheckOrders& orders) {
+  uint64_t low = ~uint64_t{0};
+  uint64_t high = 0;
+  for (auto& [id, breakpoint] : shared_.breakpoints.all()) {
+    if (!is_watching(breakpoint, context_->target->rank()) || orders.watch_count == probe::kMaxWatches)
+      continue;
+    Watched& watched = *breakpoint.watched;
+    orders.watches[orders.watch_count++] = watched.orders();
+    orders.ask = orders.ask || breakpoint.ignore > 0 || !breakpoint.condition.empty();
+    low = std::min(low, watched.low() - std::min(watched.low(), kWidestElement));
+    high = std::max(high, watched.high());
+    if (watched.space == "host" && launch_.at("device") != "cpu" &&
+        !std::exchange(watched.warned_of_copy, true)) {
+      shared_.console.notice(fmt::format(
+          "Watchpoint {} is on host memory. If {} works on a copy of it on the GPU, its writes are "
+          "not seen: watch the kernel's own view, from a kernel prompt.",
+          id, launch_.value("kernel", "")));
+    }
+  }
+  if (orders.watch_count == 0) return;
+  orders.alert = probe::kAlertToWatches;
+  orders.watched_low = low;
+  orders.watched_bytes = high - low;
+}
+
+std::vector<Breakpoint*> Findings::watchpoints_of(const probe::Finding& write) const {
+  std::vector<Breakpoint*> hit;
+  for (auto& entry : shared_.breakpoints.all()) {
+    Breakpoint& each = entry.second;
+    if (!is_watching(each, context_->target->rank())) continue;
+    const probe::Watch watch = each.watched->orders();
+    if (probe::touches(watch, write.address, write.element_bytes)) hit.push_back(&each);
+  }
+  return hit;
+}
+
+Finding Findings::describe_write(const probe::Finding& write, const Watched& watched, const Frame& place) {
+  const std::string change = fmt::format("{} {} -> {}", watched.element_at(write.address),
+                                         found_text(write, write.old_value), found_text(write, write.value));
+  Finding finding{name_of_finding(write.kind), finding_headline("Watchpoint hit", place, change), {}};
+  if (write.element_bytes != watched.element_bytes) {
+    finding.notes.push_back(
+        fmt::format("The values are those of the view that wrote, whose elements have {}.",
+                    counted(write.element_bytes, "byte")));
+  }
+  return finding;
+}
+
+Finding Findings::describe_failure(const probe::Finding& failure, const Frame& place) {
+  shared_.settings.checks.reported.insert(key_of(failure.kind, place.file, place.line));
+  Finding finding{name_of_finding(failure.kind), "", {}};
+  if (failure.kind == probe::kBounds) {
+    tables_.gated ? describe_tile_bounds(failure, place, finding) : describe_bounds(failure, place, finding);
+    return finding;
+  }
+  const Json& check = launch_.at("probes").at("checks").at(failure.check);
+  const std::string subject =
+      tables_.gated
+          ? tile_subject(launch_.at("probes"), failure)
+          : name_element(check.at("name"), found_axes(failure, failure.index), check.value("chained", false));
+  const std::string value = found_text(failure, failure.value);
+  const std::string detail = failure.loaded
+                                 ? fmt::format("loaded {} from {}", value, subject)
+                                 : fmt::format("{} {} {}", subject, check.value("verb", "became"), value);
+  const bool is_nan = failure.kind == probe::kNan;
+  finding.headline = finding_headline(is_nan ? "NaN check failed" : "Inf check failed", place, detail);
+  if (const auto note = tile_element_note(failure); note && tables_.gated && !check.contains("name"))
+    finding.notes.push_back(*note);
+  if (failure.loaded) {
+    finding.notes.emplace_back("It was there before this statement, which has not run yet.");
+  }
+  finding.notes.push_back(fmt::format("After continue, {} in {} is not reported again.",
+                                      is_nan ? "a NaN" : "an infinity", launch_.value("kernel", "")));
+  return finding;
+}
+
+void Findings::describe_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
+  const Json& check = launch_.at("probes").at("checks").at(failure.check);
+  const std::string name = check.at("name");
+  const bool is_part = failure.rank == 0;
+  const std::vector<int64_t> index = found_axes(failure, failure.index);
+  const std::vector<int64_t> extent = found_axes(failure, failure.extent);
+  size_t bad = 0;
+  while (bad + 1 < index.size() && index[bad] >= 0 && index[bad] < extent[bad]) ++bad;
+  const size_t axis = is_part ? failure.part_axis : bad;
+  const std::string outside = fmt::format("{} is outside dimension {} of {} ({})", failure.index[bad], axis,
+                                          name, counted(failure.extent[bad], "element"));
+  const std::string size = extent.size() == 1 ? counted(extent[0], "element")
+                                              : fmt::format("{} elements", fmt::join(extent, " x "));
+  finding.headline = finding_headline(
+      "Bounds check failed", place,
+      is_part
+          ? "the subview's index " + outside
+          : fmt::format("{} is outside {} ({})", name_element(name, index, check.at("chained")), name, size));
+  if (index.size() > 1) finding.notes.push_back("Index " + outside + ".");
+
+  const Json& products = check.at("products");
+  if (const auto wrap =
+          explain_wrap(axis < products.size() ? products[axis] : Json(), failure.index[bad], place)) {
+    finding.notes.push_back(*wrap);
+  } else if (failure.index[bad] < 0 && failure.index[bad] >= -failure.extent[bad]) {
+    finding.notes.emplace_back("In a kernel a negative index does not count from the end.");
+  }
+  finding.notes.emplace_back(
+      is_part ? "continue takes the subview all the same, and this line is not reported again."
+              : kAccessSkipped);
+}
+
+void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
+  const Json& probes = launch_.at("probes");
+  finding.headline = finding_headline("Bounds check failed", place, tile_overreach(probes, failure));
+  if (const auto note = tile_element_note(failure)) finding.notes.push_back(*note);
+  for (const Json& product : probes.at("checks").at(failure.check).at("products")) {
+    const std::string wrapped = evaluate(
+        fmt::format(
+            "(lambda np: (lambda exact: next((f'{{each}}, but became {{each.astype(np.int32)}}' for each "
+            "in exact[exact != exact.astype(np.int32)]), None))(np.ravel(np.asarray({}, np.int64) * "
+            "np.asarray({}, np.int64))))(__import__('numpy'))",
+            product.at("left").get<std::string>(), product.at("right").get<std::string>()),
+        place);
+    if (wrapped == "None") continue;
+    finding.notes.push_back(fmt::format("A 32-bit product has wrapped: {} is {}. Compute it in tl.int64.",
+                                        product.at("text").get<std::string>(),
+                                        wrapped.substr(1, wrapped.size() - 2)));
+    break;
+  }
+  finding.notes.emplace_back(kAccessSkipped);
+}
+
+std::string Findings::evaluate(const std::string& expression, const Frame& place) {
+  const Json request = {{"type", "evaluate"},
+                        {"expression", expression},
+                        {"scopes", Json::array({place.scope})},
+                        {"style", "repr"}};
+  try {
+    return shared_.evaluator.ask(request, context_).at("results").at(0).value("text", "None");
+  } catch (const Error&) {
+    return "None";  // The finding stands without it.
+  }
+}
+
+// The evaluator has Python's integers. If they give another index with the same low 32 bits, the kernel's
+// arithmetic has wrapped.
+std::optional<std::string> Findings::explain_wrap(const Json& product, int64_t index, const Frame& place) {
+  if (!product.is_string()) return std::nullopt;
+  const std::string text = product;
+  const std::string exact = evaluate(
+      fmt::format(
+          "(lambda exact: int(exact) if exact != {0} and (exact - ({0})) % 2**32 == 0 else None)({1})", index,
+          text),
+      place);
+  if (exact == "None") return std::nullopt;
+  return fmt::format("A 32-bit product has wrapped: {} is {}, but became {}. Compute it in pk.int64.", text,
+                     exact, index);
+}
+
+Json checks_for_agent(SharedState& shared, uint64_t rank) {
+  Json watches = Json::array();
+  for (const auto& entry : shared.breakpoints.all()) {
+    const std::optional<Watched>& watched = entry.second.watched;
+    if (is_watching(entry.second, rank)) watches.push_back(Json::array({watched->low(), watched->high()}));
+  }
+  const CheckSettings& settings = shared.settings.checks;
+  if (settings.kinds == 0 && watches.empty()) return nullptr;
+  Json kinds = Json::array();
+  for (const uint8_t kind : {probe::kBounds, probe::kNan, probe::kInfinity}) {
+    if ((settings.kinds & kind) != 0) kinds.push_back(name_of_finding(kind));
+  }
+  return {{"on", settings.kinds != 0}, {"kinds", kinds}, {"kernels", settings.kernels}, {"watches", watches}};
+}
+
+void forget_findings(SharedState& shared) {
+  shared.settings.checks.reported.clear();
+  std::erase_if(shared.breakpoints.all(), [&](const auto& entry) {
+    if (!entry.second.watched) return false;
+    shared.console.line(fmt::format("Deleted {}, as its memory is gone", entry.second.title()));
+    return true;
+  });
+}
+
+}  // namespace pkdb

@@ -1,0 +1,28 @@
+// What a check has found in a tile. A gated variant only says that some element has failed, and stores
+// evidence: which ones, and their addresses and values. The first of them is reported.
+#pragma once
+
+#include <functional>
+
+#include "engine/kernel_stop.hpp"
+#include "probe/finding.hpp"
+
+namespace pkdb {
+
+// Of an entry of the launch's `checks`.
+uint8_t kind_of_check(const Json& check);
+
+// `read` fetches one part of the evidence. A write is a finding for each watchpoint that it touches. A
+// finding's index and extents are the tile's.
+std::vector<probe::Finding> examine_evidence(const Json& check, size_t number,
+                                             const probe::CheckOrders& orders,
+                                             const std::function<std::string(const Json&, size_t)>& read);
+
+// "x[3, 4]": the element of the variable, or of the argument that was loaded from or stored to.
+std::string tile_subject(const Json& probes, const probe::Finding& finding);
+// "table[4100] is outside table (4096 elements)"
+std::string tile_overreach(const Json& probes, const probe::Finding& finding);
+// Says which element of the tile made the access; nothing for a scalar.
+std::optional<std::string> tile_element_note(const probe::Finding& finding);
+
+}  // namespace pkdb

@@ -1,0 +1,158 @@
+// The commands that change and try out kernels while the program keeps its data.
+#include <algorithm>
+#include <cctype>
+
+#include "engine/commands/commands.hpp"
+#include "engine/commands/places.hpp"
+#include "engine/live/launch_list.hpp"
+#include "support/error.hpp"
+#include "support/launch_ring.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+constexpr int64_t kLaunchesListed = 20;
+
+void need_agent(Session& session, const char* command) {
+  if (session.target().program().inspects()) fail("`{}` needs a program that pkdb has started", command);
+}
+
+void need_kernel_name(const std::string& text) {
+  const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c >= 0x80; };
+  for (const std::string& part : split(text, '.')) {
+    if (part.empty() || std::isdigit(static_cast<unsigned char>(part[0])) != 0 ||
+        !std::ranges::all_of(part, is_part))
+      fail("'{}' is not a kernel's name, such as scale, kernels.scale or Solver.step", text);
+  }
+}
+
+void list_swaps(Session& session) {
+  const std::vector<Swap>& rules = session.shared().swaps.all();
+  if (rules.empty()) session.console().line("No kernel is swapped.");
+  for (const Swap& each : rules)
+    session.console().line(fmt::format("Hotswap {}: {}", each.id, each.describe()));
+}
+
+void clear_swaps(Session& session, const std::vector<std::string>& numbers) {
+  Swaps& swaps = session.shared().swaps;
+  if (numbers.empty() && swaps.all().empty()) return list_swaps(session);
+  std::vector<Swap> chosen = numbers.empty() ? swaps.all() : std::vector<Swap>();
+  for (const std::string& number : numbers) {
+    const auto found = std::ranges::find(swaps.all(), parse_integer(number).value_or(0), &Swap::id);
+    if (found == swaps.all().end()) fail("There is no hotswap {}; `hotswap` lists them", number);
+    chosen.push_back(*found);
+  }
+  for (const Swap& each : chosen) {
+    if (swaps.remove(each.id))
+      session.console().line(fmt::format("Cleared hotswap {}: {}", each.id, each.describe()));
+  }
+}
+
+void place_swap(Session& session, Swap& swap, const std::string& where) {
+  const std::optional<int64_t> line = parse_integer(trim(where.substr(where.rfind(':') + 1)));
+  if (!line) fail("'{}' is not a call site; give LINE or FILE:LINE", where);
+  // In a kernel a bare line is one of the launching file, since a kernel launches nothing.
+  std::string full = where;
+  if (const KernelStop* const stop = session.target().kernel_stop();
+      stop != nullptr && stop->frame().in_kernel && where.find(':') == std::string::npos) {
+    const auto launcher = std::ranges::find(stop->frames(), false, &Frame::in_kernel);
+    if (launcher != stop->frames().end()) full = launcher->file + ":" + where;
+  }
+  Place place;
+  try {
+    place = resolve_place(session, full);
+  } catch (const Error& error) {
+    fail("'{}' is not a call site: {}", where, error.what());
+  }
+  if (place.in_kernel) {
+    session.console().line(
+        fmt::format("Line {} of {} is kernel code; the rule holds only if that launches {}.", *line,
+                    base_name(place.file), swap.old_name));
+  }
+  swap.file = place.file;
+  swap.line = static_cast<int>(*line);
+}
+
+void hotswap(Session& session, const std::string& argument) {
+  need_agent(session, "hotswap");
+  if (argument.empty()) return list_swaps(session);
+  const auto [old_name, rest] = split_first_word(argument);
+  const auto [new_name, where] = split_first_word(rest);
+  // A kernel may well be called clear.
+  if (old_name == "clear" && (rest.empty() || parse_integer(new_name)))
+    return clear_swaps(session, split_words(rest));
+  if (new_name.empty()) fail("Usage: hotswap OLD NEW [LINE | FILE:LINE], hotswap clear [N], or hotswap");
+  need_kernel_name(old_name);
+  need_kernel_name(new_name);
+  Swap swap{.old_name = old_name, .new_name = new_name};
+  if (!where.empty()) place_swap(session, swap, where);
+  if (session.target().state() == Target::State::kAtHost) {
+    const Json verdict =
+        session.target().link().ask_agent({{"type", "check_swap"}, {"old", old_name}, {"new", new_name}});
+    if (verdict.contains("error")) throw Error(verdict["error"].get<std::string>());
+  }
+  const Swap& added = session.shared().swaps.add(std::move(swap));
+  session.console().line(fmt::format("Hotswap {}: {}", added.id, added.describe()));
+}
+
+void reload_kernels(Session& session, const std::string& kernel) {
+  need_agent(session, "reload");
+  if (!kernel.empty()) need_kernel_name(kernel);
+  if (const KernelStop* const stop = session.target().kernel_stop()) {
+    // The agent is frozen, and could not say this until the launch has ended.
+    for (const Frame& frame : stop->frames()) {
+      if (!frame.in_kernel || !frame.file.ends_with(".py")) continue;
+      const Json source = session.shared().evaluator.ask({{"type", "source"}, {"file", frame.file}});
+      if (source.contains("problem")) fail("{}. Nothing is reloaded.", source.value("problem", ""));
+    }
+    session.console().line("This launch keeps its code; the source is reloaded when it ends.");
+  }
+  session.targets().merge_all_output();
+  for (const auto& target : session.targets().all()) target->reload(kernel);
+}
+
+void show_launches(Session& session, const std::string& argument) {
+  need_agent(session, "launches");
+  const int64_t most = argument.empty() ? kLaunchesListed : parse_integer(argument).value_or(0);
+  if (most < 1) fail("Usage: launches [COUNT]");
+  const Json request = {{"type", "launches"}, {"most", std::min<int64_t>(most, kLaunchSlots)}};
+  session.console().write(list_launches(session.target().link().request(request).at("launches")));
+}
+
+}  // namespace
+
+CommandGroup live_commands() {
+  return {"Live code",
+          {
+              {{"hotswap", "swap_kernels"},
+               "[OLD NEW [LINE | FILE:LINE] | clear [N]]",
+               "Launch NEW in place of OLD, everywhere or at that call; list the rules; or remove them.",
+               hotswap,
+               hotswap},
+              {{"reload"},
+               "[KERNEL]",
+               "Take the edited source of every kernel, or of one and its helpers, for the next launches.",
+               reload_kernels,
+               reload_kernels},
+              {{"parallel_launch"},
+               "[reduce|scan] KERNEL [SPACE] POLICY [ARG]... ; ...",
+               "Run the entries at the same time, each on its own copy of the data, and compare what they "
+               "give. ARG is NAME=EXPRESSION or NAME; only mut:ARG is written back to the program.",
+               to_agent,
+               nullptr},
+              {{"compare"},
+               "KERNEL[@SPACE]...",
+               "On a launch's line: parallel_launch of its own kernel and of each one named, with its "
+               "arguments.",
+               to_agent,
+               nullptr},
+              {{"launches"},
+               "[COUNT]",
+               "List the latest launches: kernel, space, range or grid, and call site.",
+               show_launches,
+               show_launches},
+          }};
+}
+
+}  // namespace pkdb

@@ -1,0 +1,86 @@
+#include "engine/commands/places.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+// The selected frame's file, then the others of a kernel stop.
+std::vector<std::string> files_in_view(Session& session) {
+  const KernelStop* const stop = session.target().kernel_stop();
+  if (stop == nullptr) return {session.target().host_prompt().file};
+  std::vector<std::string> files = {stop->frame().file};
+  const auto add = [&](const std::string& file) {
+    if (std::count(files.begin(), files.end(), file) == 0) files.push_back(file);
+  };
+  if (const DebugLaunch* const launch = session.target().debug_launch()) {
+    for (const ProbedFunction& function : launch->tables().functions) add(function.file);
+  }
+  for (const Frame& frame : stop->frames()) add(frame.file);
+  return files;
+}
+
+Place ask_place(Session& session, Json request) {
+  Json path = session.target().search_path();
+  for (const std::string& file : files_in_view(session))
+    path.push_back(std::filesystem::path(file).parent_path());
+  request.update(
+      {{"type", "place"}, {"path", path}, {"running", session.shared().evaluator.running_texts()}});
+  const Json reply = session.shared().evaluator.ask(request);
+  const bool named = request.contains("function") || request.contains("definition");
+  return {reply.at("file"), reply.at("line"), named && reply["function"].is_string() ? reply["function"] : "",
+          reply.at("kernel")};
+}
+
+Place resolve_function(Session& session, const std::string& name) {
+  if (session.target().state() == Target::State::kAtHost) {
+    const Json found = session.target().link().ask_agent({{"type", "find_function"}, {"name", name}});
+    if (!found.contains("error")) {
+      Place place =
+          ask_place(session, {{"file", found.at("file")}, {"line", found.at("line")}, {"definition", true}});
+      if (!place.in_kernel)
+        place.line = found["line"];  // Which line that is depends on the Python's version.
+      return place;
+    }
+  }
+  std::vector<Json> guesses;
+  for (const std::string& file : files_in_view(session))
+    guesses.push_back({{"file", file}, {"function", name}});
+  // pdb's MODULE.FUNCTION, for a module that has not been imported yet.
+  if (const size_t dot = name.rfind('.'); dot != std::string::npos) {
+    guesses.push_back({{"file", name.substr(0, dot)}, {"function", name.substr(dot + 1)}});
+  }
+  std::optional<Error> first_error;
+  for (const Json& guess : guesses) {
+    try {
+      return ask_place(session, guess);
+    } catch (const Error& error) {
+      if (!first_error) first_error = error;
+    }
+  }
+  throw first_error.value_or(Error("There is no function " + name));
+}
+
+}  // namespace
+
+Place resolve_place(Session& session, const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const std::string last(trim(text.substr(colon + 1)));
+  const std::optional<int64_t> line = parse_integer(last);
+  if (colon == std::string::npos && !line) return resolve_function(session, text);
+  const std::string file =
+      colon == std::string::npos ? files_in_view(session)[0] : std::string(trim(text.substr(0, colon)));
+  if (line) return ask_place(session, {{"file", file}, {"line", *line}});
+  try {
+    return ask_place(session, {{"file", file}, {"function", last}});
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("sys.path") != std::string::npos) throw;
+    fail("Bad lineno: {}", last);
+  }
+}
+
+}  // namespace pkdb

@@ -1,0 +1,185 @@
+// The commands on the ranks of a job, and what the others mean when there are several.
+#include <algorithm>
+
+#include "engine/commands/commands.hpp"
+#include "engine/ranks/survey.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+bool is_one_of(const Command* command, std::initializer_list<std::string_view> names) {
+  return command != nullptr && std::count(names.begin(), names.end(), command->names[0]) != 0;
+}
+
+// These act on pkdb, not on a rank, and so need none that is stopped.
+bool concerns_no_rank(const Command* command) {
+  return is_one_of(command, {"break",  "tbreak",  "condition", "ignore", "commands", "clear",   "delete",
+                             "enable", "disable", "help",      "set",    "alias",    "unalias", "restart",
+                             "quit",   "detach",  "ranks",     "rank",   "all",      "hotswap", "reload"});
+}
+
+Targets& ranks_of(Session& session) {
+  if (!session.targets().are_ranks())
+    fail("This program has no ranks; start it with --launcher. For a variable of that name, use `p NAME`");
+  return session.targets();
+}
+
+void show_ranks(Session& session, const std::string& argument) {
+  Targets& targets = ranks_of(session);
+  if (argument.empty()) return session.console().write(list_ranks(targets));
+  if (argument != "wait") fail("Usage: ranks [wait]");
+  for (const auto& target : targets.all()) targets.await(*target);
+}
+
+void run_on_ranks(Session& session, const std::vector<uint64_t>& ranks, const std::string& typed) {
+  if (typed.empty()) fail("Give a command, as in: all print x");
+  const std::string line = expand_aliases(typed, session.aliases);
+  const auto [name, argument] = split_first_word(line);
+  const Command* const command = is_python_statement(line) ? nullptr : find_command(name);
+  Targets& targets = session.targets();
+  const bool on_all = ranks.size() == targets.all().size();
+  if (is_one_of(command, {"interact", "debug"})) fail("`{}` works on one rank at a time", name);
+  if (!on_all && is_one_of(command, {"break", "tbreak"}))
+    fail("Type: {} PLACE rank {}", name, number_ranges(ranks));
+  if (concerns_no_rank(command) || is_one_of(command, {"run"}) || (on_all && is_one_of(command, {"why"}))) {
+    if (!on_all && is_one_of(command, {"detach", "restart", "run"}))
+      fail("`{}` concerns the whole job", name);
+    return run_command(session, line);
+  }
+  if (is_one_of(command, {"continue"})) {
+    for (const uint64_t rank : ranks) targets.resume(targets.rank(rank));
+    // Those that were running already may be what these ones wait for.
+    for (const auto& target : targets.all()) targets.await(*target);
+    return;
+  }
+  Target& current = targets.current();
+  const int next_line_to_list = session.next_line_to_list;
+  targets.merge_all_output();
+  for (const uint64_t rank : ranks) {
+    targets.select(targets.rank(rank));
+    session.next_line_to_list = next_line_to_list;
+    const AnswerConsole::Speaker speaker(session.console(), rank);
+    try {
+      run_command(session, line);
+    } catch (const Error& error) {
+      session.console().error(error.what());
+    }
+  }
+  targets.select(current);
+}
+
+void on_all_ranks(Session& session, const std::string& line) {
+  if (!session.targets().are_ranks()) return run_command(session, line.empty() ? "!all" : line);
+  run_on_ranks(session, session.targets().rank_numbers(), line);
+}
+
+void switch_rank(Session& session, const std::string& argument) {
+  // As in pdb, where this is no command.
+  if (argument.empty() && !session.targets().are_ranks()) return run_command(session, "!rank");
+  Targets& targets = ranks_of(session);
+  const auto [list, line] = split_first_word(argument);
+  if (!argument.empty()) {
+    const std::vector<uint64_t> ranks = parse_ranks(list, targets.rank_numbers());
+    if (!line.empty()) return run_on_ranks(session, ranks, line);
+    if (ranks.size() > 1) fail("Switch to one rank, or give a command for them all: rank {} COMMAND", list);
+    targets.select(targets.rank(ranks[0]));
+    session.next_line_to_list = 0;
+  }
+  Target& target = targets.current();
+  const bool has_ended = target.state() == Target::State::kEnded;
+  const bool runs = target.state() == Target::State::kRunning;
+  session.console().line(fmt::format("Current rank: {}{}", target.rank(),
+                                     has_ended ? " (" + target.describe_end() + ")"
+                                     : runs    ? " (running)"
+                                               : ""));
+  if (const KernelStop* const stop = target.kernel_stop()) {
+    session.console().write(describe_location(session.shared(), stop->frame()));
+  } else if (const std::vector<Frame> frames = python_stack(target); !frames.empty()) {
+    const auto selected = std::find_if(frames.begin(), frames.end(), [&](const Frame& frame) {
+      return !runs && frame.file == target.host_prompt().file && frame.line == target.host_prompt().line;
+    });
+    session.console().write(
+        describe_location(session.shared(), selected != frames.end() ? *selected : frames[0]));
+  }
+}
+
+// A rank that is blocked cannot come to the prompt, but its observer can look at its frames.
+void run_on_running_rank(Session& session, const Command* command, const std::string& argument) {
+  Target& target = session.target();
+  if (is_one_of(command, {"backtrace"})) {
+    const Json frames = inspect_program(target, {{"type", "stack"}}).at("frames");
+    return session.console().write(describe_stack(host_frames(frames, 0)));
+  }
+  if (!target.ignores_interrupt() || !is_one_of(command, {"print", "p", "pp"}))
+    fail("This rank is running; `ranks` shows where, and `ranks wait` with Ctrl-C stops it");
+  const Json value = inspect_program(target, {{"type", "show"}, {"expression", argument}});
+  session.console().line(
+      command->names[0] != "print"
+          ? value.value("text", "")
+          : fmt::format("{} = {}\n  (type: {})", argument, value.value("text", ""), value.value("kind", "")));
+}
+
+}  // namespace
+
+bool run_for_job(Session& session, const Command* command, const std::string& argument) {
+  Targets& targets = session.targets();
+  const bool at_entry = std::all_of(targets.all().begin(), targets.all().end(),
+                                    [](const auto& each) { return each->host_stop_reason() == "entry"; });
+  if (argument.empty() && (is_one_of(command, {"continue"}) || (is_one_of(command, {"run"}) && at_entry))) {
+    for (const auto& target : targets.all()) {
+      // A stop that came while the user was typing has yet to be shown.
+      if (!target->news()) targets.resume(*target);
+    }
+  } else if (is_one_of(command, {"run"})) {
+    find_command("restart")->at_host(session, argument);
+  } else if (is_one_of(command, {"why"}) && !session.console().has_speaker()) {
+    session.console().write(diagnose_job(session.shared(), targets));
+  } else if (concerns_no_rank(command) || session.target().is_stopped()) {
+    return false;
+  } else if (session.target().state() == Target::State::kEnded) {
+    fail("This rank has ended: {}", session.target().describe_end());
+  } else {
+    run_on_running_rank(session, command, argument);
+  }
+  return true;
+}
+
+std::vector<uint64_t> take_ranks(Session& session, std::string& argument) {
+  const size_t at = argument.find(" rank ");
+  if (at == std::string::npos || at > argument.find(" if") || at > argument.find(',')) return {};
+  auto [list, rest] = split_first_word(trim(argument.substr(at + 6)));
+  if (list.ends_with(',')) {
+    list.pop_back();
+    rest = ", " + rest;
+  }
+  std::vector<uint64_t> ranks = parse_ranks(list, ranks_of(session).rank_numbers());
+  argument = trim(argument.substr(0, at) + " " + rest);
+  return ranks;
+}
+
+CommandGroup rank_commands() {
+  return {"Ranks",
+          {
+              {{"ranks"},
+               "[wait]",
+               "List the ranks of a job, grouped by where they stand. With wait: wait for the running ones "
+               "instead, and leave the others stopped.",
+               show_ranks,
+               show_ranks},
+              {{"rank"},
+               "[N | RANKS COMMAND]",
+               "Switch to a rank, or run a command on some, such as 0-2,5. `break PLACE rank RANKS` sets a "
+               "breakpoint for some only.",
+               switch_rank,
+               switch_rank},
+              {{"all"},
+               "COMMAND",
+               "Run a command on every rank, and merge equal answers.",
+               on_all_ranks,
+               on_all_ranks},
+          }};
+}
+
+}  // namespace pkdb

@@ -1,0 +1,58 @@
+#include "engine/diagnosis/diagnosis.hpp"
+
+#include <fmt/ranges.h>
+
+namespace pkdb {
+namespace {
+
+Extent coordinates_in(const Extent& size, uint64_t number) {
+  return {number % size[0], number / size[0] % size[1], number / size[0] / size[1]};
+}
+
+}  // namespace
+
+uint64_t GpuKernel::number(const Extent& block_index, const Extent& thread_index) const {
+  const auto flat = [](const Extent& size, const Extent& at) {
+    return (at[2] * size[1] + at[1]) * size[0] + at[0];
+  };
+  return flat(grid, block_index) * block_size() + flat(block, thread_index);
+}
+
+std::string GpuKernel::block_of(uint64_t thread) const {
+  return fmt::format("({})", fmt::join(coordinates_in(grid, thread / block_size()), ","));
+}
+
+std::string GpuKernel::describe(uint64_t thread) const {
+  return fmt::format("block {}, thread ({})", block_of(thread),
+                     fmt::join(coordinates_in(block, thread % block_size()), ","));
+}
+
+Json GpuKernel::inspection(uint64_t thread) const {
+  return {{"type", "inspect"},
+          {"kernel", id},
+          {"block", coordinates_in(grid, thread / block_size())},
+          {"thread", coordinates_in(block, thread % block_size())}};
+}
+
+Json unrecorded_launch(const std::string& kernel, const std::string& device, const std::string& space) {
+  return {{"kernel", kernel},
+          {"device", device},
+          {"space", space},
+          {"file", ""},
+          {"line", 0},
+          {"library", ""},
+          {"count", 0},
+          {"host", Json::array()},
+          {"arguments", Json::array()},
+          {"detail", ""}};
+}
+
+Diagnosis unlocated_fault(const Json& launch, const std::string& reason, const std::string& why) {
+  const StackGroup group{.frames = {{.function = launch.at("kernel")}}, .launch = launch};
+  return {.kind = Diagnosis::Kind::kFault,
+          .reason = reason,
+          .groups = {group},
+          .remarks = {"the line is not known: " + why}};
+}
+
+}  // namespace pkdb

@@ -1,0 +1,245 @@
+#include "engine/diagnosis/gpu_diagnosis.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <tuple>
+
+#include "engine/diagnosis/gpu_clusters.hpp"
+#include "engine/diagnosis/gpu_launch.hpp"
+#include "engine/diagnosis/gpu_waits.hpp"
+#include "support/launch_ring.hpp"
+
+namespace pkdb {
+namespace {
+
+using debuginfo::Stack;
+using debuginfo::Wait;
+
+constexpr uint64_t kInstructionBytes = 16;
+constexpr size_t kMostNativeStacks = 64;
+
+// "Warp Illegal Address" becomes "illegal address".
+std::string plain_reason(std::string name) {
+  if (name == "Warp Assert") return "device assert";
+  for (const std::string_view scope : {"Warp ", "Lane ", "Device "}) {
+    if (name.starts_with(scope)) name.erase(0, scope.size());
+  }
+  for (size_t i = 0; i < name.size(); ++i) {
+    const auto is_upper = [&](size_t at) {
+      return at < name.size() && std::isupper(static_cast<unsigned char>(name[at])) != 0;
+    };
+    const bool starts_word = i == 0 || name[i - 1] == ' ';
+    if (starts_word && !is_upper(i + 1))
+      name[i] = static_cast<char>(std::tolower(static_cast<unsigned char>(name[i])));
+  }
+  return name;
+}
+
+GpuKernel kernel_of(const Json& row) {
+  return {row.at("id"), row.at("grid"), row.at("block")};
+}
+
+// mbarrier waits first, then warps that run. Those at any other barrier are only waiting for one of these.
+auto interest(const WarpGroup& warps) {
+  const int rank = !warps.wait ? 1 : warps.wait->kind == Wait::Kind::kMbarrier ? 0 : 2;
+  return std::tuple(rank, -warps.group.facts["warps"].get<int64_t>(), warps.group.members[0].first);
+}
+
+class GpuExamination {
+ public:
+  GpuExamination(SharedState& shared, TargetLink& link, const GpuClues& clues)
+      : shared_(shared), link_(link), clues_(clues), code_(link, clues) {}
+
+  std::optional<Diagnosis> run(const Json& survey) {
+    add_fault(survey);
+    for (const Json& kernel : survey.at("kernels")) add_kernel(kernel);
+    if (diagnosis_.groups.empty()) return std::nullopt;
+    diagnosis_.remarks.insert(diagnosis_.remarks.end(), code_.remarks().begin(), code_.remarks().end());
+    return std::move(diagnosis_);
+  }
+
+ private:
+  struct Place {
+    Stack stack;
+    uint64_t outermost = 0;  // an address in the kernel's own function
+  };
+
+  // The stack at `address`, on through the callers that `thread` has.
+  Place place_of(uint64_t address, const GpuKernel* kernel, uint64_t thread) {
+    Place place{code_.stack_at(address), address};
+    if (kernel == nullptr || !code_.has_callers(address) || ++native_stacks_ > kMostNativeStacks)
+      return place;
+    Json request = kernel->inspection(thread);
+    request["frames"] = true;
+    uint64_t previous = 0;
+    for (const Json& frame : link_.request(request).value("frames", Json::array())) {
+      const auto at = frame.at("address").get<uint64_t>();
+      const uint64_t callee = std::exchange(previous, at);
+      if (callee == 0 || callee == at) continue;
+      // A caller's address is where the call returns to.
+      place.outermost = at - kInstructionBytes;
+      for (debuginfo::Frame& each : code_.stack_at(place.outermost)) place.stack.push_back(std::move(each));
+    }
+    const auto has_source = [](const debuginfo::Frame& frame) { return !frame.file.empty(); };
+    const auto first = std::find_if(place.stack.begin(), place.stack.end(), has_source);
+    if (first != place.stack.end())
+      place.stack.erase(place.stack.begin(), first);  // printf, assert and the like
+    const auto is_python = [](const debuginfo::Frame& frame) { return frame.file.ends_with(".py"); };
+    if (std::any_of(place.stack.begin(), place.stack.end(), is_python))
+      std::erase_if(place.stack, std::not_fn(is_python));
+    return place;
+  }
+
+  std::vector<Frame> frames_of(const Stack& stack) {
+    std::vector<Frame> frames;
+    for (const debuginfo::Frame& each : stack) {
+      Frame& frame = frames.emplace_back(Frame{each.function, each.file, static_cast<int>(each.line)});
+      const SourceFunction* const function =
+          frame.file.ends_with(".py") ? shared_.evaluator.source(frame.file).function_at(frame.line)
+                                      : nullptr;
+      if (function != nullptr) frame.parameters = function->parameters;
+    }
+    return frames;
+  }
+
+  Json launch_at(const Place& place, const GpuKernel* kernel, uint64_t thread, const std::string& name) {
+    if (kernel != nullptr && launches_.contains(kernel->id)) return launches_[kernel->id];
+    const GpuFunction unknown{.symbol = name, .name = name};
+    const GpuFunction* const function = code_.function_at(place.outermost);
+    Json launch = find_gpu_launch(link_, clues_, function != nullptr ? *function : unknown, kernel, thread,
+                                  place.stack, diagnosis_.remarks);
+    if (kernel != nullptr) launches_[kernel->id] = launch;
+    return launch;
+  }
+
+  void add_fault(const Json& survey) {
+    const Json& fault = survey.at("fault");
+    const Json& focus = survey.at("focus");
+    // The focus is on the thread that faulted, unless its warp has exited.
+    std::optional<GpuKernel> kernel;
+    std::string name = "<unknown kernel>";
+    uint64_t thread = 0;
+    uint64_t stopped_at = 0;
+    for (const Json& row : survey.at("kernels")) {
+      if (focus.is_null() || row["id"] != focus["kernel"] || (!fault.is_null() && fault["in_focus"] != true))
+        continue;
+      kernel = kernel_of(row);
+      name = row.at("name");
+      thread = kernel->number(focus.at("block"), focus.at("thread"));
+      for (const Json& run : row.at("runs")) {
+        if (thread - run[0].get<uint64_t>() < run[1].get<uint64_t>()) stopped_at = run[2];
+      }
+    }
+    uint64_t address = fault.is_null() ? 0 : fault.value("address", uint64_t{0});
+    // `trap` raises no exception under a debugger; and in a program of pkdb's it may be a probe's.
+    const bool may_trap = stopped_at != 0 && (!fault.is_null() || clues_.fault_reported || !clues_.has_agent);
+    const bool trapped = may_trap && address == 0 && code_.is_trap_at(stopped_at - kInstructionBytes);
+    if (fault.is_null() && !trapped && !(may_trap && code_.is_trap_at(stopped_at))) return;
+
+    diagnosis_.kind = Diagnosis::Kind::kFault;
+    diagnosis_.reason = fault.is_null() || (address != 0 && code_.is_trap_at(address))
+                            ? "trap"
+                            : plain_reason(fault.at("name"));
+    if (address == 0 && stopped_at != 0) {
+      // An assert is a call, and its thread stands where that returns to.
+      const bool is_past = trapped || diagnosis_.reason == "device assert";
+      address = stopped_at - (is_past ? kInstructionBytes : 0);
+      if (!is_past && !fault.is_null())
+        diagnosis_.remarks.emplace_back(
+            "the GPU did not record the instruction, which may be before this line");
+    }
+    if (address == 0) {
+      diagnosis_ = unlocated_fault(unrecorded_launch(name, "cuda", "CUDA"), diagnosis_.reason,
+                                   "the GPU did not record the instruction; CUDA_LAUNCH_BLOCKING=1 may help");
+      diagnosis_.groups[0].launch["host"] = clues_.python_stack;
+      return;
+    }
+    const Place place = place_of(address, kernel ? &*kernel : nullptr, thread);
+    StackGroup group{.frames = frames_of(place.stack),
+                     .launch = launch_at(place, kernel ? &*kernel : nullptr, thread, name)};
+    if (kernel) {
+      group.kernel = *kernel;
+      group.members = {{thread, 1}};
+    } else {
+      diagnosis_.remarks.emplace_back("the warp that faulted has exited since, so its threads are not known");
+    }
+    diagnosis_.groups.push_back(std::move(group));
+  }
+
+  void add_kernel(const Json& row) {
+    const GpuKernel kernel = kernel_of(row);
+    std::map<uint64_t, std::vector<ThreadRun>> by_address;
+    for (const Json& run : row.at("runs")) by_address[run.at(2)].push_back({run[0], run[1]});
+
+    std::vector<WarpGroup> groups;
+    std::optional<Place> sample;
+    for (const auto& [address, runs] : by_address) {
+      // The instructions of one wait may belong to several lines.
+      const std::optional<Wait> wait = code_.wait_at(address);
+      const GpuFunction* const function = code_.function_at(address);
+      const Place place = place_of(wait ? function->start + wait->offset : address, &kernel, runs[0].first);
+      auto warps = std::find_if(groups.begin(), groups.end(),
+                                [&](const WarpGroup& each) { return each.stack == place.stack; });
+      if (warps == groups.end())
+        warps = groups.insert(warps, {{.frames = frames_of(place.stack), .kernel = kernel}, place.stack});
+      warps->group.members.insert(warps->group.members.end(), runs.begin(), runs.end());
+      if (wait && !warps->wait) {
+        warps->wait = wait;
+        warps->architecture = function->cubin->architecture();
+      }
+      if (wait && is_same_wait(*wait, *warps->wait))
+        warps->waiting.insert(warps->waiting.end(), runs.begin(), runs.end());
+      if (!sample || !sample->stack.back().file.ends_with(".py")) sample = place;
+    }
+    if (!sample) return;
+    for (WarpGroup& warps : groups) label_warps(warps.group);
+    std::sort(groups.begin(), groups.end(),
+              [](const WarpGroup& a, const WarpGroup& b) { return interest(a) < interest(b); });
+    if (diagnosis_.kind == Diagnosis::Kind::kHang) {
+      explain_waits(link_, groups);
+      explain_clusters(link_, groups);
+    }
+    const Json launch = launch_at(*sample, &kernel, groups[0].group.members[0].first, row.at("name"));
+    for (WarpGroup& warps : groups) {
+      warps.group.launch = launch;
+      diagnosis_.groups.push_back(std::move(warps.group));
+    }
+  }
+
+  static bool is_same_wait(const Wait& a, const Wait& b) {
+    const auto operands = [](const Wait& wait) {
+      return std::tie(wait.kind, wait.address_registers, wait.displacement, wait.parity_register,
+                      wait.barrier);
+    };
+    return operands(a) == operands(b);
+  }
+
+  SharedState& shared_;
+  TargetLink& link_;
+  const GpuClues& clues_;
+  GpuCode code_;
+  Diagnosis diagnosis_;
+  std::map<uint64_t, Json> launches_;  // by kernel
+  size_t native_stacks_ = 0;
+};
+
+}  // namespace
+
+std::optional<Diagnosis> diagnose_gpu(SharedState& shared, TargetLink& link, const GpuOrigin& origin) {
+  Json survey = link.request({{"type", "survey"}, {"threads", true}});
+  Json& kernels = survey.at("kernels");
+  if (kernels.empty() && survey["fault"].is_null()) return std::nullopt;
+  std::stable_partition(kernels.begin(), kernels.end(),
+                        [&](const Json& each) { return each["launch_id"] == origin.first_kernel; });
+  const GpuClues clues{
+      .launches = link.request({{"type", "launches"}, {"most", kLaunchSlots}}).at("launches"),
+      .python_stack = origin.python_stack,
+      .process = origin.process,
+      .folder = origin.core.empty() ? "" : std::filesystem::absolute(origin.core).parent_path().string(),
+      .has_agent = origin.has_agent,
+      .fault_reported = origin.fault_reported};
+  return GpuExamination(shared, link, clues).run(survey);
+}
+
+}  // namespace pkdb

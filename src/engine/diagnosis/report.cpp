@@ -1,0 +1,173 @@
+#include "engine/diagnosis/report.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+using Kind = Diagnosis::Kind;
+
+constexpr size_t kGroupsInDiagnosis = 12;
+constexpr int kGeneratedLinesShown = 20;  // on each side
+
+std::vector<Frame> whole_stack(const StackGroup& group) {
+  std::vector<Frame> frames = group.frames;
+  for (Frame& frame : host_frames(group.launch.at("host"), 0)) frames.push_back(std::move(frame));
+  return frames;
+}
+
+std::string headline(const Diagnosis& diagnosis) {
+  if (diagnosis.kind == Kind::kIdle) return diagnosis.reason;
+  const StackGroup& first = diagnosis.groups[0];
+  const std::string space = first.launch.at("space");
+  const std::string kernel = first.launch.at("kernel");
+  if (diagnosis.kind == Kind::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
+  const Frame& frame = first.frames[0];
+  const std::string place =
+      frame.line > 0 ? fmt::format("at {}:{}", base_name(frame.file), frame.line) : "in " + kernel;
+  return fmt::format("{} kernel fault {}: {}", space, place, diagnosis.reason);
+}
+
+std::string describe_argument(const Json& value) {
+  if (value["kind"] == "absent") return "<not recorded>";
+  if (value["kind"] != "array") return value.value("text", "");
+  return fmt::format("{}[{}]", value.value("dtype", ""),
+                     fmt::join(value["shape"].get<std::vector<int64_t>>(), ", "));
+}
+
+std::string describe_launch(const Json& launch, bool with_arguments) {
+  std::string text;
+  std::vector<std::string> arguments;
+  for (const Json& each : launch.at("arguments"))
+    arguments.push_back(each.value("name", "") + "=" + describe_argument(each.at("value")));
+  if (with_arguments && !arguments.empty())
+    text += fmt::format("  arguments: {}\n", fmt::join(arguments, ", "));
+  if (const std::string detail = launch.at("detail"); !detail.empty()) text += "  " + detail + "\n";
+  return text;
+}
+
+// The user has never seen a kernel that torch.compile wrote, so its lines mean nothing without their text.
+std::string generated_source(SharedState& shared, const StackGroup& group) {
+  const Frame& frame = group.frames.back();
+  if (!frame.file.ends_with(".py") || group.launch["device"] == "cpu") return "";
+  const SourceFile& source = shared.evaluator.source(frame.file, frame.function);
+  const SourceFunction* const function = source.function_at(frame.line);
+  const auto marks_inductor = [](const std::string& line) { return line.starts_with("@triton_heuristics."); };
+  if (function == nullptr || std::none_of(source.lines.begin(), source.lines.end(), marks_inductor))
+    return "";
+  std::string text = fmt::format("  torch.compile generated this kernel, in {}:\n", frame.file);
+  int first = frame.line;
+  while (first > std::max(function->first, frame.line - kGeneratedLinesShown) &&
+         !source.statement(first).starts_with("def ")) {
+    --first;
+  }
+  for (int line = first; line <= std::min(function->last, frame.line + kGeneratedLinesShown); ++line) {
+    const std::string& code = source.lines.at(line - 1);
+    text += fmt::format("  {:>4} {:2} {}\n", line, line == frame.line ? "->" : "",
+                        code.substr(0, code.find_last_not_of(" \t\r\n") + 1));
+  }
+  return text;
+}
+
+std::string describe_group(const StackGroup& group) {
+  std::string text = describe_stack(whole_stack(group), "  ");
+  if (group.label.empty() && !group.members.empty())
+    text += "  " + describe_thread(group, group.members[0].first) + "\n";
+  for (const std::string& note : group.notes) text += "  " + note + "\n";
+  return text;
+}
+
+Json group_as_json(const StackGroup& group) {
+  Json report = group.facts;
+  uint64_t threads = 0;
+  for (const ThreadRun& run : group.members) threads += run.count;
+  report.update({{"kernel", group.launch.at("kernel")}, {"threads", threads}, {"notes", group.notes}});
+  if (!group.members.empty()) report["first_thread"] = describe_thread(group, group.members[0].first);
+  for (const Frame& frame : whole_stack(group)) {
+    report["stack"].push_back({{"function", frame.function},
+                               {"file", frame.line > 0 ? Json(frame.file) : Json()},
+                               {"line", frame.line > 0 ? Json(frame.line) : Json()},
+                               {"in_kernel", frame.in_kernel}});
+  }
+  return report;
+}
+
+Json launch_as_json(const Json& launch) {
+  if (launch.at("count") == 0) return nullptr;
+  Json report = {{"count", launch["count"]}, {"detail", launch["detail"]}, {"arguments", Json::object()}};
+  if (launch.contains("policy")) report["policy"] = launch["policy"];
+  for (const Json& each : launch.at("arguments")) {
+    const Json& value = each.at("value");
+    report["arguments"][each.value("name", "")] =
+        value["kind"] == "array" ? Json{{"dtype", value["dtype"]},
+                                        {"shape", value["shape"]},
+                                        {"strides", value["strides"]},
+                                        {"address", fmt::format("{:#x}", value["address"].get<uint64_t>())}}
+                                 : Json(describe_argument(value));
+  }
+  return report;
+}
+
+}  // namespace
+
+std::string describe_thread(const StackGroup& group, uint64_t thread) {
+  const std::string kernel = group.launch.at("kernel");
+  if (group.members.empty()) return kernel + ", thread unknown";
+  return group.launch["device"] == "cpu" ? fmt::format("{}, thread {}", kernel, thread)
+                                         : kernel + ", " + group.kernel.describe(thread);
+}
+
+std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
+  std::string text;
+  size_t shown = 0;
+  for (const StackGroup& group : diagnosis.groups) {
+    if (group.label.empty() || ++shown > most) continue;
+    const bool elsewhere = group.kernel.id != diagnosis.groups[0].kernel.id;
+    text += group.label + (elsewhere ? " of " + group.launch.value("kernel", "") : "") + ":\n" +
+            describe_group(group);
+  }
+  if (shown > most)
+    text += fmt::format("... and {}; `threads` lists them all\n", counted(shown - most, "more place"));
+  return text;
+}
+
+std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) {
+  const StackGroup& first = diagnosis.groups[0];
+  const bool is_fault = diagnosis.kind == Kind::kFault;
+  std::string text = headline(diagnosis) + "\n";
+  text += is_fault ? describe_group(first) : describe_groups(diagnosis, kGroupsInDiagnosis);
+  text += describe_launch(first.launch, is_fault) + generated_source(shared, first);
+  for (const std::string& remark : diagnosis.remarks) text += "note: " + remark + "\n";
+  return text;
+}
+
+Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
+  const Json& launch = diagnosis.groups[0].launch;
+  Json report = {{"kind", diagnosis.kind == Kind::kHang    ? "hang"
+                          : diagnosis.kind == Kind::kFault ? "fault"
+                                                           : "idle"},
+                 {"headline", headline(diagnosis)},
+                 {"reason", diagnosis.kind == Kind::kFault ? Json(diagnosis.reason) : Json()},
+                 {"kernel", launch.at("kernel")},
+                 {"space", launch.at("space")},
+                 {"launch", launch_as_json(launch)},
+                 {"remarks", diagnosis.remarks},
+                 {"text", describe_diagnosis(shared, diagnosis)}};
+  for (const StackGroup& group : diagnosis.groups) report["groups"].push_back(group_as_json(group));
+  return report;
+}
+
+void write_report(const std::string& file, const std::vector<Json>& diagnoses) {
+  const Json report = {{"format_version", kReportFormat}, {"diagnoses", diagnoses}};
+  std::ofstream out(file);
+  out << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
+  if (!out.flush()) fail_errno("cannot write the report to " + file);
+}
+
+}  // namespace pkdb

@@ -1,0 +1,20 @@
+// A diagnosis in words, and as the JSON of --report. docs/hangs-and-faults.md has both forms.
+#pragma once
+
+#include "engine/diagnosis/diagnosis.hpp"
+
+namespace pkdb {
+
+inline constexpr int kReportFormat = 1;
+
+// Whole lines.
+std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis);
+std::string describe_groups(const Diagnosis& diagnosis, size_t most);
+// "gather, block (11,0,0), thread (32,0,0)"
+std::string describe_thread(const StackGroup& group, uint64_t thread);
+
+Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis);
+// Replaces the file. Throws Error if it cannot be written.
+void write_report(const std::string& file, const std::vector<Json>& diagnoses);
+
+}  // namespace pkdb

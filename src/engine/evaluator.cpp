@@ -1,0 +1,160 @@
+#include "engine/evaluator.hpp"
+
+#include <fcntl.h>
+
+#include <csignal>
+
+#include "engine/interrupts.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+Json serve_memory(const Json& request, TargetLink* target) {
+  try {
+    if (target == nullptr || (request["type"] != "read" && request["type"] != "write")) {
+      fail("the program's memory is out of reach here");
+    }
+    return target->request(request);
+  } catch (const Error& error) {
+    return {{"type", "reply"}, {"error", error.what()}};
+  }
+}
+
+}  // namespace
+
+std::string SourceFile::statement(int line) const {
+  return line >= 1 && static_cast<size_t>(line) <= lines.size() ? std::string(trim(lines[line - 1])) : "";
+}
+
+const SourceFunction* SourceFile::function_at(int line) const {
+  const SourceFunction* innermost = nullptr;
+  for (const SourceFunction& function : functions) {
+    const bool holds = function.first <= line && line <= function.last;
+    if (holds && (innermost == nullptr || function.first >= innermost->first)) innermost = &function;
+  }
+  return innermost;
+}
+
+void Evaluator::warm_up() {
+  if (link_.open()) return;
+  auto [ours, theirs] = socket_pair();
+  const Fd nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  std::vector<std::string> command = installation_.python_command("pkdb.evaluate.worker");
+  command.push_back(std::to_string(theirs.get()));
+  worker_ = Process(Spawn{.arguments = std::move(command),
+                          .environment = {"OPENBLAS_NUM_THREADS=1"},
+                          .inherit = {theirs.get()},
+                          .input = nothing.get(),
+                          .own_session = true,
+                          .dies_with_us = true});
+  link_ = Link(std::move(ours));
+  context_.reset();
+}
+
+Json Evaluator::ask(const Json& request, const std::shared_ptr<const EvaluationContext>& context) {
+  if (link_.open() && worker_.wait(Clock::now())) link_.close();
+  warm_up();
+  if (context && context_.lock() != context) {
+    converse(context->message, context->target);
+    context_ = context;
+  }
+  return converse(request, context ? context->target : nullptr);
+}
+
+Json Evaluator::converse(const Json& request, TargetLink* target) {
+  link_.send(request);
+  for (bool interrupted = false;;) {
+    if (std::optional<Json> message = link_.poll()) {
+      if ((*message)["type"] == "progress") {
+        const Json& text = (*message)["text"];
+        if (on_progress)
+          on_progress(text.is_string() ? std::optional(text.get<std::string>()) : std::nullopt);
+      } else if ((*message)["type"] != "reply") {
+        link_.send(serve_memory(*message, target));
+      } else {
+        holds_gpu_ = message->value("holds_gpu", false);
+        if (message->contains("error")) throw Error((*message)["error"].get<std::string>());
+        return std::move(*message);
+      }
+    } else if (!link_.open()) {
+      const ExitStatus status = worker_.wait(after(std::chrono::seconds(1))).value_or(ExitStatus{});
+      discard_worker(status.signal != 0 ? "The expression was killed by " + signal_name(status.signal)
+                                        : "The expression ended its process");
+    } else {
+      wait_readable({link_.fd(), interrupts::fd()}, std::nullopt);
+    }
+    if (interrupts::take() != interrupts::Source::kNone) {
+      if (interrupted) discard_worker("The expression was stopped by force");
+      worker_.signal(SIGINT);
+      interrupted = true;
+    }
+  }
+}
+
+void Evaluator::release_gpu() {
+  if (std::exchange(holds_gpu_, false)) ask({{"type", "release"}});
+}
+
+void Evaluator::discard_worker(const std::string& why) {
+  link_.close();
+  worker_.end();
+  fail("{}; the program is unharmed", why);
+}
+
+SourceFile Evaluator::parse_source(const Json& request) {
+  const Json reply = ask(request);
+  SourceFile source;
+  source.lines = reply.at("lines").get<std::vector<std::string>>();
+  const std::vector<std::string> none;
+  for (const Json& function : reply.at("functions")) {
+    source.functions.push_back({function.at("name"), function.at("first"), function.at("last"),
+                                function.value("parameters", none), function.value("locals", none)});
+  }
+  return source;
+}
+
+const SourceFile& Evaluator::source(const std::string& file) {
+  if (const auto known = sources_.find(file); known != sources_.end()) return known->second;
+  try {
+    return sources_[file] = parse_source({{"type", "source"}, {"file", file}});
+  } catch (const Error&) {
+    static const SourceFile kUnreadable;
+    return kUnreadable;
+  }
+}
+
+const SourceFile& Evaluator::source(const std::string& file, const std::string& function) {
+  const auto found = reloaded_.find(file);
+  if (found == reloaded_.end()) return source(file);
+  const auto own = found->second.by_function.find(function.substr(function.rfind('.') + 1));
+  return own != found->second.by_function.end() ? *own->second : found->second.running;
+}
+
+void Evaluator::note_reload(const std::string& file, const std::string& running, const std::string& text,
+                            const std::vector<std::string>& names) {
+  const auto parse = [&](const std::string& each) {
+    return parse_source({{"type", "source"}, {"file", file}, {"text", each}});
+  };
+  const auto newest = std::make_shared<const SourceFile>(parse(text));
+  SourceFile of_host = parse(running);
+  Reloaded& reloaded = reloaded_[file];
+  reloaded.running_text = running;
+  reloaded.running = std::move(of_host);
+  for (const std::string& name : names) reloaded.by_function[name] = newest;
+  sources_[file] = *newest;
+}
+
+Json Evaluator::running_texts() const {
+  Json texts = Json::object();
+  for (const auto& [file, reloaded] : reloaded_) texts[file] = reloaded.running_text;
+  return texts;
+}
+
+void Evaluator::forget_sources() {
+  sources_.clear();
+  reloaded_.clear();
+}
+
+}  // namespace pkdb

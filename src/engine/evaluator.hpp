@@ -1,0 +1,82 @@
+// The worker process that knows Python: it evaluates expressions and reads source files.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+
+#include "engine/target_link.hpp"
+
+namespace pkdb {
+
+// What expressions at one stop can see: the host's frames, and the program's memory.
+struct EvaluationContext {
+  TargetLink* target;
+  Json message;  // the `context` request
+};
+
+struct SourceFunction {
+  std::string name;
+  int first = 0;
+  int last = 0;
+  std::vector<std::string> parameters;
+  std::vector<std::string> locals;
+};
+
+struct SourceFile {
+  std::vector<std::string> lines;
+  std::vector<SourceFunction> functions;
+
+  // Without indentation; empty if there is no such line.
+  std::string statement(int line) const;
+  // The innermost one round the line, or null.
+  const SourceFunction* function_at(int line) const;
+};
+
+class Evaluator {
+ public:
+  explicit Evaluator(Installation installation) : installation_(std::move(installation)) {}
+
+  // Starts the worker ahead of need, without waiting for it.
+  void warm_up();
+  // Throws Error with the worker's message. Ctrl-C interrupts the request; a second one replaces the worker.
+  Json ask(const Json& request, const std::shared_ptr<const EvaluationContext>& context = nullptr);
+
+  // Has the worker give back what it took of a GPU's memory, before the program needs that.
+  void release_gpu();
+
+  // The file as it was when first asked for, which is the nearest to what was compiled. Empty if unreadable.
+  const SourceFile& source(const std::string& file);
+  // After a reload a file has several texts: host code keeps the one that it was started with.
+  const SourceFile& source(const std::string& file, const std::string& function);
+  // The functions of these `names` now run `text`; `running` is what the file's host code runs.
+  void note_reload(const std::string& file, const std::string& running, const std::string& text,
+                   const std::vector<std::string>& names);
+  // Of each file that has been reloaded.
+  Json running_texts() const;
+  void forget_sources();
+
+  // Told how far a slow expression has come; none: it has ended.
+  std::function<void(const std::optional<std::string>&)> on_progress;
+
+ private:
+  struct Reloaded {
+    std::string running_text;
+    SourceFile running;
+    std::map<std::string, std::shared_ptr<const SourceFile>> by_function;
+  };
+
+  SourceFile parse_source(const Json& request);
+  Json converse(const Json& request, TargetLink* target);
+  [[noreturn]] void discard_worker(const std::string& why);
+
+  Installation installation_;
+  Process worker_;
+  Link link_;
+  bool holds_gpu_ = false;
+  std::weak_ptr<const EvaluationContext> context_;
+  std::map<std::string, SourceFile> sources_;
+  std::map<std::string, Reloaded> reloaded_;
+};
+
+}  // namespace pkdb

@@ -1,0 +1,102 @@
+// The program, frozen in a kernel, as the commands see it. Probes and native stacks both give one.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/shared_state.hpp"
+
+namespace pkdb {
+
+struct Frame {
+  std::string function;
+  std::string file;
+  int line = 0;
+  bool in_kernel = true;
+  std::vector<std::string> parameters;
+  Json scope;  // as the evaluator takes it
+
+  // "yAx at yax.py:19"
+  std::string describe() const;
+};
+
+// The host frames of a launch, from either the `frames` of a debug launch or the `host` of the ring.
+std::vector<Frame> host_frames(const Json& frames, int64_t launch_count);
+
+// A thread of the stop's group: all the threads of a CPU, or one block of a GPU.
+struct KernelThread {
+  uint32_t number = 0;
+  bool is_focus = false;
+  std::string iteration;      // "iteration 7", if known
+  std::string standing;       // "<finished>" or "<at line 18>"; empty if it is parked at the focus's line
+  std::vector<Frame> frames;  // its kernel frames, if it is parked
+};
+
+// A failed check, or a watchpoint's hit.
+struct Finding {
+  std::string kind;  // "bounds", "nan", "inf" or "watch"
+  std::string headline;
+  std::vector<std::string> notes;
+};
+
+enum class Motion { kContinue, kStep, kNext, kUntil, kReturn, kFinish, kDetach };
+
+class KernelStop {
+ public:
+  virtual ~KernelStop() = default;
+
+  // The kernel's launch, as docs/protocols.md describes it.
+  const Json& launch() const { return launch_; }
+  bool on_gpu() const { return launch_.value("device", "cpu") != "cpu"; }
+  const std::shared_ptr<const EvaluationContext>& context() const { return context_; }
+
+  // Set if one is the cause of this stop.
+  const std::optional<Finding>& finding() const { return finding_; }
+
+  // The focus's stack, innermost first, down through the host's frames. Never empty.
+  const std::vector<Frame>& frames() const { return frames_; }
+  size_t selected() const { return selected_; }
+  const Frame& frame() const { return frames_[selected_]; }
+  void select(size_t index) { selected_ = index; }
+  // Call after a command that may have changed variables.
+  virtual void reread() {}
+
+  // What the user is told on arrival, and by `why`. Whole lines.
+  virtual std::string announcement() = 0;
+  virtual std::string diagnosis() = 0;
+  // "yAx, iteration 200 of 256, thread 1"
+  virtual std::string describe_focus() = 0;
+  virtual std::vector<KernelThread> threads() = 0;
+  // For a GPU: every thread of the launch, grouped by line. Whole lines.
+  virtual std::string survey() = 0;
+  // How many threads of the launch have started and not finished.
+  virtual uint64_t active_threads() = 0;
+  // Makes the native debugger's current thread the focus.
+  virtual void focus_native_debugger() = 0;
+
+  // Each of these moves the focus, and returns true if the program has had to be resumed for it.
+  virtual bool focus_thread(uint32_t number) = 0;
+  virtual bool focus_gpu_thread(const std::vector<int64_t>& block, const std::vector<int64_t>& thread) = 0;
+  virtual bool focus_iteration(const std::vector<int64_t>& index) = 0;
+  // Resumes the program. `line` is for kUntil; 0 means the next greater one.
+  virtual void resume(Motion motion, int line) = 0;
+
+ protected:
+  Json launch_;
+  std::shared_ptr<const EvaluationContext> context_;
+  std::vector<Frame> frames_;
+  size_t selected_ = 0;
+  std::optional<Finding> finding_;
+};
+
+// pdb's two lines: "> /home/me/yax.py(10)weighted()" with `suffix` after it, and the statement.
+std::string describe_location(SharedState& shared, const Frame& frame, const std::string& suffix = "");
+// "-> statement", as a whole line; empty if the source is gone.
+std::string describe_statement(SharedState& shared, const Frame& frame);
+// "#0 weighted at yax.py:10", a line a frame.
+std::string describe_stack(const std::vector<Frame>& frames, const std::string& indent = "");
+
+}  // namespace pkdb

@@ -1,0 +1,13 @@
+// The table that `launches` prints.
+#pragma once
+
+#include <string>
+
+#include "support/json.hpp"
+
+namespace pkdb {
+
+// `launches` are the ring's, newest first; the table ends with the newest. Whole lines.
+std::string list_launches(const Json& launches);
+
+}  // namespace pkdb

@@ -1,0 +1,107 @@
+#include "engine/probes/control_block.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+using probe::Control;
+using probe::Orders;
+
+// The tables may take 128 MiB and 32 MiB. Threads and iterations past them still stop, but are not listed.
+constexpr uint64_t kMostTrackedThreads = uint64_t{1} << 26;
+constexpr uint64_t kMostTrackedIterations = uint64_t{1} << 28;
+constexpr uint64_t kUnknownCount = uint64_t{1} << 22;
+// The part of the orders that the kernel may change too, and that is therefore always written.
+constexpr size_t kOrdersHead = offsetof(Orders, begin);
+
+std::string_view bytes_of(const Orders& orders) {
+  return {reinterpret_cast<const char*>(&orders), sizeof orders};
+}
+
+}  // namespace
+
+ControlBlock::ControlBlock(TargetLink& link, const Json& launch, const ProbeTables& tables,
+                           const IterationSpace& iterations, bool on_gpu)
+    : ProbeLink(link, on_gpu ? "device" : "host"), launch_(launch), tables_(tables) {
+  std::copy(iterations.begin().begin(), iterations.begin().end(), orders_->begin);
+  std::copy(iterations.extent().begin(), iterations.extent().end(), orders_->extent);
+  const uint64_t count = std::min(iterations.count().value_or(kUnknownCount), kMostTrackedIterations);
+  orders_->tracked_iterations = count;
+  // A grid is rounded up to whole blocks and tiles, and a team's vector lanes are threads too.
+  const uint64_t threads =
+      iterations.is_team() ? iterations.extent()[0] * probe::kSeats : 4 * count + 64 * probe::kSeats;
+  orders_->tracked_threads = on_gpu ? std::min(threads, kMostTrackedThreads) : 0;
+}
+
+Json ControlBlock::opening() {
+  ++orders_->version;
+  written_ = bytes_of(*orders_);
+  const uint64_t tables = 2 * orders_->tracked_threads + 4 * (orders_->tracked_iterations / 32 + 1);
+  // The block starts as zeros, and a program with checks pays for this message at every launch.
+  const std::string_view used(written_.data(), written_.find_last_not_of('\0') + 1);
+  return {{"orders", to_hex(used)}, {"bytes", sizeof(Control) + tables}};
+}
+
+void ControlBlock::write_orders() {
+  ++orders_->version;
+  write_changes(0, bytes_of(*orders_), kOrdersHead);
+}
+
+void ControlBlock::read_step() {
+  if (orders_->step == probe::Step::kNone) return;
+  const std::string head = link_.read(space_, address_, kOrdersHead);
+  std::memcpy(&orders_->step, &head[offsetof(Orders, step)], sizeof orders_->step);
+  std::memcpy(&orders_->step_depth, &head[offsetof(Orders, step_depth)], sizeof orders_->step_depth);
+}
+
+OpenStop ControlBlock::read_seats(std::optional<uint32_t> count) {
+  OpenStop open;
+  open.stop = read_items<probe::Stop>(offsetof(Control, stop), 1)[0];
+  if (!count && open.stop.phase != probe::kOpen) return open;
+  const uint32_t seats = std::min(count.value_or(open.stop.group_size), probe::kSeats);
+  open.seats = read_items<probe::Seat>(offsetof(Control, seats), seats);
+  open.arena = read(offsetof(Control, arena), std::min(open.stop.arena_used, probe::kArenaBytes));
+  return open;
+}
+
+OpenStop ControlBlock::read_stop() {
+  return read_seats(std::nullopt);
+}
+
+std::vector<probe::Finding> ControlBlock::read_findings(uint32_t seat) {
+  return read_items<probe::Finding>(offsetof(Control, findings) + seat * sizeof(probe::Finding), 1);
+}
+
+RecordOrigin ControlBlock::origin_of(const probe::Seat& seat) const {
+  return {address_ + offsetof(Control, arena) + seat.record, space_,
+          launch_.at("device") == "cpu" ? "host" : "device", true, launch_.at("count")};
+}
+
+std::vector<Frame> ControlBlock::frames(const OpenStop& open, uint32_t seat) const {
+  return tables_.read_record(open.record(seat), origin_of(open.seats[seat]));
+}
+
+std::vector<Frame> ControlBlock::outer_frames() {
+  const OpenStop published = read_seats(1);
+  if (published.seats.at(0).record_bytes == 0) return {};
+  RecordOrigin origin = origin_of(published.seats[0]);
+  origin.assignable = false;  // That thread is not parked, so it would take nothing back.
+  return tables_.read_record(published.record(0), origin);
+}
+
+std::vector<uint16_t> ControlBlock::read_where(uint64_t first, uint64_t count) {
+  if (first >= orders_->tracked_threads) return {};
+  return read_items<uint16_t>(sizeof(Control) + 2 * first, std::min(count, orders_->tracked_threads - first));
+}
+
+std::optional<bool> ControlBlock::has_finished(uint64_t iteration) {
+  if (iteration >= orders_->tracked_iterations) return std::nullopt;
+  const size_t offset = sizeof(Control) + 2 * orders_->tracked_threads + 4 * (iteration / 32);
+  return (read_items<uint32_t>(offset, 1)[0] >> iteration % 32 & 1) != 0;
+}
+
+}  // namespace pkdb

@@ -1,0 +1,33 @@
+// The engine's side of a launch's control block (src/probe/layout.hpp).
+#pragma once
+
+#include "engine/probes/iteration_space.hpp"
+#include "engine/probes/probe_link.hpp"
+
+namespace pkdb {
+
+class ControlBlock : public ProbeLink {
+ public:
+  // `launch` is the agent's message.
+  ControlBlock(TargetLink& link, const Json& launch, const ProbeTables& tables,
+               const IterationSpace& iterations, bool on_gpu);
+
+  Json opening() override;
+  void write_orders() override;
+  void read_step() override;
+  OpenStop read_stop() override;
+  std::vector<probe::Finding> read_findings(uint32_t seat) override;
+  std::vector<Frame> frames(const OpenStop& open, uint32_t seat) const override;
+  std::vector<Frame> outer_frames() override;
+  std::vector<uint16_t> read_where(uint64_t first, uint64_t count) override;
+  std::optional<bool> has_finished(uint64_t iteration) override;
+
+ private:
+  OpenStop read_seats(std::optional<uint32_t> count);
+  RecordOrigin origin_of(const probe::Seat& seat) const;
+
+  const Json& launch_;
+  const ProbeTables& tables_;
+};
+
+}  // namespace pkdb

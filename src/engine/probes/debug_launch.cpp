@@ -1,0 +1,273 @@
+#include "engine/probes/debug_launch.hpp"
+
+#include <algorithm>
+
+#include "engine/probes/control_block.hpp"
+#include "engine/probes/gate_block.hpp"
+#include "support/error.hpp"
+
+namespace pkdb {
+namespace {
+
+using probe::Seat;
+using probe::Step;
+
+constexpr uint32_t kWarpLanes = 32;
+// In the probe's naps: some seconds. The members of a team get less, since the focus may be waiting for them.
+constexpr uint32_t kPatience = 30'000;
+constexpr uint32_t kTeamPatience = 500;
+
+// Moves the bulky parts out of the agent's message.
+std::shared_ptr<const EvaluationContext> take_context(TargetLink& link, Json& message) {
+  Json context = {{"type", "context"}};
+  for (const char* const part : {"frames", "modules", "terms", "shared"}) {
+    context[part] = std::move(message[part]);
+    message.erase(part);
+  }
+  return std::make_shared<EvaluationContext>(EvaluationContext{&link, std::move(context)});
+}
+
+}  // namespace
+
+Focus focus_on(const OpenStop& open, uint32_t seat) {
+  return {open.seats[seat].iteration, open.stop.group * open.stop.group_size + seat,
+          open.seats[seat].early ? probe::Pass::kEarly : probe::Pass::kFinal};
+}
+
+DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, Json message, DebugLaunch* outer)
+    : shared_(shared),
+      link_(link),
+      outer_(outer),
+      context_(take_context(link, message)),
+      description_(std::move(message)),
+      tables_(description_.at("probes")),
+      iterations_(description_.at("policy")),
+      triggers_(shared, tables_, context_, description_),
+      findings_(shared, tables_, context_, description_) {
+  if (tables_.gated) {
+    control_ = std::make_unique<GateBlock>(shared, link, description_, tables_, iterations_, triggers_);
+  } else {
+    control_ = std::make_unique<ControlBlock>(link, description_, tables_, iterations_, device() != "cpu");
+  }
+}
+
+std::optional<Json> DebugLaunch::opening() {
+  probe::Orders& orders = control_->orders();
+  const bool outer_steps_in =
+      outer_ != nullptr && outer_->course_.step == Step::kNext && outer_->course_.depth == Course::kAnyDepth;
+  Course course;
+  if (description_.value("step", false) || outer_steps_in) {
+    course.step = Step::kNext;
+    course.focus.pass = shared_.settings.both_scan_passes ? probe::Pass::kEither : probe::Pass::kFinal;
+  }
+  apply(std::move(course));
+  orders.has_focus = orders.step != Step::kNone;
+  const bool checks = orders.checks.kinds != 0 || orders.checks.watch_count != 0;
+  // Outer code is always followed, because the kernels that it launches may stop.
+  if (!orders.has_focus && orders.trigger_count == 0 && !checks && !is_outer()) return std::nullopt;
+  return control_->opening();
+}
+
+void DebugLaunch::apply(Course course) {
+  course_ = std::move(course);
+  probe::Orders& orders = control_->orders();
+  const bool seeks = course_.step == Step::kSeek;
+  const bool steps = course_.step != Step::kNone;
+  triggers_.arm(orders, seeks ? std::optional(course_.targets.at(0)) : std::nullopt);
+  findings_.arm(orders.checks);
+  if (steps || orders.trigger_count != 0) orders.checks.alert |= probe::kAlertToProbes;
+  if (steps) {
+    for (size_t site = 0; site < tables_.sites.size(); ++site) orders.armed[site] |= probe::kStepping;
+    for (const size_t site : course_.targets) orders.armed[site] |= probe::kStepTarget;
+    orders.armed[probe::kLeaveSite] = probe::kStepping;
+  }
+  orders.has_focus = true;
+  orders.focus_iteration = course_.focus.iteration;
+  orders.focus_thread = course_.focus.thread;
+  orders.focus_pass = course_.focus.pass;
+  orders.follow = shared_.settings.follow;
+  orders.step = course_.step;
+  orders.step_depth = course_.depth;
+  orders.gather = false;
+  const bool focus_is_parked = course_.focus.iteration != probe::kAny && course_.focus.thread != probe::kAny;
+  orders.hold = focus_is_parked;
+  orders.patience = !steps || !focus_is_parked ? 0 : iterations_.is_team() ? kTeamPatience : kPatience;
+}
+
+void DebugLaunch::steer(Course course) {
+  if (outer_ != nullptr) {
+    Course outer_course;
+    if (course.ends_in_caller) outer_course = {.step = Step::kNext, .depth = 0};
+    outer_->steer(std::move(outer_course));
+  }
+  apply(std::move(course));
+  control_->begin_course();
+  control_->write_orders();
+}
+
+void DebugLaunch::interrupt() {
+  // A stop may be opening, and its threads hold trigger numbers: with the table as it was, those stay true.
+  steer({.step = Step::kNext, .ends_in_caller = true, .interrupts = true});
+}
+
+void DebugLaunch::disarm() {
+  if (outer_ != nullptr) outer_->disarm();
+  probe::Orders& orders = control_->orders();
+  course_ = {};
+  // The open stop ends in good order, so that assignments take effect, and no other can begin.
+  std::fill(std::begin(orders.armed), std::end(orders.armed), 0);
+  orders.trigger_count = 0;
+  orders.checks = {};
+  orders.step = Step::kNone;
+  orders.hold = false;
+  orders.gather = false;
+  control_->write_orders();
+}
+
+uint32_t DebugLaunch::choose_seat(const OpenStop& open) const {
+  uint32_t chosen = open.stop.leader;
+  const Seat& leader = open.seats[chosen];
+  for (uint32_t seat = 0; open.stop.gathered != 0 && seat < open.seats.size(); ++seat) {
+    const Seat& each = open.seats[seat];
+    const bool same_reason = each.hits == leader.hits && each.unsure == 0 && each.stepped == leader.stepped &&
+                             each.found == leader.found;
+    const bool lower = std::pair(each.iteration, seat) < std::pair(open.seats[chosen].iteration, chosen);
+    if (open.parked(seat) && open.same_place(seat, chosen) && same_reason && lower) chosen = seat;
+  }
+  return chosen;
+}
+
+bool DebugLaunch::condition_holds(const Breakpoint& breakpoint, const OpenStop& open, Arrival& arrival) {
+  try {
+    const Json request = {{"type", "evaluate"},
+                          {"expression", breakpoint.condition},
+                          {"scopes", Json::array({kernel_frames(open, arrival.seat).at(0).scope})},
+                          {"style", "truth"},
+                          {"print_elements", shared_.settings.print_elements}};
+    const Json result = shared_.evaluator.ask(request, context_).at("results").at(0);
+    if (result.contains("error")) throw Error(result["error"].get<std::string>());
+    return result.at("truth");
+  } catch (const Error& error) {
+    arrival.errors.push_back(
+        fmt::format("The condition of breakpoint {} failed: {}", breakpoint.id, error.what()));
+    return true;
+  }
+}
+
+void DebugLaunch::test_finding(const OpenStop& open, const probe::Finding& found, Arrival& arrival) {
+  const probe::Seat& seat = open.seats[arrival.seat];
+  const Frame place =
+      seat.record_bytes != 0 ? kernel_frames(open, arrival.seat).at(0) : tables_.place_of(seat.site);
+  if (found.kind != probe::kWrite) {
+    arrival.finding = findings_.describe_failure(found, place);
+    return;
+  }
+  for (Breakpoint* const watchpoint : findings_.watchpoints_of(found)) {
+    if (std::count(arrival.breakpoints.begin(), arrival.breakpoints.end(), watchpoint->id) != 0) continue;
+    const size_t errors = arrival.errors.size();
+    if (!watchpoint->condition.empty() && !condition_holds(*watchpoint, open, arrival)) continue;
+    if (arrival.errors.size() == errors && !watchpoint->count_hit()) continue;
+    arrival.breakpoints.push_back(watchpoint->id);
+    if (!arrival.finding) arrival.finding = Findings::describe_write(found, *watchpoint->watched, place);
+  }
+}
+
+Arrival DebugLaunch::test_hits(const OpenStop& open, uint32_t seat) {
+  Arrival arrival{.seat = seat};
+  if (open.seats[seat].found != 0) {
+    for (const probe::Finding& found : control_->read_findings(seat)) test_finding(open, found, arrival);
+  }
+  probe::Orders& orders = control_->orders();
+  for (size_t trigger = 0; trigger < probe::kMaxTriggers; ++trigger) {
+    Breakpoint* const breakpoint = triggers_.breakpoint_of(trigger);
+    if ((open.seats[seat].hits >> trigger & 1) == 0 || breakpoint == nullptr) continue;
+    const size_t errors = arrival.errors.size();
+    if ((open.seats[seat].unsure >> trigger & 1) != 0 && !condition_holds(*breakpoint, open, arrival))
+      continue;
+    if (arrival.errors.size() > errors || breakpoint->count_hit()) {
+      arrival.breakpoints.push_back(breakpoint->id);
+    } else if (!orders.has_focus && breakpoint->condition.empty()) {
+      // `ignore` counts stops, and this stop would have taken the focus.
+      const Focus focus = focus_on(open, seat);
+      orders.has_focus = true;
+      orders.focus_iteration = focus.iteration;
+      orders.focus_thread = focus.thread;
+      orders.focus_pass = focus.pass;
+    }
+  }
+  return arrival;
+}
+
+void DebugLaunch::share_stop(const OpenStop& open, Arrival& arrival) {
+  const Seat& shown = open.seats[arrival.seat];
+  const probe::Orders& orders = control_->orders();
+  uint64_t conditional = 0;
+  for (size_t trigger = 0; trigger < orders.trigger_count; ++trigger) {
+    if (orders.triggers[trigger].conditional) conditional |= uint64_t{1} << trigger;
+  }
+  for (uint32_t seat = 0; seat < open.seats.size(); ++seat) {
+    const Seat& each = open.seats[seat];
+    if (seat == arrival.seat || !open.parked(seat) || !open.same_place(seat, arrival.seat)) continue;
+    const uint32_t team = open.stop.team_size;
+    const bool lockstep = team != 0 ? each.iteration / team == shown.iteration / team
+                                    : device() != "cpu" && seat / kWarpLanes == arrival.seat / kWarpLanes;
+    const bool same_hit =
+        (each.hits & conditional) != 0 && (each.hits & ~shown.hits) == 0 && each.unsure == 0;
+    if (each.iteration == shown.iteration) {  // a vector lane
+      mark_seen(seat);
+    } else if (lockstep && same_hit && shared_.settings.follow) {
+      mark_seen(seat);
+      arrival.together.push_back(seat);
+    }
+  }
+}
+
+void DebugLaunch::resume_unseen() {
+  control_->read_step();
+  control_->write_orders();
+  link_.request({{"type", "resume"}});
+}
+
+std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
+  if (control_->is_echo(open)) {
+    link_.request({{"type", "resume"}});
+    return std::nullopt;
+  }
+  probe::Orders& orders = control_->orders();
+  iterations_.set_team_size(open.stop.team_size);
+  std::fill(std::begin(orders.reported), std::end(orders.reported), false);
+  std::optional<Arrival> arrival = std::exchange(awaiting_gather_, std::nullopt);
+  if (!arrival) arrival = test_hits(open, choose_seat(open));
+  mark_seen(arrival->seat);
+  orders.gather = false;
+
+  if (arrival->breakpoints.empty() && !arrival->finding && !open.seats[arrival->seat].stepped) {
+    orders.hold = false;
+    resume_unseen();
+    return std::nullopt;
+  }
+  if (open.stop.gathered == 0) {
+    awaiting_gather_ = std::move(arrival);
+    orders.gather = true;
+    resume_unseen();
+    return std::nullopt;
+  }
+  share_stop(open, *arrival);
+  for (DebugLaunch* launch = this; launch != nullptr; launch = launch->outer_) launch->has_stopped_ = true;
+  return arrival;
+}
+
+std::vector<Frame> DebugLaunch::kernel_frames(const OpenStop& open, uint32_t seat) const {
+  return control_->frames(open, seat);
+}
+
+std::vector<Frame> DebugLaunch::calling_frames() {
+  std::vector<Frame> frames;
+  if (outer_ != nullptr) frames = outer_->control_->outer_frames();
+  for (Frame& frame : host_frames(context_->message.at("frames"), description_.at("count"))) {
+    frames.push_back(std::move(frame));
+  }
+  return frames;
+}
+
+}  // namespace pkdb

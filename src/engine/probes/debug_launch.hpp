@@ -1,0 +1,112 @@
+// One launch of a debug variant: who has the focus, which traps the user sees, and where the kernel goes
+// next.
+//
+// A kernel runs a line a million times, so one iteration is followed. The first to hit a breakpoint takes
+// the focus, and from then on steps and unconditional breakpoints concern it alone. A conditional breakpoint
+// stops in any iteration that meets it, and the focus moves there. The next launch starts afresh.
+//
+// Of several threads parked with the same hit, the lowest iteration is shown, so that runs repeat. The rest
+// keep their hits and report them in turn, unless they run in lockstep with it (one warp, one team): those
+// hit at the same moment, and share its stop.
+#pragma once
+
+#include "engine/checks/findings.hpp"
+#include "engine/probes/iteration_space.hpp"
+#include "engine/probes/probe_link.hpp"
+#include "engine/probes/triggers.hpp"
+
+namespace pkdb {
+
+// A trap that the user is to see.
+struct Arrival {
+  uint32_t seat = 0;
+  std::vector<int> breakpoints;
+  std::vector<std::string> errors;  // of conditions
+  std::vector<uint32_t> together;   // other seats that share the stop
+  std::optional<Finding> finding;
+};
+
+struct Focus {
+  uint64_t iteration = probe::kAny;
+  uint64_t thread = probe::kAny;
+  probe::Pass pass = probe::Pass::kEither;
+};
+
+// What the kernel is to do when it is resumed.
+struct Course {
+  static constexpr uint16_t kAnyDepth = 0xFFFE;
+
+  Focus focus;
+  probe::Step step = probe::Step::kNone;
+  uint16_t depth = kAnyDepth;
+  std::vector<size_t> targets;  // sites, for kUntil and kSeek
+  bool ends_in_caller = false;  // when the launch is over, stop in the code that made it
+  bool hides_return = false;    // `finish`: show a helper's end as a stop in its caller
+  bool interrupts = false;
+};
+
+class DebugLaunch {
+ public:
+  // `outer` is the launch of the native host code that makes this one, if any.
+  DebugLaunch(SharedState& shared, TargetLink& link, Json message, DebugLaunch* outer);
+
+  const Json& description() const { return description_; }
+  const std::shared_ptr<const EvaluationContext>& context() const { return context_; }
+  const ProbeTables& tables() const { return tables_; }
+  const IterationSpace& iterations() const { return iterations_; }
+  ProbeLink& control() { return *control_; }
+  TargetLink& link() { return link_; }
+  const Course& course() const { return course_; }
+  bool is_outer() const { return description_.value("outer", false); }
+  // Where the code with the probes runs.
+  std::string device() const { return is_outer() ? "cpu" : description_.at("device"); }
+  bool has_stopped() const { return has_stopped_; }
+  // What the first stop is to say about this variant.
+  Json take_remarks() { return std::exchange(description_["probes"]["remarks"], nullptr); }
+
+  // The reply to the agent's `launch`; none if nothing could stop this launch.
+  std::optional<Json> opening();
+
+  // Judges a trap. None if the user is not to see it, and the program has been resumed.
+  std::optional<Arrival> arrive(const OpenStop& open);
+  // The user has seen this thread's stop, so it moves on when the program does.
+  void mark_seen(uint32_t seat) { control_->orders().reported[seat] = true; }
+
+  // These write the orders, and leave it to the caller to resume the program.
+  void steer(Course course);
+  // Stops whichever thread next comes to a statement.
+  void interrupt();
+  void disarm();
+
+  std::vector<Frame> kernel_frames(const OpenStop& open, uint32_t seat) const;
+  // The frames of the code that made the launch.
+  std::vector<Frame> calling_frames();
+
+ private:
+  void apply(Course course);
+  uint32_t choose_seat(const OpenStop& open) const;
+  Arrival test_hits(const OpenStop& open, uint32_t seat);
+  void test_finding(const OpenStop& open, const probe::Finding& found, Arrival& arrival);
+  bool condition_holds(const Breakpoint& breakpoint, const OpenStop& open, Arrival& arrival);
+  void share_stop(const OpenStop& open, Arrival& arrival);
+  void resume_unseen();
+
+  SharedState& shared_;
+  TargetLink& link_;
+  DebugLaunch* outer_;
+  std::shared_ptr<const EvaluationContext> context_;
+  Json description_;
+  ProbeTables tables_;
+  IterationSpace iterations_;
+  Triggers triggers_;
+  std::unique_ptr<ProbeLink> control_;
+  Findings findings_;
+  Course course_;
+  std::optional<Arrival> awaiting_gather_;
+  bool has_stopped_ = false;
+};
+
+// The focus for the thread in this seat.
+Focus focus_on(const OpenStop& open, uint32_t seat);
+
+}  // namespace pkdb

@@ -1,0 +1,321 @@
+#include "engine/probes/probe_stop.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+
+using probe::Step;
+
+ProbeStop::ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Arrival arrival)
+    : shared_(shared),
+      debug_launch_(launch),
+      open_(std::move(open)),
+      arrival_(std::move(arrival)),
+      grid_(open_.stop),
+      callers_(launch.calling_frames()) {
+  launch_ = launch.description();
+  launch_["device"] = launch.device();
+  context_ = launch.context();
+  finding_ = arrival_.finding;
+  show_seat(arrival_.seat);
+}
+
+std::vector<Frame> ProbeStop::frames_of(uint32_t seat) const {
+  if (open_.seats[seat].record_bytes != 0) return debug_launch_.kernel_frames(open_, seat);
+  // The probe's buffer was full: the place is known, the variables are not.
+  const ProbeTables& tables = debug_launch_.tables();
+  Frame frame = tables.place_of(open_.seats[seat].site);
+  Json variables = Json::array();
+  for (const std::string& name : tables.names_in(tables.sites[open_.seats[seat].site].function)) {
+    variables.push_back({{"name", name}, {"value", {{"kind", "absent"}, {"reason", "too large to record"}}}});
+  }
+  frame.scope = {{"variables", variables}, {"file", frame.file}, {"frame", 0}, {"launch", launch_["count"]}};
+  return {frame};
+}
+
+void ProbeStop::show_seat(uint32_t seat) {
+  seat_ = seat;
+  debug_launch_.mark_seen(seat);
+  frames_ = frames_of(seat);
+  hidden_.reset();
+  if (debug_launch_.course().hides_return && open_.seats[seat].leaving && frames_.size() > 1) {
+    hidden_ = frames_.front();
+    frames_.erase(frames_.begin());
+  }
+  kernel_depth_ = frames_.size();
+  frames_.insert(frames_.end(), callers_.begin(), callers_.end());
+  selected_ = 0;
+}
+
+void ProbeStop::reread() {
+  const size_t selected = selected_;
+  open_ = debug_launch_.control().read_stop();
+  show_seat(seat_);
+  selected_ = selected;
+}
+
+// --- What the user is told ---
+
+std::string ProbeStop::describe_return() {
+  const Frame& returning = hidden_ ? *hidden_ : frames_[0];
+  std::string value = "None";
+  const Json& variables = returning.scope.at("variables");
+  if (std::any_of(variables.begin(), variables.end(),
+                  [](const Json& each) { return each["name"] == "__return__"; })) {
+    const Json request = {{"type", "evaluate"},
+                          {"expression", "__return__"},
+                          {"scopes", Json::array({returning.scope})},
+                          {"style", "repr"},
+                          {"print_elements", shared_.settings.print_elements}};
+    value = shared_.evaluator.ask(request, context_).at("results").at(0).value("text", "<unreadable>");
+  }
+  if (!hidden_) return "--Return--\n" + describe_location(shared_, returning, "->" + value);
+  return fmt::format("{}() returned {}\n", returning.function, value) +
+         describe_location(shared_, frames_[0]);
+}
+
+std::string ProbeStop::announcement() {
+  const Frame& top = frames_[0];
+  const Course& course = debug_launch_.course();
+  const std::string focus = "  " + describe_focus() + "\n";
+  const auto headline = [&](const char* event) {
+    return fmt::format("{} kernel {} at {}:{}\n{}", launch_.value("space", ""), event, base_name(top.file),
+                       top.line, focus);
+  };
+  if (finding_) {
+    std::string text = finding_->headline + "\n" + focus + describe_statement(shared_, top);
+    for (const std::string& note : finding_->notes) text += note + "\n";
+    for (const std::string& error : arrival_.errors) text += "*** " + error + "\n";
+    return text;
+  }
+  if (!arrival_.breakpoints.empty()) {
+    std::string text = headline("breakpoint hit") + describe_statement(shared_, top);
+    if (!arrival_.together.empty()) {
+      text += fmt::format("{} hit it at the same moment; parallel_print compares them.\n",
+                          counted(arrival_.together.size(), "other thread"));
+    }
+    for (const std::string& error : arrival_.errors) text += "*** " + error + "\n";
+    return text;
+  }
+  if (course.interrupts) return headline("interrupted") + describe_statement(shared_, top);
+
+  // The focus is news unless the user has just stepped it.
+  const bool is_new = course.focus.iteration == probe::kAny || course.focus.thread == probe::kAny;
+  std::string text = is_new && !debug_launch_.is_outer() ? focus.substr(2) : "";
+  if (course.step == Step::kSeek && seat().leaving) {
+    text += fmt::format("It has run to its end without coming to line {}.\n",
+                        debug_launch_.tables().sites.at(course.targets.at(0)).line);
+  }
+  return text + (seat().leaving ? describe_return() : describe_location(shared_, top));
+}
+
+std::string ProbeStop::diagnosis() {
+  if (finding_) {
+    std::string text =
+        fmt::format("{}\n  {}\n{}", finding_->headline, describe_focus(), describe_stack(frames_, "  "));
+    for (const std::string& note : finding_->notes) text += note + "\n";
+    return text;
+  }
+  const std::string cause = !arrival_.breakpoints.empty()
+                                ? fmt::format("breakpoint {}", fmt::join(arrival_.breakpoints, ", "))
+                            : debug_launch_.course().interrupts ? "an interrupt"
+                                                                : "a step";
+  return fmt::format("{} kernel stopped by {}\n  {}\n{}", launch_.value("space", ""), cause, describe_focus(),
+                     describe_stack(frames_, "  "));
+}
+
+std::string ProbeStop::describe_focus() {
+  const std::string kernel = frames_[kernel_depth_ - 1].function;
+  if (debug_launch_.is_outer()) return kernel + ", between launches";
+  return fmt::format("{}, {}, {}{}", kernel, debug_launch_.iterations().describe(seat().iteration),
+                     on_device() ? grid_.describe(open_.stop.group, seat_) : fmt::format("thread {}", seat_),
+                     seat().early ? ", before the final pass" : "");
+}
+
+// --- The other threads ---
+
+std::vector<uint16_t> ProbeStop::group_standing() {
+  if (on_device())
+    return debug_launch_.control().read_where(open_.stop.group * open_.seats.size(), open_.seats.size());
+  std::vector<uint16_t> standing;
+  standing.reserve(open_.seats.size());
+  for (const probe::Seat& each : open_.seats) standing.push_back(each.where);
+  return standing;
+}
+
+std::string ProbeStop::describe_standing(uint16_t where) const {
+  if (where == probe::kNotStarted) return "<no iteration>";
+  if (where == probe::kIdle) return "<finished>";
+  const Frame place = debug_launch_.tables().place_of(where - 1);
+  if (place.file == frames_[0].file) return fmt::format("<at line {}>", place.line);
+  return fmt::format("<at line {} of {}>", place.line, base_name(place.file));
+}
+
+std::vector<KernelThread> ProbeStop::threads() {
+  const std::vector<uint16_t> standing = group_standing();
+  std::vector<KernelThread> threads;
+  for (uint32_t number = 0; number < open_.seats.size(); ++number) {
+    KernelThread thread{.number = number, .is_focus = number == seat_};
+    const bool parked = open_.parked(number);
+    if (parked) thread.frames = frames_of(number);
+    const bool beside_focus =
+        parked && open_.same_place(number, seat_) &&
+        thread.frames[0].function == (hidden_ ? hidden_->function : frames_[0].function);
+    if (beside_focus && hidden_) thread.frames.erase(thread.frames.begin());
+    if (!beside_focus)
+      thread.standing = number < standing.size() ? describe_standing(standing[number]) : "<not tracked>";
+    if (parked || (!on_device() && thread.standing.starts_with("<at "))) {
+      thread.iteration = "iteration " + debug_launch_.iterations().name(open_.seats[number].iteration);
+    }
+    threads.push_back(std::move(thread));
+  }
+  return threads;
+}
+
+std::string ProbeStop::survey() {
+  return grid_.survey(debug_launch_.control().read_where(0, grid_.thread_count()), debug_launch_.tables(),
+                      focus_on(open_, seat_).thread);
+}
+
+uint64_t ProbeStop::active_threads() {
+  const std::vector<uint16_t> standing =
+      on_device() ? debug_launch_.control().read_where(0, grid_.thread_count()) : group_standing();
+  return std::count_if(standing.begin(), standing.end(),
+                       [](uint16_t where) { return where != probe::kNotStarted && where != probe::kIdle; });
+}
+
+void ProbeStop::focus_native_debugger() {
+  Json request = {{"type", "focus"}, {"native_thread", seat().native_thread}};
+  if (on_device()) {
+    request = {{"type", "focus"},
+               {"block", grid_.block_coordinates(open_.stop.group)},
+               {"thread", grid_.thread_coordinates(seat_)}};
+  }
+  debug_launch_.link().request(request);
+}
+
+// --- Moving the focus ---
+
+bool ProbeStop::focus_thread(uint32_t number) {
+  if (number >= open_.seats.size())
+    fail("There is no thread {}: they are 0 to {}", number, open_.seats.size() - 1);
+  if (open_.parked(number)) {
+    show_seat(number);
+    return false;
+  }
+  const std::vector<uint16_t> standing = group_standing();
+  if (number < standing.size() && standing[number] == probe::kIdle) fail("Thread {} has finished", number);
+  if (number < standing.size() && standing[number] == probe::kNotStarted)
+    fail("Thread {} has no iteration", number);
+  // It is between two probes, and its variables can be had at the next.
+  go({.focus = {.thread = open_.stop.group * open_.seats.size() + number},
+      .step = Step::kNext,
+      .ends_in_caller = true});
+  return true;
+}
+
+bool ProbeStop::focus_gpu_thread(const std::vector<int64_t>& block, const std::vector<int64_t>& thread) {
+  const uint64_t group = grid_.block_number(block);
+  const uint64_t number = grid_.thread_number(thread);
+  if (group == open_.stop.group) return focus_thread(static_cast<uint32_t>(number));
+  const uint64_t global = group * grid_.block_size() + number;
+  const std::vector<uint16_t> where =
+      debug_launch_.control().read_where(group * grid_.block_size(), grid_.block_size());
+  if (number < where.size() && where[number] == probe::kIdle) {
+    fail("That thread has finished. To catch it in the next launch, set a condition on its iteration.");
+  }
+  const bool block_has_ended = std::count(where.begin(), where.end(), probe::kIdle) > 0;
+  const bool past_the_range =
+      debug_launch_.iterations().extent().size() == 1 && global >= debug_launch_.iterations().extent()[0];
+  if (number < where.size() && where[number] == probe::kNotStarted && (block_has_ended || past_the_range)) {
+    fail("That thread has no iteration to run");
+  }
+  return seek({.thread = global, .pass = focus_on(open_, seat_).pass});
+}
+
+std::string ProbeStop::how_to_catch(uint64_t iteration) const {
+  const IterationSpace& iterations = debug_launch_.iterations();
+  std::vector<std::string> names = frames_[kernel_depth_ - 1].parameters;
+  if (iterations.is_threads()) return "break with a condition on its thread and block";
+  std::erase(names, "self");
+  if (iterations.is_team() && !names.empty())
+    names = {names[0] + ".league_rank()", names[0] + ".team_rank()"};
+  const std::vector<int64_t> index = iterations.index_of(iteration);
+  std::vector<std::string> terms;
+  for (size_t axis = 0; axis < std::min(index.size(), names.size()); ++axis) {
+    terms.push_back(fmt::format("{} == {}", names[axis], index[axis]));
+  }
+  // The index is a variable of the kernel's own frame, not of a helper's.
+  const Frame& root = frames_[kernel_depth_ - 1];
+  const std::string file = root.file == frame().file ? "" : base_name(root.file) + ":";
+  return fmt::format("break {}{} if {}", file, root.line, fmt::join(terms, " and "));
+}
+
+bool ProbeStop::focus_iteration(const std::vector<int64_t>& index) {
+  const uint64_t number = debug_launch_.iterations().number_of(index);
+  for (uint32_t other = 0; other < open_.seats.size(); ++other) {
+    if (open_.parked(other) && open_.seats[other].iteration == number && open_.same_place(other, seat_)) {
+      show_seat(other);
+      return false;
+    }
+  }
+  const IterationSpace& iterations = debug_launch_.iterations();
+  const std::string title = (iterations.is_grid() ? "Program " : "Iteration ") + iterations.name(number);
+  if (debug_launch_.control().has_finished(number).value_or(false)) {
+    fail("{} has finished. To catch it in the next launch, or after `restart`: {}", title,
+         how_to_catch(number));
+  }
+  if (launch_.at("probes").contains("checks") && number < seat().iteration) {
+    fail(
+        "{} has most likely finished; a checked launch keeps no list. To catch it in the next "
+        "launch, or after `restart`: {}",
+        title, how_to_catch(number));
+  }
+  return seek({.iteration = number, .pass = focus_on(open_, seat_).pass});
+}
+
+bool ProbeStop::seek(Focus focus) {
+  go({.focus = focus, .step = Step::kSeek, .targets = {seat().site}, .ends_in_caller = true});
+  return true;
+}
+
+// --- Going on ---
+
+void ProbeStop::resume(Motion motion, int line) {
+  if (motion == Motion::kDetach) {
+    debug_launch_.disarm();
+    debug_launch_.link().request({{"type", "resume"}});
+    return;
+  }
+  Course course{.focus = focus_on(open_, seat_)};
+  const size_t frame = motion == Motion::kStep ? 0 : selected_;
+  // The selected function has no statement left if it is the one that is returning.
+  const bool is_over = frame == 0 && seat().leaving && !hidden_;
+  const int depth = static_cast<int>(kernel_depth_) - 1 - static_cast<int>(frame) - (is_over ? 1 : 0);
+  if (motion == Motion::kContinue) return go(course);
+  if (depth < 0) return go({.focus = course.focus, .ends_in_caller = true});
+
+  course.depth = motion == Motion::kStep ? Course::kAnyDepth : static_cast<uint16_t>(depth);
+  course.step = motion == Motion::kReturn || motion == Motion::kFinish ? Step::kReturn : Step::kNext;
+  course.hides_return = motion == Motion::kFinish;
+  if (motion == Motion::kUntil && !is_over) {
+    course.step = Step::kUntil;
+    const std::vector<ProbeSite>& sites = debug_launch_.tables().sites;
+    for (size_t site = 0; site < sites.size(); ++site) {
+      if (sites[site].line >= (line > 0 ? line : frames_[frame].line + 1)) course.targets.push_back(site);
+    }
+  }
+  go(std::move(course));
+}
+
+void ProbeStop::go(Course course) {
+  debug_launch_.steer(std::move(course));
+  debug_launch_.link().request({{"type", "resume"}});
+}
+
+}  // namespace pkdb

@@ -1,0 +1,54 @@
+// A stop at a probe, where every variable is known.
+//
+// Steps go by Python statements, as pdb's do, except that they pass over a helper's `--Call--` and
+// `--Return--`. The end of the iteration is always shown, because it is the last chance to see its variables;
+// a step from there ends in the code that made the launch.
+#pragma once
+
+#include "engine/kernel_stop.hpp"
+#include "engine/probes/debug_launch.hpp"
+#include "engine/probes/gpu_grid.hpp"
+
+namespace pkdb {
+
+class ProbeStop : public KernelStop {
+ public:
+  ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Arrival arrival);
+
+  void reread() override;
+  std::string announcement() override;
+  std::string diagnosis() override;
+  std::string describe_focus() override;
+  std::vector<KernelThread> threads() override;
+  std::string survey() override;
+  uint64_t active_threads() override;
+  void focus_native_debugger() override;
+  bool focus_thread(uint32_t number) override;
+  bool focus_gpu_thread(const std::vector<int64_t>& block, const std::vector<int64_t>& thread) override;
+  bool focus_iteration(const std::vector<int64_t>& index) override;
+  void resume(Motion motion, int line) override;
+
+ protected:
+  const probe::Seat& seat() const { return open_.seats[seat_]; }
+  bool on_device() const { return debug_launch_.device() != "cpu"; }
+  void show_seat(uint32_t seat);
+  std::vector<Frame> frames_of(uint32_t seat) const;
+  std::vector<uint16_t> group_standing();
+  std::string describe_standing(uint16_t where) const;
+  std::string describe_return();
+  virtual std::string how_to_catch(uint64_t iteration) const;
+  bool seek(Focus focus);
+  void go(Course course);
+
+  SharedState& shared_;
+  DebugLaunch& debug_launch_;
+  OpenStop open_;
+  Arrival arrival_;
+  GpuGrid grid_;
+  uint32_t seat_ = 0;
+  size_t kernel_depth_ = 0;      // how many of the frames are this iteration's
+  std::optional<Frame> hidden_;  // after `finish`: the helper that has returned
+  std::vector<Frame> callers_;
+};
+
+}  // namespace pkdb

@@ -1,0 +1,100 @@
+#include "engine/probes/program_stop.hpp"
+
+#include <fmt/ranges.h>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+
+std::string ProgramStop::announcement() {
+  std::string text = ProbeStop::announcement();
+  for (const std::string remark : debug_launch_.take_remarks()) text += remark + "\n";
+  return text;
+}
+
+std::string ProgramStop::describe_focus() {
+  return fmt::format("{}, {}", frames_[kernel_depth_ - 1].function,
+                     debug_launch_.iterations().describe(seat().iteration));
+}
+
+std::vector<KernelThread> ProgramStop::threads() {
+  const IterationSpace& programs = debug_launch_.iterations();
+  return {{.is_focus = true,
+           .iteration = "program " + programs.name(seat().iteration),
+           .frames = {frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(kernel_depth_)}}};
+}
+
+std::string ProgramStop::survey() {
+  const uint64_t partitions = launch_.at("probes").at("partitions");
+  std::string text = counted(programs(), "program") + "\n";
+  for (uint64_t partition = 0; partition < partitions; ++partition) {
+    if (partitions > 1)
+      text += partition == 0 ? "Default partition:\n" : fmt::format("Worker {}:\n", partition);
+    std::map<uint16_t, std::vector<uint64_t>> by_place;
+    uint64_t program = 0;
+    for (const uint16_t where : debug_launch_.control().read_where(partition * programs(), programs()))
+      by_place[where].push_back(program++);
+    for (const auto& [where, members] : by_place) {
+      const bool is_checked = launch_["probes"].contains("checks");
+      const std::string place = where == probe::kIdle ? "<finished>"
+                                : where != probe::kNotStarted
+                                    ? debug_launch_.tables().place_of(where - 1).describe()
+                                : is_checked ? "<not tracked in a checked launch>"
+                                             : "<not started>";
+      const bool has_focus =
+          where == seat().site + 1 && std::binary_search(members.begin(), members.end(), seat().iteration);
+      text += fmt::format("{} {}: {}, from {}\n", has_focus ? '*' : ' ', place,
+                          counted(members.size(), "program"), debug_launch_.iterations().name(members[0]));
+    }
+  }
+  return text;
+}
+
+uint64_t ProgramStop::active_threads() {
+  const std::vector<uint16_t> standing = debug_launch_.control().read_where(0, programs());
+  return launch_.at("probes").at("threads").get<uint64_t>() *
+         std::count_if(standing.begin(), standing.end(),
+                       [](uint16_t where) { return where != probe::kNotStarted && where != probe::kIdle; });
+}
+
+void ProgramStop::focus_native_debugger() {
+  std::vector<int64_t> block = debug_launch_.iterations().index_of(seat().iteration);
+  block.resize(3);
+  debug_launch_.link().request({{"type", "focus"}, {"block", block}, {"thread", {0, 0, 0}}});
+}
+
+bool ProgramStop::focus_thread(uint32_t /*number*/) {
+  fail("A program's threads stop together and share its tiles; `program X [Y [Z]]` moves to another program");
+}
+
+bool ProgramStop::focus_gpu_thread(const std::vector<int64_t>& /*block*/,
+                                   const std::vector<int64_t>& /*thread*/) {
+  return focus_thread(0);
+}
+
+bool ProgramStop::focus_iteration(const std::vector<int64_t>& index) {
+  // The axes that are left out are 0, and so are those that the grid does not have.
+  std::vector<int64_t> program = index;
+  const size_t rank = debug_launch_.iterations().extent().size();
+  while (program.size() > rank && program.size() <= 3 && program.back() == 0) program.pop_back();
+  if (program.size() < rank) program.resize(rank);
+  return ProbeStop::focus_iteration(program);
+}
+
+std::string ProgramStop::how_to_catch(uint64_t iteration) const {
+  std::vector<std::string> terms;
+  for (const int64_t index : debug_launch_.iterations().index_of(iteration))
+    terms.push_back(fmt::format("program_id({}) == {}", terms.size(), index));
+  const std::string file = frames_[0].file == frame().file ? "" : base_name(frames_[0].file) + ":";
+  return fmt::format("break {}{} if {}", file, frames_[0].line, fmt::join(terms, " and "));
+}
+
+std::unique_ptr<KernelStop> stop_at_probe(SharedState& shared, DebugLaunch& launch, OpenStop open,
+                                          Arrival arrival) {
+  if (launch.tables().gated)
+    return std::make_unique<ProgramStop>(shared, launch, std::move(open), std::move(arrival));
+  return std::make_unique<ProbeStop>(shared, launch, std::move(open), std::move(arrival));
+}
+
+}  // namespace pkdb

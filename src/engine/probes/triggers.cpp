@@ -1,0 +1,143 @@
+#include "engine/probes/triggers.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include "support/error.hpp"
+
+namespace pkdb {
+namespace {
+
+bool mentions_name(const std::string& expression, const std::string& name) {
+  const auto is_letter = [&](size_t at) {
+    return at < expression.size() &&
+           (std::isalnum(static_cast<uint8_t>(expression[at])) != 0 || expression[at] == '_');
+  };
+  for (size_t at = expression.find(name); !name.empty() && at != std::string::npos;
+       at = expression.find(name, at + 1)) {
+    if (!is_letter(at - 1) && !is_letter(at + name.size())) return true;
+  }
+  return false;
+}
+
+// `break NAME` on a plain function has the line of its `def`, since only a trace shows it to be kernel code.
+bool is_entry_of(const Breakpoint& breakpoint, const ProbeTables& tables, size_t site) {
+  const size_t function = tables.sites[site].function;
+  if (breakpoint.function.empty() || breakpoint.in_kernel ||
+      tables.functions[function].line != breakpoint.line)
+    return false;
+  return std::none_of(tables.sites.begin(), tables.sites.begin() + static_cast<std::ptrdiff_t>(site),
+                      [&](const ProbeSite& each) { return each.function == function; });
+}
+
+}  // namespace
+
+Triggers::Triggers(SharedState& shared, const ProbeTables& tables,
+                   std::shared_ptr<const EvaluationContext> context, const Json& launch)
+    : shared_(shared), tables_(tables), context_(std::move(context)), launch_count_(launch.at("count")) {
+  for (const int id : launch.at("skipped")) {
+    if (const Breakpoint* const breakpoint = shared.breakpoints.find(id))
+      ruled_out_[id] = breakpoint->condition;
+  }
+}
+
+std::vector<Breakpoint*> Triggers::applicable() const {
+  std::vector<Breakpoint*> found;
+  for (auto& [id, breakpoint] : shared_.breakpoints.all()) {
+    const auto ruled_out = ruled_out_.find(id);
+    const bool cannot_hold = ruled_out != ruled_out_.end() && ruled_out->second == breakpoint.condition;
+    if (!breakpoint.in_tracer && breakpoint.applies_to(context_->target->rank()) && breakpoint.enabled &&
+        !cannot_hold)
+      found.push_back(&breakpoint);
+  }
+  return found;
+}
+
+void Triggers::arm(probe::Orders& orders, std::optional<size_t> sought_site) {
+  ids_.clear();
+  std::fill(std::begin(orders.armed), std::end(orders.armed), 0);
+  size_t code_used = 0;
+  for (Breakpoint* const candidate : applicable()) {
+    Breakpoint& breakpoint = *candidate;
+    for (size_t site = 0; site < tables_.sites.size(); ++site) {
+      const ProbeSite& each = tables_.sites[site];
+      if (tables_.functions.at(each.function).file != breakpoint.file) continue;
+      if (each.line != breakpoint.line && !is_entry_of(breakpoint, tables_, site)) continue;
+      if (sought_site && (site == *sought_site || breakpoint.condition.empty())) continue;
+      add(orders, breakpoint, site, code_used);
+    }
+  }
+  orders.trigger_count = static_cast<uint32_t>(ids_.size());
+}
+
+void Triggers::add(probe::Orders& orders, Breakpoint& breakpoint, size_t site, size_t& code_used) {
+  if (ids_.size() == probe::kMaxTriggers) {
+    shared_.console.notice(
+        fmt::format("Breakpoint {} is not armed: a kernel can hold {} breakpoints at most.", breakpoint.id,
+                    probe::kMaxTriggers));
+    return;
+  }
+  const size_t function = tables_.sites[site].function;
+  probe::Trigger trigger{};
+  trigger.site = static_cast<uint16_t>(site);
+  trigger.ask = breakpoint.ignore > 0;
+  // A condition on the pass asks for both.
+  trigger.any_pass = shared_.settings.both_scan_passes ||
+                     mentions_name(breakpoint.condition, tables_.functions[function].final_pass);
+  trigger.conditional = !breakpoint.condition.empty();
+  if (trigger.conditional && !tables_.gated) {
+    const CompiledCondition& condition = compiled(breakpoint, site);
+    const bool fits = condition.code.size() <= probe::kMaxInstructions - code_used;
+    if (fits) {
+      trigger.code = static_cast<uint16_t>(code_used);
+      trigger.code_count = static_cast<uint16_t>(condition.code.size());
+      std::copy(condition.code.begin(), condition.code.end(), orders.code + code_used);
+      code_used += condition.code.size();
+    }
+    warn_if_slow(breakpoint, fits ? condition.obstacle : "it is too long");
+  }
+  orders.triggers[ids_.size()] = trigger;
+  orders.armed[site] |= probe::kHasTrigger;
+  ids_.push_back(breakpoint.id);
+}
+
+void Triggers::warn_if_slow(Breakpoint& breakpoint, const std::string& obstacle) {
+  if (obstacle.empty() || breakpoint.known_to_be_slow == breakpoint.condition) return;
+  breakpoint.known_to_be_slow = breakpoint.condition;
+  shared_.console.line(
+      fmt::format("The condition of breakpoint {} cannot be compiled into the kernel ({}), so "
+                  "the debugger tests it, which is slow.",
+                  breakpoint.id, obstacle));
+}
+
+const Json& Triggers::tree(const Breakpoint& breakpoint, size_t site) {
+  const size_t function = tables_.sites[site].function;
+  const auto [entry, is_new] = trees_.try_emplace({breakpoint.condition, function});
+  if (!is_new) return entry->second;
+  try {
+    const Json scope = {{"variables", Json::array()},
+                        {"file", tables_.functions[function].file},
+                        {"frame", 0},
+                        {"launch", launch_count_}};
+    const Json request = {{"type", "condition"},
+                          {"expression", breakpoint.condition},
+                          {"scope", scope},
+                          {"kernel_names", tables_.names_in(function)}};
+    entry->second = shared_.evaluator.ask(request, context_).at("tree");
+  } catch (const Error& error) {
+    entry->second = {{"op", "unsure"}, {"why", error.what()}};
+  }
+  return entry->second;
+}
+
+const CompiledCondition& Triggers::compiled(const Breakpoint& breakpoint, size_t site) {
+  const auto [entry, is_new] = compiled_.try_emplace({breakpoint.condition, tables_.sites[site].function});
+  if (is_new) entry->second = compile_condition(tree(breakpoint, site), tables_.names);
+  return entry->second;
+}
+
+Breakpoint* Triggers::breakpoint_of(size_t trigger) const {
+  return trigger < ids_.size() ? shared_.breakpoints.find(ids_[trigger]) : nullptr;
+}
+
+}  // namespace pkdb

@@ -1,0 +1,43 @@
+// Puts the breakpoints that lie in a kernel into its orders, with their conditions compiled.
+#pragma once
+
+#include <map>
+
+#include "engine/condition_compiler.hpp"
+#include "engine/probes/probe_tables.hpp"
+
+namespace pkdb {
+
+class Triggers {
+ public:
+  // `launch` is the agent's message, which says what the host's variables have ruled out.
+  Triggers(SharedState& shared, const ProbeTables& tables, std::shared_ptr<const EvaluationContext> context,
+           const Json& launch);
+
+  // Rewrites the triggers, code and armed sites. While the focus runs forward to `sought_site`, only
+  // conditional breakpoints on other lines may stop the kernel.
+  void arm(probe::Orders& orders, std::optional<size_t> sought_site);
+  // The breakpoint behind a bit of Seat::hits; null if it has been deleted.
+  Breakpoint* breakpoint_of(size_t trigger) const;
+  // The enabled breakpoints that can hit in this launch, wherever they lie.
+  std::vector<Breakpoint*> applicable() const;
+  // Its condition, as the evaluator has parsed and folded it for this site.
+  const Json& tree(const Breakpoint& breakpoint, size_t site);
+  // Says so once for each condition, unless `obstacle` is empty.
+  void warn_if_slow(Breakpoint& breakpoint, const std::string& obstacle);
+
+ private:
+  const CompiledCondition& compiled(const Breakpoint& breakpoint, size_t site);
+  void add(probe::Orders& orders, Breakpoint& breakpoint, size_t site, size_t& code_used);
+
+  SharedState& shared_;
+  const ProbeTables& tables_;
+  std::shared_ptr<const EvaluationContext> context_;
+  int64_t launch_count_;
+  std::map<int, std::string> ruled_out_;  // by id: the condition that cannot hold in this launch
+  std::map<std::pair<std::string, size_t>, Json> trees_;  // by condition and function
+  std::map<std::pair<std::string, size_t>, CompiledCondition> compiled_;
+  std::vector<int> ids_;
+};
+
+}  // namespace pkdb

@@ -1,0 +1,75 @@
+#include "engine/program_process.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "support/error.hpp"
+
+namespace pkdb {
+
+ProgramProcess::ProgramProcess(Process child, Link observer)
+    : child_(std::move(child)),
+      child_ended_(static_cast<int>(syscall(SYS_pidfd_open, child_.pid(), 0))),
+      keeper_(std::move(observer)) {}
+
+ProgramProcess::ProgramProcess(Link keeper, const std::vector<std::string>& command)
+    : keeper_(std::move(keeper)) {
+  keeper_.send({{"type", "start"}, {"command", command}});
+  const std::optional<Json> started = hear_keeper(std::nullopt);
+  if (!started) fail("a rank could not start {}; every node needs pkdb at the same path", command.at(0));
+  rank_pid_ = started->at("pid");
+}
+
+std::optional<Json> ProgramProcess::hear_keeper(const Deadline& deadline) {
+  while (!rank_status_) {
+    std::optional<Json> message = keeper_.poll();
+    if (message && (*message)["type"] != "ended") return message;
+    if (message) {
+      rank_status_ = {message->at("code"), message->at("signal")};
+    } else if (!keeper_.open()) {
+      rank_status_ = {0, SIGKILL};  // The program dies with its keeper.
+    } else if (passed(deadline)) {
+      break;
+    } else {
+      wait_readable({keeper_.fd()}, deadline);
+    }
+  }
+  return std::nullopt;
+}
+
+void ProgramProcess::signal(int number) {
+  child_.signal(number);
+  if (rank_pid_ != 0) keeper_.send({{"type", "signal"}, {"number", number}});
+}
+
+std::optional<ExitStatus> ProgramProcess::wait(const Deadline& deadline) {
+  if (rank_pid_ == 0) return child_.wait(deadline);
+  while (hear_keeper(deadline)) {
+    // An answer that came too late.
+  }
+  return rank_status_;
+}
+
+int ProgramProcess::fd() const {
+  return end_taken_ ? -1 : rank_pid_ != 0 ? keeper_.fd() : child_ended_.get();
+}
+
+bool ProgramProcess::take_end() {
+  if (end_taken_) return false;
+  end_taken_ = rank_pid_ != 0 ? wait(Clock::now()).has_value() : wait_readable({fd()}, Clock::now());
+  return end_taken_;
+}
+
+std::optional<Json> ProgramProcess::ask_observer(Json question, const Deadline& deadline) {
+  if (!keeper_.open()) return std::nullopt;
+  question["id"] = ++questions_;
+  keeper_.send(question);
+  while (std::optional<Json> answer = hear_keeper(deadline)) {
+    if ((*answer)["id"] == questions_) return answer;
+  }
+  return std::nullopt;
+}
+
+}  // namespace pkdb

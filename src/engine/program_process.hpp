@@ -1,0 +1,45 @@
+// The debugged process: pkdb's own child, or a rank, which is reached through its keeper (native/keeper.hpp).
+#pragma once
+
+#include "support/link.hpp"
+#include "support/process.hpp"
+
+namespace pkdb {
+
+class ProgramProcess {
+ public:
+  ProgramProcess() = default;
+  // `observer` may be closed.
+  explicit ProgramProcess(Process child, Link observer = {});
+  // Has the keeper start `command`. Throws Error if it cannot.
+  ProgramProcess(Link keeper, const std::vector<std::string>& command);
+
+  // On its own node.
+  pid_t pid() const { return rank_pid_ != 0 ? rank_pid_ : child_.pid(); }
+  void signal(int number);
+  // None while it is still running at the deadline.
+  std::optional<ExitStatus> wait(const Deadline& deadline);
+  // Readable when it may have ended; -1 once take_end has said so.
+  int fd() const;
+  // True once, when it has ended.
+  bool take_end();
+
+  // The observer (agent/observer.py) answers while the program runs. None if it has not in time.
+  std::optional<Json> ask_observer(Json question, const Deadline& deadline);
+  // Lets the launcher see the end of a rank.
+  void release() { keeper_.close(); }
+
+ private:
+  // The keeper's next message. None at the deadline, or once the rank has ended.
+  std::optional<Json> hear_keeper(const Deadline& deadline);
+
+  Process child_;
+  Fd child_ended_;
+  Link keeper_;  // for a child, its observer
+  pid_t rank_pid_ = 0;
+  std::optional<ExitStatus> rank_status_;
+  int questions_ = 0;
+  bool end_taken_ = false;
+};
+
+}  // namespace pkdb

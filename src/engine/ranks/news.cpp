@@ -1,0 +1,61 @@
+#include "engine/ranks/news.hpp"
+
+#include <algorithm>
+
+#include "engine/commands/commands.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+int interest_in(Target& target) {
+  const std::string& reason = target.host_stop_reason();
+  if (target.state() == Target::State::kEnded || target.is_leaving()) return 0;
+  if (!target.is_stopped()) return 1;
+  if (target.trouble()) return 7;
+  if (reason == "exception") return 6;
+  if (!target.news()) return 2;
+  if (target.kernel_stop() != nullptr) return 5;
+  return reason == "end" ? 2 : reason == "interrupt" ? 3 : 4;
+}
+
+}  // namespace
+
+JobNews take_job_news(Targets& targets) {
+  Target* const before = &targets.current();
+  const bool any_news = std::any_of(targets.all().begin(), targets.all().end(),
+                                    [](const auto& each) { return each->is_stopped() && each->news(); });
+  for (const auto& target : targets.all()) {
+    const bool may_take_over =
+        targets.was_awaited(*target) && (target->news() || (any_news && !before->is_stopped()));
+    if (may_take_over && interest_in(*target) > interest_in(targets.current())) targets.select(*target);
+  }
+
+  Answers stops;
+  std::vector<uint64_t> running;
+  std::map<std::vector<std::string>, std::vector<uint64_t>> ranks_by_commands;
+  for (const auto& target : targets.all()) {
+    if (target->state() == Target::State::kRunning && targets.was_awaited(*target))
+      running.push_back(target->rank());
+    const std::optional<StopNews> news = target->is_stopped() ? target->take_news() : std::nullopt;
+    if (!news || (target->program().batch && target->host_stop_reason() == "entry")) continue;
+    stops[target->rank()] = news->banner + (news->silent ? "" : news->location);
+    ranks_by_commands[news->commands].push_back(target->rank());
+  }
+
+  JobNews news{merge_answers(stops)};
+  std::vector<std::string> resuming;
+  for (const auto& [commands, ranks] : ranks_by_commands) {
+    for (const std::string& command : commands) {
+      (resumes_program(command) ? resuming : news.commands)
+          .push_back(fmt::format("rank {} {}", number_ranges(ranks), command));
+    }
+  }
+  news.commands.insert(news.commands.end(), resuming.begin(), resuming.end());
+  if (!resuming.empty()) return news;
+  if (!running.empty()) news.text += fmt::format("[{}] running\n", number_ranges(running));
+  if (&targets.current() != before) news.text += fmt::format("Current rank: {}\n", targets.current().rank());
+  return news;
+}
+
+}  // namespace pkdb

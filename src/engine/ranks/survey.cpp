@@ -1,0 +1,122 @@
+#include "engine/ranks/survey.hpp"
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+// An observer needs the GIL, which most calls that block give up.
+constexpr auto kBeforeDumping = std::chrono::milliseconds(300);
+constexpr auto kObserversChance = std::chrono::seconds(3);
+constexpr int kLaunchesInView = 16;
+
+struct Standing {
+  std::string what;
+  std::vector<Frame> frames;
+  bool in_kernel = false;
+};
+
+std::optional<Json> launch_in_progress(Target& target) {
+  const Json reply = target.link().request({{"type", "launches"}, {"most", kLaunchesInView}});
+  for (const Json& launch : reply.at("launches")) {
+    if (launch.at("running")) return launch;
+  }
+  return std::nullopt;
+}
+
+Standing standing_of(Target& target) {
+  if (target.state() == Target::State::kEnded)
+    return {(target.is_leaving() ? "ended: " : "has died: ") + target.describe_end()};
+  if (const KernelStop* const stop = target.kernel_stop())
+    return {fmt::format("stopped in {} kernel", stop->launch().value("space", "")), stop->frames(), true};
+  if (target.is_leaving()) return {"running, past the program's end"};
+  if (target.state() == Target::State::kAtHost) {
+    const std::string& reason = target.host_stop_reason();
+    return {reason == "end"         ? "stopped at the end of"
+            : reason == "exception" ? "stopped by an exception in"
+                                    : "stopped in",
+            python_stack(target)};
+  }
+  if (const std::optional<Json> launch = launch_in_progress(target)) {
+    return {fmt::format("running {} kernel {}, launched by", launch->value("space", ""),
+                        launch->value("kernel", "")),
+            host_frames(launch->at("host"), 0), true};
+  }
+  std::vector<Frame> frames = python_stack(target);
+  if (frames.empty()) return {"running in native code, with no Python stack to show"};
+  return {target.ignores_interrupt() ? "running, blocked in a call from" : "running in", std::move(frames)};
+}
+
+std::string headline_of(const Standing& standing) {
+  return standing.what + (standing.frames.empty() ? "" : " " + standing.frames[0].describe());
+}
+
+}  // namespace
+
+Json inspect_program(Target& target, const Json& question) {
+  if (target.state() == Target::State::kEnded) fail("The program has ended");
+  const std::optional<Json> reply =
+      target.state() == Target::State::kAtHost
+          ? target.link().ask_agent(question)
+          : target.link().program().ask_observer(question, after(kObserversChance));
+  if (!reply) fail("The program is running, and its call does not let Python answer");
+  if (reply->contains("error")) throw Error(reply->at("error").get<std::string>());
+  return *reply;
+}
+
+std::vector<Frame> python_stack(Target& target) {
+  try {
+    if (target.state() == Target::State::kRunning && !target.link().host().empty()) {
+      ProgramProcess& rank = target.link().program();
+      std::optional<Json> reply = rank.ask_observer({{"type", "stack"}}, after(kBeforeDumping));
+      if (!reply) reply = rank.ask_observer({{"type", "dump"}}, after(kObserversChance));
+      return reply ? host_frames(reply->at("frames"), 0) : std::vector<Frame>();
+    }
+    return host_frames(inspect_program(target, {{"type", "stack"}}).at("frames"), 0);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+std::string list_ranks(Targets& targets) {
+  Answers places;
+  for (const auto& target : targets.all()) places[target->rank()] = headline_of(standing_of(*target));
+  return merge_answers(places) +
+         fmt::format("Current rank: {} (process {} on {})\n", targets.current().rank(),
+                     targets.current().link().program().pid(), targets.current().link().host());
+}
+
+std::string diagnose_job(SharedState& shared, Targets& targets) {
+  struct Group {
+    bool in_kernel = false;
+    std::vector<uint64_t> ranks;
+  };
+  std::map<std::string, Group> by_text;
+  for (const auto& target : targets.all()) {
+    const Standing standing = standing_of(*target);
+    std::string text = headline_of(standing) + "\n" + describe_stack(standing.frames, "  ");
+    if (target->kernel_stop() != nullptr) {
+      text = target->kernel_stop()->diagnosis();
+    } else if (!standing.frames.empty()) {
+      const std::string statement = describe_statement(shared, standing.frames[0]);
+      text += statement.empty() ? "" : "  " + statement;
+    }
+    by_text[text].in_kernel = standing.in_kernel;
+    by_text[text].ranks.push_back(target->rank());
+  }
+  std::vector<std::pair<std::string, Group>> groups(by_text.begin(), by_text.end());
+  const auto order = [](const Group& each) {
+    return std::tuple(!each.in_kernel, each.ranks.size(), each.ranks[0]);
+  };
+  std::sort(groups.begin(), groups.end(),
+            [&](const auto& a, const auto& b) { return order(a.second) < order(b.second); });
+  std::string report =
+      fmt::format("{} in {}:\n", counted(targets.all().size(), "rank"), counted(groups.size(), "place"));
+  for (const auto& [text, group] : groups) report += fmt::format("[{}] {}", number_ranges(group.ranks), text);
+  return report;
+}
+
+}  // namespace pkdb

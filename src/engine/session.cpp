@@ -1,0 +1,174 @@
+#include "engine/session.hpp"
+
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <filesystem>
+
+#include "engine/commands/commands.hpp"
+#include "engine/interrupts.hpp"
+#include "engine/ranks/news.hpp"
+#include "engine/ranks/survey.hpp"
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+using State = Target::State;
+
+}  // namespace
+
+Session::Session(Console& console, Installation installation, Program program)
+    : installation_(std::move(installation)),
+      console_(console),
+      shared_{.console = console_, .evaluator = Evaluator(installation_)} {
+  interrupts::install();
+  // Anywhere else, each step of a bar would be a line among the answers.
+  if (isatty(STDERR_FILENO) == 1)
+    shared_.evaluator.on_progress = [this](const std::optional<std::string>& text) {
+      console_.progress(text);
+    };
+  targets_ = std::make_unique<Targets>(shared_, console_, installation_, std::move(program));
+  shared_.evaluator.warm_up();
+}
+
+KernelStop& Session::kernel_stop() {
+  if (target().kernel_stop() == nullptr) fail("The program is not stopped in a kernel");
+  return *target().kernel_stop();
+}
+
+int Session::run() {
+  while (!targets().ended()) {
+    try {
+      targets().wait();
+      if (targets().are_ranks()) announce_ranks();
+      if (!targets().are_ranks() && target().news()) announce(*target().take_news());
+      if (!targets().ended()) prompt_once();
+    } catch (const Error& error) {
+      console().error(error.what());
+    } catch (const std::exception& error) {
+      // Whatever pkdb has got wrong, the user's run is worth more.
+      console().error(std::string("Internal error in pkdb: ") + error.what());
+    }
+  }
+  return verdict_.value_or(targets().exit_status());
+}
+
+void Session::announce(StopNews news) {
+  next_line_to_list = 0;
+  console().write(news.banner);
+  if (target().host_stop_reason() == "entry") {
+    // As in pdb, the first line is shown only if the commands that were given beforehand leave it there.
+    if (!target().program().batch) pending_.push_back({std::move(news.location), true});
+    return;
+  }
+  std::erase_if(pending_, [](const Pending& each) { return each.is_output; });
+  if (target().kernel_stop() != nullptr) news.location += changed_displays(*this);
+  // pdb runs a breakpoint's commands and then shows the place, even if the last of them goes on.
+  std::vector<Pending> first;
+  for (std::string& command : news.commands) {
+    if (!first.empty() && resumes_program(first.back().text)) break;
+    first.push_back({std::move(command)});
+  }
+  const bool goes_on = !first.empty() && resumes_program(first.back().text);
+  const auto place = target().kernel_stop() != nullptr ? first.begin() : first.end() - (goes_on ? 1 : 0);
+  if (!news.silent) first.insert(place, {std::move(news.location), true});
+  pending_.insert(pending_.begin(), first.begin(), first.end());
+}
+
+void Session::announce_ranks() {
+  // What the ranks printed before they stopped is still on its way through the launcher.
+  constexpr auto kOutputDelay = std::chrono::milliseconds(50);
+  JobNews news = take_job_news(targets());
+  for (auto command = news.commands.rbegin(); command != news.commands.rend(); ++command)
+    pending_.push_front({std::move(*command)});
+  if (news.text.empty()) return;
+  next_line_to_list = 0;
+  std::this_thread::sleep_for(kOutputDelay);
+  console().write(news.text);
+  if (target().kernel_stop() != nullptr) console().write(changed_displays(*this));
+}
+
+std::string Session::prompt_text() {
+  const KernelStop* const stop = target().kernel_stop();
+  if (stop == nullptr) return target().host_prompt().text;
+  return fmt::format("(pkdb-{}) ", stop->on_gpu() ? stop->launch().value("device", "") : "omp");
+}
+
+std::optional<std::string> Session::next_line(const std::string& prompt) {
+  while (!pending_.empty()) {
+    Pending next = std::move(pending_.front());
+    pending_.pop_front();
+    if (interrupts::taken() > next.most_interrupts) continue;
+    if (!next.is_output) return std::move(next.text);
+    console().write(next.text);
+  }
+  if (target().program().batch) return std::nullopt;
+  std::optional<std::string> line = console().read_line(prompt);
+  interrupts::install();
+  interrupts::take();
+  return line;
+}
+
+void Session::prompt_once() {
+  const State asked_in = target().state();
+  const bool raw = asked_in == State::kAtHost && target().host_prompt().raw;
+  const std::optional<std::string> line = next_line(prompt_text());
+  targets().advance();
+  // In a job, a command for a rank that has died is refused like any other.
+  if ((target().state() != asked_in || target().news()) && !targets().are_ranks()) {
+    // The stop that this line was meant for is gone. Only a wish to leave still makes sense.
+    if (!line || trim(*line) == "quit" || trim(*line) == "q") target().quit();
+  } else if (raw && target().state() == asked_in) {
+    target().host_command(line);
+  } else if (line) {
+    execute(*line);
+  } else if (!target().program().batch) {
+    console().write("\n");
+    targets().quit();
+  } else if (target().trouble() || target().host_stop_reason() == "interrupt" ||
+             target().ignores_interrupt()) {
+    if (targets().are_ranks()) console().write(diagnose_job(shared_, targets()));
+    const std::optional<Diagnosis::Kind> trouble = target().trouble();
+    verdict_ = !trouble                              ? 128 + SIGINT
+               : *trouble == Diagnosis::Kind::kHang  ? kExitHang
+               : *trouble == Diagnosis::Kind::kFault ? kExitFault
+                                                     : 0;
+    targets().quit();
+  } else {
+    run_command(*this, "continue");
+  }
+}
+
+void Session::execute(const std::string& typed) {
+  try {
+    const std::string whole(trim(typed).empty() ? last_command : trim(typed));
+    const std::string expanded = expand_aliases(whole, aliases);
+    const auto [line, rest] = split_commands(expanded);
+    if (rest) pending_.push_front({*rest, false, expanded != whole ? interrupts::taken() : kNever});
+    if (line.empty()) return;
+    last_command = line;
+    run_command(*this, line);
+  } catch (const Error& error) {
+    console().error(error.what());
+  }
+}
+
+void Session::restart(std::optional<std::vector<std::string>> arguments) {
+  Program program = target().program();
+  if (arguments) program.arguments = std::move(*arguments);
+  std::error_code ignored;
+  const std::string name =
+      program.is_module ? program.name : std::filesystem::weakly_canonical(program.name, ignored).string();
+  console().line(fmt::format("Restarting {} with arguments:\n\t{}", name, fmt::join(program.arguments, " ")));
+  targets().quit();
+  targets().exit_status();  // The launcher must have gone before the next one starts.
+  targets_ = std::make_unique<Targets>(shared_, console_, installation_, std::move(program));
+  shared_.evaluator.forget_sources();
+  forget_findings(shared_);
+}
+
+}  // namespace pkdb

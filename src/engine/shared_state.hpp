@@ -1,0 +1,23 @@
+// What all the targets of a debugging run have in common.
+#pragma once
+
+#include "engine/breakpoints.hpp"
+#include "engine/console.hpp"
+#include "engine/evaluator.hpp"
+#include "engine/live/swaps.hpp"
+#include "engine/settings.hpp"
+
+namespace pkdb {
+
+struct SharedState {
+  Console& console;
+  Evaluator evaluator;
+  Settings settings;
+  Breakpoints breakpoints;
+  Swaps swaps;
+  std::vector<Json> diagnoses;  // for --report
+
+  bool may_stop_kernels() const { return breakpoints.any_in_kernels() || settings.checks.kinds != 0; }
+};
+
+}  // namespace pkdb

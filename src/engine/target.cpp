@@ -1,0 +1,235 @@
+#include "engine/target.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "engine/checks/finding_report.hpp"
+#include "engine/interrupts.hpp"
+#include "engine/orders.hpp"
+#include "support/error.hpp"
+
+namespace pkdb {
+
+using namespace std::chrono_literals;
+
+Target::Target(SharedState& shared, const Installation& installation, Program program)
+    : shared_(shared),
+      program_(std::move(program)),
+      link_(program_.inspects() ? TargetLink(installation, Outsider{program_.process})
+                                : TargetLink(installation, program_.observed)) {
+  if (program_.inspects()) inspect();
+}
+
+Target::Target(SharedState& shared, const Installation& installation, Program program, JoinedRank rank)
+    : shared_(shared), program_(std::move(program)), link_(installation, std::move(rank)) {}
+
+void Target::advance() {
+  // Bounded, so that a flood of traps keeps out neither Ctrl-C nor the other ranks.
+  constexpr int kEventsAtOnce = 16;
+  for (int count = 0; count < kEventsAtOnce && state_ != State::kEnded; ++count) {
+    const std::optional<Json> event = link_.next_event(Clock::now());
+    if (!event) break;
+    const uint64_t presses = interrupts::taken();
+    dispatch(*event);
+    // The evaluator takes a Ctrl-C that comes while it tests a condition, but may finish all the same.
+    if (state_ == State::kRunning && interrupts::taken() != presses && event->at("type") != "interrupted")
+      interrupts::put_back();
+  }
+  check_timers();
+}
+
+std::string Target::describe_end() {
+  const std::optional<ExitStatus> status = link_.program().wait(Clock::now());
+  return status && status->signal != 0 ? "killed by " + signal_name(status->signal)
+                                       : fmt::format("exited with status {}", exit_status_);
+}
+
+Deadline Target::next_deadline() const {
+  Deadline next;
+  const Deadline hang =
+      shared_.settings.hang_timeout > 0 ? look_for_hang_at_.value_or(Clock::now()) : Deadline();
+  for (const Deadline& each : {look_for_kernel_at_, hang, release_at_, next_trouble_deadline()}) {
+    if (each && (!next || *each < *next)) next = each;
+  }
+  return next;
+}
+
+void Target::check_timers() {
+  if (state_ == State::kRunning) attend_to_trouble();
+  if (state_ == State::kRunning && passed(look_for_kernel_at_)) look_for_interrupted_kernel();
+  if (state_ == State::kRunning && shared_.settings.hang_timeout > 0 &&
+      passed(look_for_hang_at_.value_or(Clock::now()))) {
+    look_for_hang();
+  }
+  if (state_ == State::kRunning && passed(release_at_)) release_debugger();
+}
+
+// --- The agent ---
+
+Json Target::orders() {
+  const Json current = standing_orders(shared_, rank());
+  Json changed = Json::object();
+  for (const auto& [key, value] : current.items()) {
+    if (orders_sent_[key] != value) changed[key] = value;
+  }
+  orders_sent_ = current;
+  if (!pending_reloads_.empty()) changed["reload"] = std::exchange(pending_reloads_, {});
+  return changed;
+}
+
+void Target::reply(Json message) {
+  message["type"] = "reply";
+  message.update(orders());
+  if (detached_by_user_) message["action"] = "detach";
+  link_.tell_agent(std::move(message));
+}
+
+void Target::host_command(const std::optional<std::string>& line, bool is_python) {
+  if (!shared_.may_stop_kernels()) release_debugger();
+  troubles_.beats = UINT64_MAX;  // Time at the prompt is no stall.
+  Json command = {{"type", "command"}, {"line", line ? Json(*line) : Json()}, {"python", is_python}};
+  command.update(orders());
+  link_.tell_agent(std::move(command));
+  state_ = State::kRunning;
+}
+
+const Json& Target::search_path() {
+  if (state_ == State::kAtHost)
+    search_path_ = link_.ask_agent({{"type", "search_path"}}).value("path", search_path_);
+  return search_path_;
+}
+
+// --- The native debugger ---
+
+void Target::attach(const std::string& device) {
+  release_at_.reset();
+  const Json reply = link_.request({{"type", "attach"}, {"device", device}});
+  attached_ = true;
+  if (reply.contains("attached") && shared_.settings.verbose) {
+    shared_.console.notice(fmt::format("Attached {}.", reply["attached"].get<std::string>()));
+  }
+}
+
+void Target::release_debugger() {
+  release_at_.reset();
+  if (!attached_ || !launches_.empty()) return;
+  attached_ = false;
+  link_.request({{"type", "detach"}});
+  if (shared_.settings.verbose) shared_.console.notice("Detached the native debugger.");
+}
+
+// --- Stopping and going on ---
+
+void Target::note_hits(const std::vector<int>& ids, StopNews& news) {
+  for (const int id : ids) {
+    Breakpoint* const breakpoint = shared_.breakpoints.find(id);
+    if (breakpoint == nullptr) continue;
+    news.breakpoints.push_back(id);
+    news.commands.insert(news.commands.end(), breakpoint->commands.begin(), breakpoint->commands.end());
+    news.silent = news.silent || breakpoint->silent;
+    if (!breakpoint->temporary) continue;
+    news.banner += fmt::format("Deleted {}\n", breakpoint->title());
+    std::erase(breakpoint->ranks, rank());
+    if (breakpoint->ranks.empty()) shared_.breakpoints.remove(id);
+  }
+}
+
+void Target::enter(std::unique_ptr<KernelStop> stop, const std::vector<int>& breakpoints) {
+  stop_ = std::move(stop);
+  state_ = State::kInKernel;
+  interrupt_answered_ = true;
+  wants_interrupt_ = false;
+  look_for_kernel_at_.reset();
+  news_.emplace();
+  note_hits(breakpoints, *news_);
+  news_->location = stop_->announcement();
+  if (stop_->finding() && stop_->finding()->kind != "watch") {
+    trouble_ = Diagnosis::Kind::kFault;
+    if (program_.batch) news_->commands = {"backtrace", "locals"};
+    if (!program_.report.empty()) report_finding(shared_, *stop_, program_.report);
+  }
+}
+
+void Target::resume_kernel(Motion motion, int line) {
+  if (!program_.core.empty()) fail("A core dump cannot be run; `quit` closes it");
+  stop_->resume(motion, line);
+  kernel_resumed();
+}
+
+void Target::kernel_resumed() {
+  const bool on_gpu = stop_ && stop_->on_gpu();
+  stop_.reset();
+  state_ = State::kRunning;
+  resumed_at_ = Clock::now();
+  troubles_.gpu_watch.restart(resumed_at_);
+  if (troubles_.is_stopped) {
+    leave_trouble(on_gpu);
+  } else {
+    trouble_.reset();
+    release_debugger();
+  }
+  for (const Json& event : std::exchange(deferred_, {})) dispatch(event);
+}
+
+void Target::run_on() {
+  wants_interrupt_ = false;
+  look_for_kernel_at_.reset();
+  // The end of a debug launch brings the agent its orders anyway.
+  if (!program_.observed) return;
+  const Json sent = orders_sent_;
+  if (launches_.empty() && (detached_by_user_ || !pending_reloads_.empty() || !orders().empty()))
+    link_.program().signal(SIGURG);
+  orders_sent_ = sent;
+}
+
+void Target::detach() {
+  if (program_.inspects()) return quit();
+  shared_.settings.hang_timeout = 0;
+  detached_by_user_ = true;
+  link_.request({{"type", "watch"}, {"ours_to_end", !launches_.empty()}});
+  if (state_ == State::kInKernel) {
+    if (!launches_.empty()) launches_.back()->disarm();
+    return resume_kernel(Motion::kDetach);
+  }
+  release_debugger();
+  if (state_ == State::kRunning) return run_on();
+  link_.tell_agent({{"type", "command"}, {"line", nullptr}, {"action", "detach"}});
+  state_ = State::kRunning;
+}
+
+void Target::ask_to_quit() {
+  launches_.clear();
+  release_debugger();
+  link_.tell_agent({{"type", "command"}, {"line", nullptr}, {"action", "quit"}});
+  detached_by_user_ = true;
+  state_ = State::kRunning;
+}
+
+void Target::quit() {
+  // After its end the program has a status of its own, and only its usual clean-up left to do.
+  const bool has_ended = host_reason_ == "end" || host_reason_ == "exception";
+  if (state_ == State::kAtHost) {
+    ask_to_quit();
+    const Deadline deadline = has_ended ? Deadline() : after(5s);
+    while (state_ == State::kRunning && !link_.program().wait(Clock::now())) {
+      const std::optional<Json> event = link_.next_event(deadline);
+      if (!event || (!has_ended && (*event)["type"] == "agent_gone")) break;
+      dispatch(*event);
+      if (troubles_.gpu_fault_reported) break;  // The driver would hold it for ever.
+    }
+    if (const std::optional<ExitStatus> status = link_.program().wait(deadline.value_or(Clock::now()));
+        status && has_ended) {
+      exit_status_ = status->for_shell();
+    }
+  }
+  kill();
+}
+
+void Target::kill() {
+  link_.program().signal(SIGKILL);
+  show_profile();
+  stop_.reset();
+  state_ = State::kEnded;
+}
+
+}  // namespace pkdb

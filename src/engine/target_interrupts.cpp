@@ -1,0 +1,107 @@
+// Stopping a target that is running: Ctrl-C, and the hang timeout. target.hpp has the policy.
+#include <algorithm>
+#include <csignal>
+
+#include "engine/diagnosis/cpu_diagnosis.hpp"
+#include "engine/target.hpp"
+#include "support/error.hpp"
+
+namespace pkdb {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kAgentsChance = 100ms;
+constexpr auto kProbesChance = 1500ms;
+constexpr auto kLookAgain = 500ms;
+// Other threads may have launched since the one that is stuck.
+constexpr int kLaunchesToSearch = 16;
+
+}  // namespace
+
+void Target::interrupt(bool program_has_signal) {
+  if (program_.inspects()) return inspect_process();
+  if (!program_has_signal) link_.program().signal(SIGINT);
+  if (detached_by_user_ || wants_interrupt_) return;
+  wants_interrupt_ = true;
+  troubles_.looked_at_gpu = false;
+  look_for_kernel_at_ = after(kAgentsChance);
+  if (interrupt_debug_launch() && state_ == State::kRunning) look_for_kernel_at_ = after(kProbesChance);
+}
+
+bool Target::interrupt_debug_launch() {
+  if (launches_.empty() || !attached_ || !launches_.back()->control().placed()) return false;
+  DebugLaunch& launch = *launches_.back();
+  const Json frozen = link_.request({{"type", "freeze"}});
+  const bool in_kernel = launch.device() == "cpu" || link_.request({{"type", "focus"}}).at("found");
+  if (in_kernel) launch.interrupt();
+  on_frozen(frozen);  // A trap may have come first.
+  return in_kernel;
+}
+
+std::optional<Json> Target::running_launch(int64_t thread) {
+  const Json launches = link_.request({{"type", "launches"}, {"most", kLaunchesToSearch}}).at("launches");
+  std::optional<Json> newest;
+  for (const Json& launch : launches) {
+    if (!launch.at("running") || launch.at("device") != "cpu") continue;
+    if (launch["thread"] == thread) return launch;
+    if (!newest) newest = launch;
+  }
+  return newest;
+}
+
+bool Target::stop_in_ordinary_kernel(const Json& launch) {
+  attach(launch.at("device"));
+  const Json frozen = link_.request({{"type", "freeze"}});
+  if (frozen.at("reason") == "trap") {
+    on_frozen(frozen);
+    return stop_ != nullptr;
+  }
+  // The program has run on while the debugger attached.
+  const std::optional<Json> current = running_launch();
+  std::optional<Diagnosis> diagnosis = current ? diagnose_cpu_hang(shared_, link_, *current) : std::nullopt;
+  if (!diagnosis) {
+    link_.request({{"type", "resume"}});
+    release_debugger();
+    return false;
+  }
+  enter_trouble(std::move(*diagnosis));
+  return true;
+}
+
+void Target::look_for_interrupted_kernel() {
+  look_for_kernel_at_.reset();  // for good, if the debugger cannot attach
+  const std::optional<Json> launch = running_launch();
+  try {
+    if (!(launch && stop_in_ordinary_kernel(*launch)) && !look_for_interrupted_gpu())
+      look_for_kernel_at_ = after(kLookAgain);
+  } catch (const Error& error) {
+    fail("Cannot stop in the running kernel: {}. The program will stop when the kernel ends.", error.what());
+  }
+}
+
+void Target::look_for_hang() {
+  const double timeout = shared_.settings.hang_timeout;
+  look_for_hang_at_ =
+      after(std::chrono::milliseconds(static_cast<int>(std::clamp(timeout * 100, 20.0, 500.0))));
+  if (program_.inspects()) return;
+  const std::optional<Json> launch = running_launch();
+  // Outer code, such as @pk.main, is a CPU launch that may be waiting for the GPU.
+  look_for_gpu_hang(timeout);
+  if (state_ != State::kRunning) return;
+  // Time at the prompt does not count.
+  const double since_resumed = std::chrono::duration<double>(Clock::now() - resumed_at_).count();
+  if (!launch || std::min(launch->at("age").get<double>(), since_resumed) < timeout) return;
+  resumed_at_ = Clock::now();
+  // At a prompt a debug variant's variables are worth more than the native stacks.
+  if (!program_.batch && interrupt_debug_launch()) {
+    shared_.console.line(
+        fmt::format("{} has run for {:g} s, the hang timeout.", launch->value("kernel", ""), timeout));
+    if (state_ == State::kRunning) look_for_kernel_at_ = after(kProbesChance);
+    return;
+  }
+  // The agent must hear of breakpoints that are set at this stop, and it listens when it is interrupted.
+  if (stop_in_ordinary_kernel(*launch)) link_.program().signal(SIGINT);
+}
+
+}  // namespace pkdb

@@ -1,0 +1,150 @@
+#include "engine/target_link.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "engine/interrupts.hpp"
+#include "support/error.hpp"
+#include "support/launch_ring.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+
+TargetLink::TargetLink(const Installation& installation, bool observed) {
+  auto [ours, wardens] = socket_pair();
+  auto [to_agent, agents] = socket_pair();
+  const Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
+  if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
+  const auto number = [](const Fd& fd) { return std::to_string(fd.get()); };
+
+  // The two are siblings: the program names the warden as its tracer, and that admits all its descendants.
+  warden_ = Process(Spawn{.arguments = {installation.package_folder + "/pkdb-warden", number(wardens),
+                                        number(to_agent), number(ring)},
+                          .inherit = {wardens.get(), to_agent.get(), ring.get()},
+                          .own_session = true});
+  std::vector<std::string> command = installation.python_command("pkdb.agent.main");
+  command.insert(command.end(), {number(agents), number(ring), std::to_string(warden_.pid())});
+  Spawn spawn{.arguments = std::move(command), .inherit = {agents.get(), ring.get()}};
+  auto [to_observer, observers] = observed ? socket_pair() : std::pair<Fd, Fd>();
+  if (observed) {
+    spawn.arguments.push_back(number(observers));
+    spawn.inherit.push_back(observers.get());
+  }
+  program_ = ProgramProcess(Process(spawn), Link(std::move(to_observer)));
+  link_ = Link(std::move(ours));
+  wardens.close();
+  request({{"type", "watch"}, {"pid", program_.pid()}, {"ours_to_end", true}});
+}
+
+TargetLink::TargetLink(const Installation& installation, JoinedRank rank)
+    : program_(std::move(rank.keeper), installation.python_command("pkdb.agent.main")),
+      rank_(rank.number),
+      host_(std::move(rank.host)),
+      link_(std::move(rank.warden)) {
+  request({{"type", "watch"}, {"pid", program_.pid()}, {"ours_to_end", true}});
+}
+
+void TargetLink::hang_up() {
+  link_.close();
+  program_.release();
+}
+
+TargetLink::TargetLink(const Installation& installation, Outsider process) {
+  auto [ours, wardens] = socket_pair();
+  warden_ = Process(
+      Spawn{.arguments = {installation.package_folder + "/pkdb-warden", std::to_string(wardens.get())},
+            .inherit = {wardens.get()},
+            .own_session = true});
+  link_ = Link(std::move(ours));
+  wardens.close();
+  if (process.pid != 0) request({{"type", "watch"}, {"pid", process.pid}, {"ours_to_end", false}});
+}
+
+TargetLink::~TargetLink() {
+  program_.signal(SIGKILL);
+  link_.close();
+  // The warden first: a traced process cannot be reaped until its debugger has gone.
+  warden_.wait(after(std::chrono::seconds(10)));
+  warden_.end();
+}
+
+Json TargetLink::receive() {
+  while (true) {
+    if (std::optional<Json> message = link_.poll()) return std::move(*message);
+    if (!link_.open()) fail("pkdb's warden process has died, so the program can no longer be debugged");
+    wait_readable({link_.fd()}, std::nullopt);
+  }
+}
+
+Json TargetLink::request(const Json& message) {
+  link_.send(message);
+  Json reply = receive();
+  for (; reply["type"] != "reply"; reply = receive()) events_.push_back(std::move(reply));
+  if (reply.contains("error")) throw Error(reply["error"].get<std::string>());
+  return reply;
+}
+
+void TargetLink::tell_agent(Json message) {
+  link_.send({{"type", "agent"}, {"message", std::move(message)}});
+}
+
+Json TargetLink::ask_agent(Json message) {
+  tell_agent(std::move(message));
+  while (true) {
+    Json event = receive();
+    if (event["type"] == "agent" && event["message"]["type"] == "reply") return event["message"];
+    // The event is handled only after the answer, which must therefore not wait for it.
+    if (event["type"] == "agent" && event["message"].erase("awaited") != 0) acknowledge();
+    events_.push_back(event);
+    if (event["type"] == "agent_gone") fail("The program has ended");
+  }
+}
+
+bool TargetLink::has_events() {
+  while (events_.empty()) {
+    if (std::optional<Json> message = link_.poll()) {
+      // Waiting for a rank that has outlived its agent would hold up the others.
+      if (host_.empty() || (*message)["type"] != "agent_gone") events_.push_back(std::move(*message));
+    } else if (!link_.open()) {
+      // A rank and its warden end together, when the launcher ends the job for one.
+      events_.push_back({{"type", "agent_gone"}});
+      if (host_.empty()) events_.back()["warden_died"] = true;
+    } else if (program_.take_end()) {
+      // A child of the program may keep the agent's link open. A round trip collects what is on its way.
+      try {
+        request({{"type", "launches"}, {"most", 0}});
+      } catch (const Error&) {
+        continue;  // The warden has gone too, which the next turn reports.
+      }
+      events_.push_back({{"type", "agent_gone"}});
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::optional<Json> TargetLink::next_event(const Deadline& deadline) {
+  while (!has_events()) {
+    if (passed(deadline) || wait_readable({interrupts::fd()}, Clock::now())) return std::nullopt;
+    wait_readable({link_.fd(), program_.fd(), interrupts::fd()}, deadline);
+  }
+  Json event = std::move(events_.front());
+  events_.pop_front();
+  if (event["type"] == "agent") return std::move(event["message"]);
+  return event;
+}
+
+std::string TargetLink::read(const std::string& space, uint64_t address, size_t size) {
+  const Json ranges = Json::array({Json::array({address, size})});
+  return from_hex(
+      request({{"type", "read"}, {"space", space}, {"ranges", ranges}}).at("bytes").get<std::string>());
+}
+
+void TargetLink::write(const std::string& space, uint64_t address, std::string_view bytes) {
+  request({{"type", "write"}, {"space", space}, {"address", address}, {"bytes", to_hex(bytes)}});
+}
+
+}  // namespace pkdb

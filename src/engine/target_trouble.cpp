@@ -1,0 +1,248 @@
+// Faults, and hangs on a GPU: how a target comes to such a stop, and how it leaves one.
+//
+// A fault is reported by the sentinel (src/python/sentinel.hpp) with no debugger attached. On a CPU the
+// sentinel holds the thread, and on a GPU the driver holds the device, until the user has seen it. Nobody may
+// be left waiting after that, so every way out of here lets go, or else ends the program and says why.
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "engine/diagnosis/cpu_diagnosis.hpp"
+#include "engine/diagnosis/gpu_diagnosis.hpp"
+#include "engine/diagnosis/native_stop.hpp"
+#include "engine/diagnosis/report.hpp"
+#include "engine/target.hpp"
+#include "support/error.hpp"
+
+namespace pkdb {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long a program may stand still after a GPU fault before the driver counts as never letting go.
+constexpr auto kDriversChance = 4s;
+constexpr int64_t kAttachSeconds = 10;
+
+Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, int64_t seconds) {
+  const bool recorded = !launches.empty() && launches[0]["device"] == "cuda";
+  Json launch = recorded ? launches[0] : unrecorded_launch("<unknown kernel>", "cuda", "CUDA");
+  if (!recorded) launch["host"] = python_stack;
+  Diagnosis diagnosis{.groups = {{.label = recorded ? "The newest recorded launch" : "Where Python is",
+                                  .frames = {{.function = launch.at("kernel")}},
+                                  .launch = launch}}};
+  const std::vector<Frame> waiting = host_frames(python_stack, 0);
+  diagnosis.remarks.push_back(
+      fmt::format("the warps cannot be shown: cuda-gdb could not attach in {} s{}. The driver may be blocked "
+                  "loading a module "
+                  "behind the kernel; try again with CUDA_LAUNCH_BLOCKING=1",
+                  seconds, waiting.empty() ? "" : ", with Python in " + waiting[0].describe()));
+  return diagnosis;
+}
+
+}  // namespace
+
+void Target::enter_trouble(Diagnosis diagnosis) {
+  if (!program_.report.empty()) {
+    shared_.diagnoses.push_back(diagnosis_as_json(shared_, diagnosis));
+    try {
+      write_report(program_.report, shared_.diagnoses);
+    } catch (const Error& error) {
+      shared_.console.error(error.what());
+    }
+  }
+  const Diagnosis::Kind kind = diagnosis.kind;
+  enter(std::make_unique<NativeStop>(shared_, link_, std::move(diagnosis)), {});
+  trouble_ = kind;
+  troubles_.is_stopped = true;
+}
+
+void Target::leave_trouble(bool on_gpu) {
+  const bool was_fault = std::exchange(trouble_, std::nullopt) == Diagnosis::Kind::kFault;
+  troubles_.is_stopped = false;
+  if (was_fault && on_gpu && !program_.inspects()) troubles_.give_up_at = after(kDriversChance);
+  if (was_fault && !on_gpu) {
+    if (!launches_.empty() && launches_.back()->control().placed()) launches_.back()->disarm();
+    link_.request({{"type", "faults"}, {"release", true}});
+  }
+  // After most exceptions cuda-gdb kills the program, even as it lets go.
+  if (launches_.empty() || (was_fault && on_gpu)) {
+    attached_ = false;
+    try {
+      link_.request({{"type", "detach"}});
+    } catch (const Error&) {
+      if (!was_fault || !on_gpu) throw;
+      shared_.console.notice("A program cannot go on after this CUDA fault, so pkdb ends it.");
+      link_.program().signal(SIGKILL);
+    }
+  } else {
+    link_.request({{"type", "resume"}});
+  }
+}
+
+// --- Faults ---
+
+void Target::on_fault(const Json& event) {
+  (event.at("device") == "cpu" ? troubles_.cpu_fault_reported : troubles_.gpu_fault_reported) = true;
+}
+
+Deadline Target::next_trouble_deadline() const {
+  if (troubles_.cpu_fault_reported || troubles_.gpu_fault_reported) return Clock::now();
+  return troubles_.give_up_at || program_.inspects() ? after(200ms) : Deadline();
+}
+
+void Target::attend_to_trouble() {
+  if (program_.inspects()) return watch_inspected_process();
+  if (std::exchange(troubles_.cpu_fault_reported, false)) return stop_at_cpu_fault();
+  if (std::exchange(troubles_.gpu_fault_reported, false)) return stop_at_gpu_fault();
+  if (!troubles_.give_up_at) return;
+  const uint64_t beats = link_.request({{"type", "pulse"}}).value("beats", uint64_t{0});
+  if (std::exchange(troubles_.beats, beats) != beats) troubles_.give_up_at = after(kDriversChance);
+  if (!passed(troubles_.give_up_at)) return;
+  troubles_.give_up_at.reset();
+  shared_.console.notice("The CUDA driver does not let the program go on after its fault, so pkdb ends it.");
+  link_.program().signal(SIGKILL);
+}
+
+void Target::stop_at_cpu_fault() {
+  const auto held = [this] { return link_.request({{"type", "faults"}}).at("faults"); };
+  const Json faults = held();
+  if (faults.empty()) return;  // They were let go with the one that was shown.
+  const std::optional<Json> launch = running_launch(faults[0].at("thread"));
+  std::optional<Diagnosis> diagnosis;
+  // Once the user has let a launch fail, its other threads and its handlers' signals need no stop.
+  if (launch && !detached_by_user_ && (*launch)["serial"] != troubles_.failed_launch) {
+    try {
+      attach("cpu");
+      link_.request({{"type", "freeze"}});
+      diagnosis = diagnose_cpu_fault(shared_, link_, *launch, held());
+    } catch (const std::exception& error) {
+      diagnosis = unlocated_fault(*launch, describe_cpu_fault(faults[0]), error.what());
+    }
+  }
+  if (diagnosis) {
+    troubles_.failed_launch = launch->at("serial");
+    return enter_trouble(std::move(*diagnosis));
+  }
+  link_.request({{"type", "faults"}, {"release", true}});
+  link_.request({{"type", "resume"}});
+  release_debugger();
+}
+
+void Target::stop_at_gpu_fault() {
+  // A faulted context is dead for good, so there is one such stop.
+  if (std::exchange(troubles_.gpu_has_faulted, true)) return;
+  GpuOrigin origin = gpu_origin();
+  origin.fault_reported = true;
+  std::optional<Diagnosis> diagnosis;
+  std::string why = "cuda-gdb finds no exception on the GPU";
+  try {
+    attach("cuda");
+    link_.request({{"type", "freeze"}});
+    diagnosis = diagnose_gpu(shared_, link_, origin);
+    if (!diagnosis || diagnosis->kind != Diagnosis::Kind::kFault) {
+      // The driver may hand the exception over only once it runs under the debugger.
+      link_.request({{"type", "resume"}});
+      std::this_thread::sleep_for(500ms);
+      link_.request({{"type", "freeze"}});
+      diagnosis = diagnose_gpu(shared_, link_, origin);
+    }
+  } catch (const std::exception& error) {
+    why = error.what();
+  }
+  if (!diagnosis || diagnosis->kind != Diagnosis::Kind::kFault) {
+    Json launch = unrecorded_launch("<unknown kernel>", "cuda", "CUDA");
+    launch["host"] = origin.python_stack;
+    diagnosis = unlocated_fault(launch, "device error", why);
+  }
+  enter_trouble(std::move(*diagnosis));
+  if (!detached_by_user_) return;
+  shared_.console.write(take_news()->location);
+  kernel_resumed();
+}
+
+// --- Hangs on a GPU ---
+
+GpuOrigin Target::gpu_origin() {
+  return {.process = link_.program().pid(),
+          .has_agent = true,
+          .python_stack = link_.request({{"type", "python_stack"}}).at("frames")};
+}
+
+bool Target::freeze_gpu() {
+  // Giving up may harm a program that was only slow, so the timeout must have passed by then.
+  const double timeout = wants_interrupt_ ? 0 : std::min(shared_.settings.hang_timeout, 1e9);
+  const int64_t patience = kAttachSeconds + static_cast<int64_t>(timeout);
+  if (link_.request({{"type", "attach"}, {"device", "cuda"}, {"patience", patience}}).contains("stuck")) {
+    const Json launches = link_.request({{"type", "launches"}, {"most", 1}}).at("launches");
+    enter_trouble(unreachable_hang(launches, gpu_origin().python_stack, patience));
+    return false;
+  }
+  attach("cuda");
+  const Json frozen = link_.request({{"type", "freeze"}});
+  const bool probe_came_first = frozen.at("reason") == "trap" && !launches_.empty();
+  if (probe_came_first) on_frozen(frozen);
+  return !probe_came_first;
+}
+
+bool Target::stop_in_gpu_kernel(const GpuOrigin& origin) {
+  std::optional<Diagnosis> diagnosis;
+  try {
+    diagnosis = diagnose_gpu(shared_, link_, origin);
+  } catch (const std::exception& error) {
+    shared_.console.error(std::string("Cannot diagnose the GPU: ") + error.what());
+  }
+  if (diagnosis) {
+    troubles_.gpu_has_faulted = troubles_.gpu_has_faulted || diagnosis->kind == Diagnosis::Kind::kFault;
+    enter_trouble(std::move(*diagnosis));
+    return true;
+  }
+  release_debugger();
+  link_.request({{"type", "resume"}});
+  return false;
+}
+
+bool Target::look_for_interrupted_gpu() {
+  const Json pulse = link_.request({{"type", "pulse"}});
+  if (!pulse.at("cuda")) return false;
+  // Each look freezes the program, so only the first after Ctrl-C is made on trust.
+  if (std::exchange(troubles_.looked_at_gpu, true) && (pulse.at("idle") || !passed(troubles_.look_at_gpu_at)))
+    return false;
+  const GpuOrigin origin = gpu_origin();
+  const bool stopped = freeze_gpu() ? stop_in_gpu_kernel(origin) : stop_ != nullptr;
+  troubles_.look_at_gpu_at = after(2s);
+  return stopped;
+}
+
+void Target::look_for_gpu_hang(double timeout) {
+  GpuWatch& watch = troubles_.gpu_watch;
+  const Json pulse = link_.request({{"type", "pulse"}});
+  if (!pulse.at("cuda") || troubles_.gpu_has_faulted || troubles_.cannot_watch_gpu) return;
+  const bool was_confirming = watch.is_confirming();
+  if (!watch.should_look({pulse.at("beats"), pulse.at("serial"), pulse.at("idle")}, timeout, Clock::now())) {
+    if (was_confirming && !watch.is_confirming()) release_debugger();
+    return;
+  }
+  GpuOrigin origin = gpu_origin();
+  try {
+    if (!freeze_gpu()) return;
+  } catch (const Error& error) {
+    troubles_.cannot_watch_gpu = ++troubles_.failed_looks == 3;
+    watch.saw({}, timeout, Clock::now());
+    fail("The hang timeout cannot look at the GPU: {}", error.what());
+  }
+  const Json survey = link_.request({{"type", "survey"}, {"threads", false}});
+  std::vector<std::string> running;
+  for (const Json& kernel : survey.at("kernels")) running.push_back(kernel.at("launch_id"));
+  const std::optional<std::string> hung = watch.saw(running, timeout, Clock::now());
+  if (!hung && survey["fault"].is_null()) {
+    if (!watch.is_confirming()) release_debugger();
+    link_.request({{"type", "resume"}});
+    return;
+  }
+  origin.first_kernel = hung.value_or("");
+  watch.restart(Clock::now());
+  // The agent must hear of breakpoints that are set at this stop, and it listens when it is interrupted.
+  if (stop_in_gpu_kernel(origin)) link_.program().signal(SIGINT);
+}
+
+}  // namespace pkdb

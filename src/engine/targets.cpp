@@ -1,0 +1,242 @@
+#include "engine/targets.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "engine/commands/commands.hpp"
+#include "engine/interrupts.hpp"
+#include "support/error.hpp"
+
+namespace pkdb {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Longer than a debug variant gets to come to its next statement.
+constexpr auto kWaitAfterInterrupt = 2s;
+constexpr auto kGraceAfterQuit = 5s;
+
+bool is_running(const Target& target) {
+  return target.state() == Target::State::kRunning;
+}
+
+bool has_ended(const Target& target) {
+  return target.state() == Target::State::kEnded;
+}
+
+template <class Test>
+bool every(const std::vector<std::unique_ptr<Target>>& targets, Test test) {
+  return std::all_of(targets.begin(), targets.end(), [&](const auto& each) { return test(*each); });
+}
+
+Deadline earlier(const Deadline& a, const Deadline& b) {
+  return !a ? b : !b ? a : std::min(a, b);
+}
+
+}  // namespace
+
+Targets::Targets(SharedState& shared, AnswerConsole& console, const Installation& installation,
+                 Program program)
+    : shared_(shared), console_(console) {
+  if (program.launcher.empty()) {
+    all_.push_back(std::make_unique<Target>(shared, installation, std::move(program)));
+  } else {
+    console.drops_repeats = true;
+    program.observed = true;
+    launcher_ = std::make_unique<Launcher>();
+    for (JoinedRank& rank : launcher_->start(installation, program))
+      all_.push_back(std::make_unique<Target>(shared, installation, program, std::move(rank)));
+  }
+  current_ = all_.at(0).get();
+}
+
+Targets::~Targets() {
+  // All at once: one by one, each would wait for its debugger to go.
+  for (const auto& target : all_) {
+    if (are_ranks()) target->link().hang_up();
+  }
+}
+
+std::vector<uint64_t> Targets::rank_numbers() const {
+  std::vector<uint64_t> numbers;
+  for (const auto& target : all_) numbers.push_back(target->rank());
+  return numbers;
+}
+
+Target& Targets::rank(uint64_t number) const {
+  for (const auto& target : all_) {
+    if (target->rank() == number) return *target;
+  }
+  fail("There is no rank {}", number);
+}
+
+bool Targets::ended() const {
+  return every(all_, has_ended);
+}
+
+// --- Waiting ---
+
+void Targets::advance(Target& target) {
+  if (has_ended(target)) return;
+  const bool is_merged = are_ranks() && (merges_all_ || &target != current_);
+  const AnswerConsole::Speaker speaker(console_, is_merged ? std::optional(target.rank()) : std::nullopt);
+  try {
+    target.advance();
+  } catch (const Error& error) {
+    console_.error(error.what());
+  }
+  if (!is_running(target)) left_running_.erase(&target);
+  if (are_ranks() && has_ended(target)) report_death(target);
+}
+
+void Targets::advance() {
+  for (const auto& target : all_) advance(*target);
+  const interrupts::Source source = interrupts::take();
+  if (source != interrupts::Source::kNone) interrupt(source == interrupts::Source::kTerminal && !are_ranks());
+  if (are_ranks()) release_ended_ranks();
+  if (every(all_, [](const Target& each) { return !is_running(each); })) merges_all_ = false;
+}
+
+void Targets::report_death(Target& target) {
+  // A rank that has been through its final stop has had its say.
+  if (target.is_leaving() || (target.program().batch && target.exit_status() == 0)) return;
+  const AnswerConsole::Speaker speaker(console_, target.rank());
+  console_.line("has died: " + target.describe_end());
+  has_new_death_ = true;
+  // Before the launcher ends the others, so that the first to die can be told from them.
+  if (target.program().batch) console_.show_answers();
+}
+
+void Targets::release_ended_ranks() {
+  const bool none_left_to_debug = every(
+      all_, [](const Target& each) { return has_ended(each) || each.is_leaving() || each.program().batch; });
+  for (const auto& target : all_) {
+    if (none_left_to_debug && has_ended(*target)) target->link().hang_up();
+  }
+}
+
+void Targets::sleep(const Deadline& deadline, int other_fd) const {
+  std::vector<int> fds = {interrupts::fd(), other_fd};
+  Deadline next = deadline;
+  for (const auto& target : all_) {
+    if (has_ended(*target)) continue;
+    if (target->link().has_events()) return;
+    target->link().add_fds(fds);
+    if (is_running(*target)) next = earlier(next, target->next_deadline());
+  }
+  wait_readable(fds, next);
+}
+
+bool Targets::is_awaiting() const {
+  // Also one that runs without being told to, because its debugger has died.
+  if (!are_ranks()) return is_running(*current_);
+  // There is no prompt without a rank to talk to, or one that may yet stop.
+  if (every(all_, [](const Target& each) { return has_ended(each) || each.is_leaving(); }))
+    return !ended() && !awaited_.empty();
+  // A stop whose commands go on at once is not worth gathering the others for.
+  for (const auto& target : all_) {
+    const std::optional<StopNews>& news = target->news();
+    if (!is_running(*target) && news && !news->commands.empty() && resumes_program(news->commands.back()))
+      return false;
+  }
+  const bool all_run = every(all_, [](const Target& each) { return is_running(each) || has_ended(each); });
+  if (all_run && !awaited_.empty()) return true;
+  return std::any_of(awaited_.begin(), awaited_.end(),
+                     [](const Target* each) { return is_running(*each) && !each->is_leaving(); });
+}
+
+bool Targets::holds_up_the_rest() const {
+  if (!are_ranks() || !every(all_, [](const Target& each) { return !each.is_working(); })) return false;
+  // Neither the way to the first line nor a command at the host prompt waits for another rank to go on.
+  const bool all_are_under_way = std::none_of(awaited_.begin(), awaited_.end(), [](const Target* each) {
+    return is_running(*each) && !each->is_under_way();
+  });
+  const bool one_stands =
+      !every(all_, [](const Target& each) { return is_running(each) || has_ended(each); });
+  return all_are_under_way && (one_stands || (has_new_death_ && !current_->program().batch));
+}
+
+void Targets::wait() {
+  for (const auto& target : all_) {
+    if (is_running(*target) && !left_running_.contains(target.get())) await(*target);
+  }
+  interrupted_until_.reset();
+  const auto rank_wait = std::chrono::milliseconds(static_cast<int64_t>(shared_.settings.rank_wait * 1000));
+  for (Deadline give_up_at;; sleep(earlier(give_up_at, interrupted_until_))) {
+    advance();
+    give_up_at = holds_up_the_rest() ? earlier(give_up_at, after(rank_wait)) : Deadline();
+    if (!is_awaiting() || passed(give_up_at) || passed(interrupted_until_)) break;
+  }
+  last_awaited_ = std::exchange(awaited_, {});
+  left_running_.clear();
+  for (const auto& target : all_) {
+    if (is_running(*target)) left_running_.insert(target.get());
+  }
+  merges_all_ = has_new_death_ = false;
+  console_.progress(std::nullopt);
+  console_.show_answers();
+}
+
+// --- Moving all of them ---
+
+void Targets::resume(Target& target) {
+  if (target.state() == Target::State::kAtHost) {
+    target.host_command("continue");
+  } else if (target.state() == Target::State::kInKernel) {
+    target.resume_kernel(Motion::kContinue);
+  }
+  if (is_running(target) && target.is_under_way()) target.run_on();
+  await(target);
+}
+
+void Targets::interrupt(bool programs_have_signal) {
+  for (const auto& target : all_) {
+    if (!is_running(*target)) continue;
+    await(*target);
+    try {
+      target->interrupt(programs_have_signal);
+    } catch (const Error& error) {
+      console_.error(error.what());
+    }
+  }
+  if (are_ranks() && !interrupted_until_) interrupted_until_ = after(kWaitAfterInterrupt);
+}
+
+void Targets::detach() {
+  for (const auto& target : all_) {
+    if (!has_ended(*target)) target->detach();
+  }
+}
+
+void Targets::quit() {
+  if (!are_ranks()) return current_->quit();
+  // Ranks end together, in MPI_Finalize for one, so each is told before any is waited for.
+  quit_early_ = !every(all_, [](const Target& each) { return has_ended(each) || each.is_past_its_end(); });
+  const bool all_can_unwind = every(
+      all_, [](const Target& each) { return each.state() == Target::State::kAtHost || each.is_leaving(); });
+  for (const auto& target : all_) {
+    if (target->state() == Target::State::kAtHost) target->ask_to_quit();
+  }
+  const Deadline deadline = quit_early_ ? after(all_can_unwind ? kGraceAfterQuit : 200ms) : Deadline();
+  while (!ended() && !passed(deadline) && interrupts::take() == interrupts::Source::kNone) {
+    sleep(deadline);
+    for (const auto& target : all_) advance(*target);
+    if (!quit_early_) release_ended_ranks();
+  }
+  if (quit_early_) launcher_->mute();
+  for (const auto& target : all_) {
+    if (!has_ended(*target)) target->kill();
+  }
+}
+
+int Targets::exit_status() {
+  if (!are_ranks()) return current_->exit_status();
+  for (const auto& target : all_) target->link().hang_up();
+  if (quit_early_) launcher_->wait(after(kGraceAfterQuit));
+  while (!quit_early_ && interrupts::take() == interrupts::Source::kNone) {
+    if (const std::optional<ExitStatus> status = launcher_->wait(after(100ms))) return status->for_shell();
+  }
+  return quit_early_ ? 0 : 128 + SIGINT;
+}
+
+}  // namespace pkdb

@@ -1,0 +1,76 @@
+// The targets of a run: one program, or the ranks of a job. All are served together, whichever is awaited.
+//
+// Ranks wait for each other, so one that has stopped may keep the rest from ever stopping. The prompt
+// therefore returns `rank_wait` seconds after the first stop at the latest, not counting time spent
+// compiling. A rank's death counts as a stop. So does Ctrl-C, which a rank that is blocked inside a
+// collective cannot answer.
+//
+// A rank's end is kept from the launcher, which would end the job, for as long as another can be debugged.
+#pragma once
+
+#include "engine/ranks/answers.hpp"
+#include "engine/ranks/launcher.hpp"
+#include "engine/target.hpp"
+
+namespace pkdb {
+
+class Targets {
+ public:
+  Targets(SharedState& shared, AnswerConsole& console, const Installation& installation, Program program);
+  Targets(const Targets&) = delete;
+  Targets& operator=(const Targets&) = delete;
+  ~Targets();
+
+  // Whether a launcher started them, however many they are.
+  bool are_ranks() const { return launcher_ != nullptr; }
+  // Lowest rank first.
+  const std::vector<std::unique_ptr<Target>>& all() const { return all_; }
+  std::vector<uint64_t> rank_numbers() const;
+  Target& rank(uint64_t number) const;
+  Target& current() const { return *current_; }
+  void select(Target& target) { current_ = &target; }
+  bool ended() const;
+
+  // Handles what has happened, Ctrl-C included, without waiting.
+  void advance();
+  // Waits until there may be more to handle, or `other_fd` can be read.
+  void sleep(const Deadline& deadline, int other_fd = -1) const;
+  // Handles events until the user is to have the prompt.
+  void wait();
+  // Makes the next wait() one for this target too, though it was not set going just now.
+  void await(Target& target) { awaited_.insert(&target); }
+  // Whether the last one was.
+  bool was_awaited(Target& target) const { return last_awaited_.contains(&target); }
+  // Until the next wait() ends, the current rank's output is merged with the others'.
+  void merge_all_output() { merges_all_ = true; }
+
+  // Lets a target run on from wherever it stands.
+  void resume(Target& target);
+  void interrupt(bool programs_have_signal);
+  void detach();
+  void quit();
+  // Once all have ended. A job's is its launcher's.
+  int exit_status();
+
+ private:
+  void advance(Target& target);
+  void report_death(Target& target);
+  void release_ended_ranks();
+  bool is_awaiting() const;
+  bool holds_up_the_rest() const;
+
+  SharedState& shared_;
+  AnswerConsole& console_;
+  std::unique_ptr<Launcher> launcher_;  // ends after its ranks
+  std::vector<std::unique_ptr<Target>> all_;
+  Target* current_ = nullptr;
+  std::set<Target*> awaited_;
+  std::set<Target*> last_awaited_;
+  std::set<Target*> left_running_;  // at the last prompt
+  Deadline interrupted_until_;
+  bool merges_all_ = false;
+  bool has_new_death_ = false;
+  bool quit_early_ = false;
+};
+
+}  // namespace pkdb

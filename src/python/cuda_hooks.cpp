@@ -1,0 +1,186 @@
+// Catches a CUDA fault with no debugger attached.
+//
+// With CUDA_DEVICE_WAITS_ON_EXCEPTION=1 the driver keeps a faulted GPU as it is, prints a line, and waits for
+// a debugger. In the environment the variable would reach the program's children, where nobody comes. So it
+// is not put there: the driver's own import of getenv is pointed here, and answers for this process alone.
+// Its imports of the printing functions are pointed here too, because that line is the only sign of a fault.
+#include <dlfcn.h>
+#include <elf.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "python/sentinel.hpp"
+
+namespace pkdb::python {
+namespace {
+
+constexpr std::string_view kWaitVariable = "CUDA_DEVICE_WAITS_ON_EXCEPTION";
+
+std::atomic<bool> holding_faults = false;
+std::atomic<bool> driver_holds = false;  // because we said so, rather than the user
+
+char* driver_getenv(const char* name) {
+  char* const value = std::getenv(name);
+  if (name != kWaitVariable || !sentinel_active()) return value;
+  start_pulse_thread();  // The driver reads its settings as it starts.
+  // The user's own choice stands, and a core dump is another way of saying what should happen.
+  const char* const dumps = std::getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+  if (value != nullptr || !holding_faults || (dumps != nullptr && std::strcmp(dumps, "0") != 0)) return value;
+  static std::array<char, 2> yes = {'1', '\0'};
+  driver_holds = true;
+  return yes.data();
+}
+
+// Whether `text` is the driver's announcement, which pkdb's diagnosis takes the place of.
+bool announces_fault(std::string_view text) {
+  if (text.find(kWaitVariable) == std::string_view::npos ||
+      text.find("device error") == std::string_view::npos)
+    return false;
+  const int connection = tell_warden("{\"type\":\"fault\",\"device\":\"cuda\"}\n");
+  if (connection >= 0) close(connection);
+  if (connection < 0 && driver_holds) {
+    std::fputs("pkdb: a CUDA kernel has faulted, and pkdb is no longer there to examine it; aborting.\n",
+               stderr);
+    std::abort();  // or the driver would wait for ever
+  }
+  return connection >= 0 && driver_holds;
+}
+
+int driver_vfprintf(FILE* stream, const char* format, va_list arguments) {
+  std::array<char, 1024> text{};
+  va_list copy;
+  va_copy(copy, arguments);
+  const int length = std::vsnprintf(text.data(), text.size(), format, copy);
+  va_end(copy);
+  return announces_fault(text.data()) ? length : std::vfprintf(stream, format, arguments);
+}
+
+int driver_vfprintf_checked(FILE* stream, int /*flag*/, const char* format, va_list arguments) {
+  return driver_vfprintf(stream, format, arguments);
+}
+
+int driver_vprintf(const char* format, va_list arguments) {
+  return driver_vfprintf(stdout, format, arguments);
+}
+
+// The `_chk` functions of _FORTIFY_SOURCE take a flag before the format.
+template <class... Flag>
+int driver_fprintf(FILE* stream, Flag... /*flag*/, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = driver_vfprintf(stream, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+template <class... Flag>
+int driver_printf(Flag... /*flag*/, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = driver_vfprintf(stdout, format, arguments);
+  va_end(arguments);
+  return length;
+}
+
+int driver_puts(const char* text) {
+  return announces_fault(text) ? 1 : std::puts(text);
+}
+
+int driver_fputs(const char* text, FILE* stream) {
+  return announces_fault(text) ? 1 : std::fputs(text, stream);
+}
+
+size_t driver_fwrite(const void* bytes, size_t size, size_t count, FILE* stream) {
+  const bool shown = stream == stdout || stream == stderr;
+  if (shown && announces_fault({static_cast<const char*>(bytes), size * count})) return count;
+  return std::fwrite(bytes, size, count, stream);
+}
+
+ssize_t driver_write(int fd, const void* bytes, size_t size) {
+  const bool shown = fd == STDOUT_FILENO || fd == STDERR_FILENO;
+  if (shown && announces_fault({static_cast<const char*>(bytes), size})) return static_cast<ssize_t>(size);
+  return write(fd, bytes, size);
+}
+
+template <class Function>
+void* address_of_hook(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
+void* hook_for(std::string_view name) {
+  const std::pair<std::string_view, void*> hooks[] = {
+      {"getenv", address_of_hook(driver_getenv)},
+      {"secure_getenv", address_of_hook(driver_getenv)},
+      {"printf", address_of_hook<int(const char*, ...)>(driver_printf<>)},
+      {"__printf_chk", address_of_hook<int(int, const char*, ...)>(driver_printf<int>)},
+      {"fprintf", address_of_hook<int(FILE*, const char*, ...)>(driver_fprintf<>)},
+      {"__fprintf_chk", address_of_hook<int(FILE*, int, const char*, ...)>(driver_fprintf<int>)},
+      {"vprintf", address_of_hook(driver_vprintf)},
+      {"vfprintf", address_of_hook(driver_vfprintf)},
+      {"__vfprintf_chk", address_of_hook(driver_vfprintf_checked)},
+      {"puts", address_of_hook(driver_puts)},
+      {"fputs", address_of_hook(driver_fputs)},
+      {"fwrite", address_of_hook(driver_fwrite)},
+      {"write", address_of_hook(driver_write)},
+  };
+  for (const auto& [each, hook] : hooks) {
+    if (each == name) return hook;
+  }
+  return nullptr;
+}
+
+// NOLINTBEGIN(performance-no-int-to-ptr): the dynamic section holds addresses as numbers
+
+// Linux's loader has made the addresses in a loaded library's dynamic section absolute.
+uintptr_t dynamic_entry(const link_map& library, int64_t tag) {
+  for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_ptr;
+  }
+  return 0;
+}
+
+void redirect_imports(const link_map& library, int64_t table_tag, int64_t size_tag) {
+  const auto* const symbols = reinterpret_cast<const Elf64_Sym*>(dynamic_entry(library, DT_SYMTAB));
+  const auto* const names = reinterpret_cast<const char*>(dynamic_entry(library, DT_STRTAB));
+  const uintptr_t table = dynamic_entry(library, table_tag);
+  if (table < library.l_addr) return;
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  for (size_t i = 0; i < dynamic_entry(library, size_tag) / sizeof(Elf64_Rela); ++i) {
+    const Elf64_Rela& relocation = reinterpret_cast<const Elf64_Rela*>(table)[i];
+    const size_t symbol = ELF64_R_SYM(relocation.r_info);
+    void* const hook = symbol != 0 ? hook_for(names + symbols[symbol].st_name) : nullptr;
+    if (hook == nullptr || relocation.r_addend != 0) continue;
+    const uintptr_t slot = library.l_addr + relocation.r_offset;
+    if (mprotect(reinterpret_cast<void*>(slot & ~(page - 1)), page, PROT_READ | PROT_WRITE) == 0)
+      *reinterpret_cast<void**>(slot) = hook;
+  }
+}
+
+// NOLINTEND(performance-no-int-to-ptr)
+
+}  // namespace
+
+bool hook_cuda_driver(bool hold) {
+  // A library loads the driver and starts it in one breath, so the only moment to step between is beforehand.
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+  link_map* library = nullptr;
+  if (driver == nullptr || dlinfo(driver, RTLD_DI_LINKMAP, static_cast<void*>(&library)) != 0) return false;
+  holding_faults = hold;
+  redirect_imports(*library, DT_JMPREL, DT_PLTRELSZ);
+  redirect_imports(*library, DT_RELA, DT_RELASZ);
+  return true;
+}
+
+void stop_holding_cuda_faults() {
+  holding_faults = false;
+}
+
+}  // namespace pkdb::python

@@ -1,0 +1,188 @@
+// LaunchRecorder: what every launch pays under pkdb, which is why it is in C++. It runs under the GIL.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "python/launch_arguments.hpp"
+#include "python/sentinel.hpp"
+#include "support/error.hpp"
+#include "support/json.hpp"
+#include "support/launch_ring.hpp"
+
+namespace pkdb::python {
+namespace nb = nanobind;
+namespace {
+
+// Code made by exec has ever new file names.
+constexpr size_t kMostKnownFiles = 4096;
+constexpr size_t kUsualDepth = 16;
+
+class LaunchRecorder {
+ public:
+  LaunchRecorder(int fd, nb::callable locate) : locate_(std::move(locate)) {
+    struct stat status = {};
+    if (fstat(fd, &status) != 0) fail_errno("cannot use the launch ring");
+    if (static_cast<size_t>(status.st_size) < kLaunchRingBytes) fail("the launch ring is too small");
+    void* memory = mmap(nullptr, kLaunchRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) fail_errno("cannot map the launch ring");
+    ring_ = static_cast<char*>(memory);
+  }
+  LaunchRecorder(const LaunchRecorder&) = delete;
+  LaunchRecorder& operator=(const LaunchRecorder&) = delete;
+  ~LaunchRecorder() { munmap(ring_, kLaunchRingBytes); }
+
+  void look_inside(nb::type_object type, nb::tuple attributes) {
+    arguments_.look_inside(std::move(type), std::move(attributes));
+  }
+
+  void describe_with(nb::type_object type, nb::callable describe) {
+    arguments_.describe_with(std::move(type), std::move(describe));
+  }
+
+  void time_with(nb::object timer) { timer_ = std::move(timer); }
+
+  uint64_t begin(const nb::tuple& kernel, int64_t count, const nb::tuple& policy, const nb::dict& arguments,
+                 const nb::str& prefix, const nb::str& detail) {
+    if (kernel.size() != 6 || policy.size() != 3) throw nb::type_error("not a kernel and a policy");
+    const uint64_t serial = ++serial_;
+    LaunchEntry entry = open_entry(serial, kernel, count, detail);
+    write_policy(entry, policy);
+    std::string name(utf8_of(prefix));
+    const size_t prefix_size = name.size();
+    for (const auto item : arguments) {
+      name.resize(prefix_size);
+      name += utf8_of(item.first);
+      arguments_.write(entry, name, nb::borrow(item.second));
+    }
+    entry.publish();
+    if (utf8_of(kernel[3]) == "cpu") {
+      guarded_.push_back(serial);
+      guard_kernel(utf8_of(kernel[4]) == "OpenMP", utf8_of(kernel[5]));
+    }
+    if (!timer_.is_none()) timer_.attr("begin")(serial, kernel, detail);
+    return serial;
+  }
+
+  // Records a launch over a grid, and makes it: `launch(*given)`, where `given` starts with the grid's three
+  // sizes and has the kernel's arguments from `leading` on. In one call, because a Triton launch is so short.
+  nb::object launch_grid(nb::handle launch, const nb::tuple& given, const nb::tuple& kernel, int64_t count,
+                         const nb::tuple& parameters, size_t leading, const nb::str& detail) {
+    if (kernel.size() != 6 || given.size() < 3) throw nb::type_error("not a kernel and a grid");
+    flush_output();
+    const uint64_t serial = ++serial_;
+    LaunchEntry entry = open_entry(serial, kernel, count, detail);
+    const std::array<int64_t, 3> origin{};
+    std::array<int64_t, 3> grid{};
+    bool is_grid = true;
+    for (size_t i = 0; i < grid.size(); ++i) is_grid = is_grid && nb::try_cast(given[i], grid[i]);
+    if (is_grid) entry.policy("grid", origin, grid);
+    for (size_t i = 0; i < parameters.size() && leading + i < given.size(); ++i)
+      arguments_.write(entry, utf8_of(parameters[i]), given[leading + i]);
+    entry.publish();
+    if (!timer_.is_none()) timer_.attr("begin")(serial, kernel, detail);
+    PyObject* const result = PyObject_Call(launch.ptr(), given.ptr(), nullptr);
+    end_launch(ring_, serial);
+    if (result == nullptr) throw nb::python_error();
+    nb::object owned = nb::steal(result);
+    if (!timer_.is_none()) timer_.attr("end")(serial);
+    return owned;
+  }
+
+  void end(uint64_t serial) {
+    if (std::erase(guarded_, serial) != 0) unguard_kernel();
+    end_launch(ring_, serial);
+    if (!timer_.is_none()) timer_.attr("end")(serial);
+  }
+
+  std::string read(size_t most) const { return dump_json(read_launches({ring_, kLaunchRingBytes}, most)); }
+
+ private:
+  LaunchEntry open_entry(uint64_t serial, const nb::tuple& kernel, int64_t count, const nb::str& detail) {
+    LaunchEntry entry(ring_, serial,
+                      {utf8_of(kernel[0]), utf8_of(kernel[1]), nb::cast<int64_t>(kernel[2]),
+                       utf8_of(kernel[3]), utf8_of(kernel[4]), utf8_of(kernel[5])},
+                      count);
+    if (const std::string_view text = utf8_of(detail); !text.empty()) entry.detail(text);
+    write_stack(entry);
+    return entry;
+  }
+
+  // If this kernel hangs or faults, the program has no later chance to get its output in order.
+  void flush_output() {
+    const nb::object stream = nb::borrow(PyDict_GetItem(system_.ptr(), stdout_.ptr()));
+    if (!stream || nb::steal(PyObject_CallMethodNoArgs(stream.ptr(), flush_.ptr())).is_valid()) return;
+    if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+    PyErr_Clear();
+  }
+
+  static void write_policy(LaunchEntry& entry, const nb::tuple& policy) {
+    try {
+      entry.policy(utf8_of(policy[0]), SmallNumbers(policy[1]), SmallNumbers(policy[2]));
+    } catch (const std::exception&) {
+      return;  // the policy stays unknown; refusing a bad one is the framework's business
+    }
+  }
+
+  void write_stack(LaunchEntry& entry) {
+    // `locate` runs Python, and so lets other threads in: the lists cannot be members.
+    std::vector<LaunchingFrame> frames;
+    std::vector<nb::object> files;
+    frames.reserve(kUsualDepth);
+    files.reserve(kUsualDepth);
+    nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+    while (frame) {
+      auto* native = reinterpret_cast<PyFrameObject*>(frame.ptr());
+      PyCodeObject* code = PyFrame_GetCode(native);
+      const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(code));
+      if (nb::object file = located(code->co_filename); !file.is_none()) {
+        frames.push_back({utf8_of(file), PyFrame_GetLineNumber(native), utf8_of(code->co_name)});
+        files.push_back(std::move(file));
+      }
+      frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(native)));
+    }
+    entry.stack(frames);
+  }
+
+  nb::object located(nb::handle filename) {
+    if (PyObject* known = PyDict_GetItem(files_.ptr(), filename.ptr())) return nb::borrow(known);
+    if (files_.size() >= kMostKnownFiles) files_.clear();
+    nb::object file = locate_(filename);
+    files_[filename] = file;
+    return file;
+  }
+
+  char* ring_ = nullptr;
+  uint64_t serial_ = 0;
+  std::vector<uint64_t> guarded_;  // the CPU launches that are running
+  nb::callable locate_;
+  nb::object timer_ = nb::none();
+  nb::dict files_;
+  nb::object system_ = nb::module_::import_("sys").attr("__dict__");
+  nb::object stdout_ = nb::steal(PyUnicode_InternFromString("stdout"));
+  nb::object flush_ = nb::steal(PyUnicode_InternFromString("flush"));
+  ArgumentWriter arguments_;
+};
+
+}  // namespace
+
+void bind_launch_recorder(nb::module_& module) {
+  // The agent's recorder lives until the process ends, inside the frameworks' hooks.
+  nb::set_leak_warnings(false);
+  module.attr("LAUNCH_RING_BYTES") = kLaunchRingBytes;
+  nb::class_<LaunchRecorder>(module, "LaunchRecorder")
+      .def(nb::init<int, nb::callable>())
+      .def("look_inside", &LaunchRecorder::look_inside)
+      .def("describe_with", &LaunchRecorder::describe_with)
+      .def("time_with", &LaunchRecorder::time_with, nb::arg().none())
+      .def("begin", &LaunchRecorder::begin)
+      .def("launch_grid", &LaunchRecorder::launch_grid)
+      .def("end", &LaunchRecorder::end)
+      .def("read", &LaunchRecorder::read);
+}
+
+}  // namespace pkdb::python

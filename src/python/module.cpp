@@ -1,0 +1,21 @@
+// pkdb._core: each part of the core adds its own bindings. python/pkdb/_core.pyi declares them.
+#include <nanobind/nanobind.h>
+
+#include "support/error.hpp"
+
+namespace pkdb::python {
+void bind_command_line(nanobind::module_& module);
+void bind_debuginfo(nanobind::module_& module);
+void bind_kernels(nanobind::module_& module);
+void bind_launch_recorder(nanobind::module_& module);
+void bind_sentinel(nanobind::module_& module);
+}  // namespace pkdb::python
+
+NB_MODULE(_core, module) {
+  const nanobind::exception<pkdb::Error> error(module, "Error");
+  pkdb::python::bind_command_line(module);
+  pkdb::python::bind_debuginfo(module);
+  pkdb::python::bind_kernels(module);
+  pkdb::python::bind_launch_recorder(module);
+  pkdb::python::bind_sentinel(module);
+}

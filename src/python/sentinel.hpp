@@ -1,0 +1,38 @@
+// The sentinel: native code in the program's process that speaks to the warden when Python cannot.
+//
+// Each report is a connection of its own to the warden's socket. So a signal handler needs no lock and no
+// descriptor that the program might have closed, and a thread that is held goes free when the warden hangs
+// up, whether on purpose or by dying. A forked child never reports.
+#pragma once
+
+#include <string_view>
+
+namespace pkdb::python {
+
+// --- sentinel.cpp. These three are async-signal-safe. ---
+
+// Whether this is the process that pkdb debugs, and it has a warden.
+bool sentinel_active();
+// A new connection, with `line` sent on it; -1 if there is nobody to tell.
+int tell_warden(std::string_view line);
+// Returns when the warden has closed the connection, and closes it too.
+void wait_for_warden(int connection);
+
+// Starts the thread that says whether Python is running, and where. Once is enough.
+void start_pulse_thread();
+
+// --- fault_signals.cpp. Call these with the GIL. ---
+
+// Between the two, a fatal signal holds its thread for the warden. Calls may nest and overlap.
+void guard_kernel(bool openmp, std::string_view library);
+void unguard_kernel();
+
+// --- cuda_hooks.cpp ---
+
+// Loads the CUDA driver, without starting it, and listens for its faults. With `hold`, the driver keeps a
+// faulted GPU as it is for a debugger. False if there is no driver.
+bool hook_cuda_driver(bool hold);
+// A driver that has not started yet will not hold its faults.
+void stop_holding_cuda_faults();
+
+}  // namespace pkdb::python
