@@ -1,0 +1,77 @@
+"""The C++ core (src/python)."""
+
+from collections.abc import Callable, Sequence
+
+class Error(Exception):
+    """A failure that the user can act on. Its text says what to do next."""
+
+def with_exact_lines(cubin: bytes, ptx: str, /) -> bytes:
+    """A cubin assembled from `with_inline_records`' PTX, with the rows that ptxas leaves out."""
+
+def with_inline_records(ptx: str, /) -> str:
+    """Triton's PTX, with the inlined calls of its Python functions recorded as nvcc records those of C++."""
+
+class KernelRefusal(Exception):
+    """Its arguments are a message, a file and a line. With an empty file the fault lies with the launch."""
+
+def translate_kernel(request: str, /) -> tuple[str, list[str], str, bool]:
+    """The C++ source, the arguments that it uses, the accumulator's dtype or "", and whether it prints."""
+
+class KernelArguments:
+    """A launch's arguments, packed. `describe` is asked about all but Python's numbers and NumPy's arrays."""
+
+    def __init__(
+        self, arguments: dict[str, object], ndarray: type, describe: Callable[[object], object], /
+    ) -> None: ...
+    def signature(self) -> bytes:
+        """Each name and its type, ended by NUL: `DTYPE`, `DTYPE RANK UNIT_AXIS MEMORY TRAITS` or `!WHY`."""
+    def call(
+        self, entry: int, policy: Sequence[int], stream: int, initial: bytes, /
+    ) -> bytes | tuple[str, str, int]:
+        """Runs the kernel without the GIL. Returns its sum, or an error with its file and line."""
+
+LAUNCH_RING_BYTES: int
+
+class LaunchRecorder:
+    """Writes launches into the ring at `fd`. `locate` gives a file's real path, or None to hide it."""
+
+    def __init__(self, fd: int, locate: Callable[[str], str | None], /) -> None: ...
+    def look_inside(self, wrapper: type, attributes: tuple[str, ...], /) -> None:
+        """An argument of this type stands for the array in the first of these attributes that it has."""
+    def describe_with(self, kind: type, describe: Callable[..., tuple[object, ...]], /) -> None:
+        """`describe` gives such an argument's address, dtype, shape, strides, and whether it is on a GPU."""
+    def time_with(self, timer: object, /) -> None:
+        """Each launch then lies between `timer.begin(serial, kernel, detail)` and `timer.end(serial)`."""
+    def begin(
+        self,
+        kernel: tuple[str, str, int, str, str, str],
+        count: int,
+        policy: tuple[str, Sequence[int], Sequence[int]],
+        arguments: dict[str, object],
+        prefix: str,
+        detail: str,
+        /,
+    ) -> int:
+        """Records a launch and the caller's stack; returns its serial. `prefix` starts argument names."""
+    def launch_grid(
+        self,
+        launch: Callable[..., object],
+        given: tuple[object, ...],
+        kernel: tuple[str, str, int, str, str, str],
+        count: int,
+        parameters: tuple[str, ...],
+        leading: int,
+        detail: str,
+        /,
+    ) -> object: ...
+    def end(self, serial: int, /) -> None: ...
+    def read(self, most: int, /) -> str:
+        """The latest launches as JSON, newest first."""
+
+def main(arguments: list[str], python: str, package_folder: str, terminal: object) -> int:
+    """The `pkdb` command. `terminal` is a pkdb.terminal.Terminal, or None for plain text."""
+
+def start_sentinel(address: str, stack: Callable[[], str], /) -> None: ...
+def hook_cuda_driver(hold: bool, /) -> bool: ...
+def stop_holding_cuda_faults() -> None: ...
+def end_pulse() -> None: ...

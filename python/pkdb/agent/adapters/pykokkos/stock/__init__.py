@@ -1,0 +1,47 @@
+"""Stock PyKokkos, hooked as it is imported. No file of it is changed, and nothing goes into its pk_cpp.
+
+PyKokkos translates and compiles as it always does, with three differences. Its C++ carries Python's line
+numbers (translate.py). What it compiles goes into pkdb's cache, by content (build.py). And its one Runtime
+gets a twin, whose kernels are translated with probes; a launch that can stop goes to the twin (launch.py).
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import gc
+import os
+from types import ModuleType
+
+from pkdb.agent.adapters.pykokkos.stock import arguments, build, translate
+from pkdb.agent.adapters.pykokkos.stock.hooks import MissingHook, Stock
+from pkdb.agent.adapters.pykokkos.stock.launch import Launcher
+from pkdb.agent.adapters.pykokkos.stock.live import StockKokkos
+from pkdb.agent.launches import Launches
+
+
+def hook(launches: Launches, package: ModuleType) -> None:
+    try:
+        stock = Stock()
+    except MissingHook as missing:
+        folder = os.path.dirname(package.__file__ or "")
+        launches.session.notice(
+            f"pkdb: the PyKokkos in {folder} has no {missing}, so its kernels run undebugged. "
+            "Use --runtime embedded, or a version of PyKokkos that pkdb supports."
+        )
+        return
+    translate.install(stock)
+    arguments.install(stock)
+    build.Builder(stock, launches.session).install()
+    language = StockKokkos(launches.live, stock)
+    language.install()
+    Launcher(stock, launches, language).install()
+    launches.recorder.look_inside(stock.view_type, ("xp_array", "data"))
+    atexit.register(_abandon_views, stock.view_type)  # runs before PyKokkos' own exit functions
+
+
+def _abandon_views(view_type: type) -> None:
+    """Kokkos aborts if a view is freed after it is finalised, and a debugger keeps frames alive."""
+    for each in gc.get_objects():
+        if issubclass(type(each), view_type):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))

@@ -1,0 +1,45 @@
+"""The adapter for Triton and Gluon. It records launches, and runs a debug variant where one can stop."""
+
+from __future__ import annotations
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from pkdb.agent.adapters.imports import after_import
+from pkdb.agent.adapters.triton.source import kernel_functions
+
+if TYPE_CHECKING:
+    from pkdb.agent.launches import Launches
+
+__all__ = ["install", "kernel_functions"]
+
+# A module of the program's, the module here that hooks it, and the function there.
+_HOOKS = (
+    ("triton.compiler.compiler", "compiled", "hook_compiled_kernels"),
+    ("triton.runtime.interpreter", "compiled", "hook_interpreter"),
+    ("triton.runtime.jit", "live", "hook_jit"),
+    ("triton.runtime.interpreter", "live", "hook_interpreted"),
+    ("triton.runtime.autotuner", "tuning", "hook_autotuner"),
+    ("triton.tools.tensor_descriptor", "compiled", "hook_descriptors"),
+    ("triton.experimental.gluon.nvidia.hopper", "compiled", "hook_descriptors"),
+    ("torch._inductor.runtime.triton_heuristics", "pytorch", "hook_inductor"),
+    ("torch.cuda.graphs", "pytorch", "hook_graphs"),
+)
+
+
+def install(launches: Launches) -> None:
+    def arrange(theirs: str, ours: str, function: str) -> None:
+        def hook(module: ModuleType) -> None:
+            try:
+                getattr(importlib.import_module(f"{__name__}.{ours}"), function)(module, launches)
+            except AttributeError as error:
+                launches.notice_once(
+                    f"pkdb cannot hook this version of {theirs} ({error}). "
+                    "Its kernels run as usual, but a diagnosis may lack their launch."
+                )
+
+        after_import(theirs, hook)
+
+    for row in _HOOKS:
+        arrange(*row)

@@ -1,0 +1,155 @@
+"""Runs one launch of a debug variant, in place of the ordinary kernel's."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import struct
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pkdb.agent.adapters.triton.probing import forms, layout
+from pkdb.agent.adapters.triton.probing.build import Ordinary
+from pkdb.agent.adapters.triton.probing.pointers import Origins
+from pkdb.agent.adapters.triton.probing.trace import Filter, Recipe
+from pkdb.agent.adapters.triton.probing.variants import ARGUMENTS, STREAM, CannotBuild, Variant, Variants
+from pkdb.agent.checks import describe_array, span_of
+from pkdb.agent.launches import Launches, Plan, Where
+from pkdb.kokkos.errors import KernelError
+from pkdb.kokkos.gpu import Gpu, open_gpu
+
+if TYPE_CHECKING:
+    from pkdb.link import Message
+
+_ANYWHERE = (0, 2**63 - 1)
+_REFUSED = "Triton Error ["  # how the launcher passes on the driver's word
+_ROUND = 1 << 16  # cuda-gdb cannot read the end of an allocation whose size is not round
+
+Record = Callable[[Callable[..., Any], Where], Any]
+"""Makes a launch through the ring, given the launcher and its build."""
+
+
+def _arrays(origins: Origins, arguments: dict[str, Any]) -> list[Message]:
+    """For each pointer among the arguments: its name, its group, and its array if it is one."""
+    arrays = []
+    for origin, (name, *indices) in enumerate(origins.paths):
+        argument = arguments.get(name)
+        for index in indices:
+            argument = argument[index]  # type: ignore[index]
+        is_wrapper = type(argument).__name__ == "TensorWrapper"  # from triton.reinterpret
+        array = describe_array(getattr(argument, "base") if is_wrapper else argument)  # noqa: B009
+        arrays.append({"name": origins.name(origin), "group": origins.groups[origin], "array": array})
+    return arrays
+
+
+def _bounds(arrays: list[Message], origin: int) -> tuple[int, int]:
+    group = [each["array"] for each in arrays if each["group"] == arrays[origin]["group"]]
+    if arrays[origin]["group"] < 0 or None in group:
+        return _ANYWHERE
+    spans = list(map(span_of, group))
+    return min(low for low, _ in spans), max(high for _, high in spans)
+
+
+class DebugLauncher:
+    def __init__(self, launches: Launches, ordinary: Ordinary, where: Where) -> None:
+        self._launches = launches
+        self._where = where
+        self._parameters = list(map(str, ordinary.source.signature))
+        self._variants = Variants(ordinary)
+
+    def launch(self, plan: Plan, names: Collection[str], given: Sequence[Any], record: Record) -> bool:
+        """False if nothing has been launched, and the ordinary kernel is to run."""
+        kernel = self._where.kernel
+        with contextlib.ExitStack() as stack:
+            try:
+                gpu = open_gpu(self._where.device)
+                if gpu.is_capturing(given[STREAM] or 0):
+                    self._launches.notice_once(
+                        f"pkdb: {kernel} is being captured into a CUDA graph, so neither this launch nor the "
+                        "graph's replays can stop or be checked. To debug it, launch it without the graph."
+                    )
+                    return False
+                variant, probes, words = self._prepare(plan, names, given)
+                where = self._where._replace(library=variant.library)
+                grid = list(given[:STREAM])
+                while len(grid) > 1 and grid[-1] == 1:
+                    grid.pop()
+                policy = ("grid", [0] * len(grid), grid)
+                reply = stack.enter_context(
+                    self._launches.debugging(plan, where, policy, probes, arguments=given[ARGUMENTS:])
+                )
+                if reply is None:
+                    return False
+                control = stack.enter_context(control_block(gpu, reply, variant, words))
+            except (CannotBuild, KernelError, OSError) as error:
+                self._launches.notice_once(f"pkdb: cannot stop in {kernel}: {error}. It runs undebugged.")
+                return False
+            self._launches.armed(control)
+            try:
+                record(lambda *passed: variant.launch(control, passed), where)
+            except RuntimeError as error:
+                # Nothing has run. A cooperative grid may no longer be resident at once, for example.
+                if not str(error).startswith(_REFUSED):
+                    raise
+                self._launches.notice_once(
+                    f"pkdb: cannot stop in {kernel}: its debug variant was not launched ({error}). "
+                    "It runs undebugged."
+                )
+                return False
+        return True
+
+    def _prepare(
+        self, plan: Plan, names: Collection[str], given: Sequence[Any]
+    ) -> tuple[Variant, Message, dict[Hashable, int | float]]:
+        settings = self._launches.session.settings
+        breakpoints = self._launches.breakpoints_in(plan.kernel)
+        places = frozenset((each["file"], each["line"]) for each, _ in breakpoints)
+        words: dict[Hashable, int | float] = {}
+        filters: list[Filter] = []
+        listed: list[Message] = []
+        for each, scope in breakpoints:
+            if each["condition"] and len(filters) < layout.MAX_FILTERS and each["id"] not in plan.skipped:
+                form, numbers = forms.split(each["condition"], scope.names, plan.terms)
+                words |= {("number", len(filters), index): number for index, number in enumerate(numbers)}
+                filters.append(Filter((each["file"], each["line"]), form))
+                listed.append({"id": each["id"], "condition": each["condition"]})
+
+        checks = settings["checks"] if plan.checked else {"kinds": [], "kernels": [], "watches": []}
+        is_covered = not checks["kernels"] or not set(names).isdisjoint(checks["kernels"])
+        for number, watch in enumerate(checks["watches"]):
+            words |= {("watch", number, end): address for end, address in enumerate(watch)}
+        recipe = Recipe(
+            tuple(filters), frozenset(checks["kinds"] if is_covered else ()), len(checks["watches"])
+        )
+        variant = self._variants.get(recipe, places, bool(settings.get("pipelining")), self._progress)
+
+        arrays = _arrays(variant.trace.origins, dict(zip(self._parameters, given[ARGUMENTS:], strict=False)))
+        for origin in range(len(arrays)):
+            words["low", origin], words["high", origin] = _bounds(arrays, origin)
+        for number, each in enumerate(listed):
+            each["obstacle"] = variant.trace.obstacles.get(number, "")
+        return variant, variant.probes | {"arrays": arrays, "filters": listed}, words
+
+    def _progress(self) -> contextlib.AbstractContextManager[None]:
+        return self._launches.session.progress(f"Compiling {self._where.kernel} for debugging")
+
+
+@contextlib.contextmanager
+def control_block(
+    gpu: Gpu, reply: Message, variant: Variant, words: dict[Hashable, int | float]
+) -> Iterator[int]:
+    """Gives its address. Leaving waits for the device."""
+    head = bytearray(layout.ORDERS) + bytes.fromhex(reply["orders"])
+    struct.pack_into("iiq", head, layout.BUSY, layout.BUSY_ANSWER, layout.DECLINED_ANSWER, reply["standing"])
+    for meaning, offset in variant.trace.words.items():
+        struct.pack_into("d" if isinstance(words[meaning], float) else "q", head, offset, words[meaning])
+    size = math.ceil(reply["bytes"] / _ROUND) * _ROUND
+    address = gpu.allocate(size)
+    try:
+        gpu.clear(address, size)
+        gpu.copy(address, ctypes.addressof((ctypes.c_char * len(head)).from_buffer(head)), len(head))
+        yield address
+    finally:
+        with contextlib.suppress(KernelError):  # A fault is the program's to hear of, at its next call.
+            gpu.free(address)

@@ -1,0 +1,57 @@
+"""The circumstances of a launch that its arguments do not show: autotuning, and capture into a graph."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pkdb.agent.launches import Launches
+
+
+class _Circumstances(threading.local):
+    tuner: Any = None  # the Autotuner whose `run` this thread is in
+    trying: Any = None  # the configuration that it is timing
+    capturing = False
+
+
+circumstances = _Circumstances()
+
+
+def describe(config: Any) -> str:
+    """A `triton.Config` as the user would write it."""
+    settings = dict(config.kwargs)
+    settings |= {"num_warps": config.num_warps, "num_stages": config.num_stages}
+    if getattr(config, "num_ctas", 1) != 1:
+        settings["num_ctas"] = config.num_ctas
+    if getattr(config, "maxnreg", None) is not None:
+        settings["maxnreg"] = config.maxnreg
+    return "autotune configuration " + ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def hook_autotuner(module: ModuleType, launches: Launches) -> None:
+    autotuner = module.Autotuner
+    plain_run: Callable[..., Any] = autotuner.run
+    plain_bench: Callable[..., Any] = autotuner._bench
+
+    @functools.wraps(plain_run)
+    def run(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        outer, circumstances.tuner = circumstances.tuner, self
+        try:
+            return plain_run(self, *arguments, **keywords)
+        finally:
+            circumstances.tuner = outer
+
+    @functools.wraps(plain_bench)
+    def bench(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        outer = circumstances.tuner, circumstances.trying
+        circumstances.tuner, circumstances.trying = self, keywords.get("config")
+        try:
+            return plain_bench(self, *arguments, **keywords)
+        finally:
+            circumstances.tuner, circumstances.trying = outer
+
+    autotuner.run, autotuner._bench = run, bench

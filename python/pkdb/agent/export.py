@@ -1,0 +1,382 @@
+"""Summaries of the program's variables, for the evaluator to use while a native stop has the program frozen.
+
+A summary is made just before a debug launch, so it must be quick and must change nothing: it runs none of the
+user's code (no `repr`, property, `__len__` or metaclass), imports no framework, keeps no reference and never
+raises. It is bounded by depth, by items a container, and by a budget for each variable and for the whole.
+What is cut is marked, and a container keeps its true length, so that the evaluator never shows a wrong value.
+Arrays travel as addresses. docs/protocols.md lists the kinds.
+"""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any
+
+from pkdb.agent.export_arrays import (
+    Value,
+    class_member,
+    dtype_name,
+    export_array,
+    framework_class,
+    instance_dict,
+    is_library_file,
+    is_library_module,
+    module_of,
+    type_field,
+)
+from pkdb.evaluate.syntax import fingerprint
+
+MAX_DEPTH = 4
+MAX_ITEMS = 256
+MAX_TEXT = 4096
+MAX_MODULES = 32
+VARIABLE_BUDGET = 1000
+TOTAL_BUDGET = 20_000
+
+_SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
+_SELF_DESCRIBING = ("pathlib", "datetime", "decimal", "fractions", "uuid")
+_CO_OPTIMIZED = 1
+
+_real_path = functools.lru_cache(maxsize=1024)(os.path.realpath)
+
+
+def _not_recorded() -> Value:
+    return {"kind": "absent", "reason": "not recorded"}
+
+
+def _literal(text: str) -> Value:
+    return {"kind": "literal", "text": text}
+
+
+def _scalar(obj: Any) -> Value | None:
+    cls = type(obj)
+    if obj is None or cls is bool or cls is float:
+        return _literal(repr(obj))
+    if cls is int:
+        if obj.bit_length() > 16 * MAX_TEXT:
+            return _not_recorded()
+        return _literal(repr(obj) if obj.bit_length() < 2000 else hex(obj))  # Decimal text has a limit.
+    if cls is str or cls is bytes:
+        if len(obj) <= MAX_TEXT:
+            return _literal(repr(obj))
+        return {"kind": "text", "head": repr(obj[:128]), "length": len(obj)}
+    if cls is complex:
+        return {"kind": "complex", "parts": [repr(obj.real), repr(obj.imag)]}
+    return None
+
+
+def _is_public(name: object) -> bool:
+    return type(name) is str and name.isidentifier() and not (name.startswith("__") and name.endswith("__"))
+
+
+class _Exporter:
+    def __init__(self, max_items: int = MAX_ITEMS, variable_budget: int = VARIABLE_BUDGET) -> None:
+        self.modules: dict[str, dict[str, Any]] = {}  # The namespaces that values have referred to, by file.
+        self._max_items = max_items
+        self._variable_budget = variable_budget
+        self._total_left = TOTAL_BUDGET
+        self._left = 0
+        # By identity and depth: the object, which keeps its identity taken, its summary and what that cost.
+        self._whole: dict[tuple[int, int], tuple[object, Value, int]] = {}
+
+    def variable(self, obj: object) -> Value:
+        # Once the total is spent each variable still gets a little, which is enough for any array.
+        granted = self._left = max(8, min(self._variable_budget, self._total_left))
+        value = self._value(obj, 0)
+        self._total_left -= granted - self._left
+        return value
+
+    def variables(self, namespace: Mapping[str, Any]) -> dict[str, Value]:
+        return {
+            name: self.variable(obj)
+            for name, obj in list(namespace.items())
+            if _is_public(name) or name in ("__name__", "__file__")
+        }
+
+    def note_module(self, namespace: dict[str, Any], fallback: str) -> str:
+        file = namespace.get("__file__")
+        key = _real_path(file) if type(file) is str else fallback
+        self.modules.setdefault(key, namespace)
+        return key
+
+    def _value(self, obj: object, depth: int) -> Value:
+        self._left -= 1
+        try:
+            if (scalar := _scalar(obj)) is not None:
+                self._left -= len(scalar.get("text", "")) // 64
+                return scalar
+            return self._compound_once(obj, depth) if self._left >= 0 else _not_recorded()
+        except Exception:  # Such as a container that another thread is changing.
+            return _not_recorded()
+
+    def _items(self, items: Iterable[Any], depth: int, export: Callable[[Any, int], Any]) -> list[Any]:
+        exported = []
+        for item in itertools.islice(items, self._max_items if depth < MAX_DEPTH else 0):
+            if self._left <= 0:
+                break
+            exported.append(export(item, depth + 1))
+        return exported
+
+    def _pair(self, pair: tuple[object, object], depth: int) -> list[Value]:
+        return [self._value(pair[0], depth), self._value(pair[1], depth)]
+
+    def _compound_once(self, obj: object, depth: int) -> Value:
+        """An application's parts refer to each other, and its modules import the same classes."""
+        known = self._whole.get((id(obj), depth))
+        if known is not None and known[2] < self._left:
+            self._left -= known[2]
+            return known[1]
+        before = self._left
+        value = self._compound(obj, depth)
+        if self._left > 0:
+            self._whole[id(obj), depth] = (obj, value, before - self._left)
+        return value
+
+    def _compound(self, obj: Any, depth: int) -> Value:
+        cls = type(obj)
+        if cls is framework_class("triton.language.core", "constexpr"):
+            return self._value(obj.value, depth)
+        for base in _SEQUENCES:
+            if issubclass(cls, base) and self._behaves_as(cls, base):
+                items = self._items(base.__iter__(obj), depth, self._value)
+                value = {
+                    "kind": "sequence",
+                    "type": base.__name__,
+                    "items": items,
+                    "length": base.__len__(obj),
+                }
+                fields = class_member(cls, "_fields")[1]
+                if base is tuple and type(fields) is tuple and all(type(name) is str for name in fields):
+                    value |= {"class": type_field(cls, "__name__"), "fields": list(fields)}
+                return value
+        for base in (collections.OrderedDict, dict):
+            if issubclass(cls, base) and self._behaves_as(cls, base):
+                pairs = self._items(base.items(obj), depth, self._pair)
+                return {"kind": "dict", "items": pairs, "length": dict.__len__(obj)}
+        if cls is range or cls is slice:
+            parts = [self._value(part, depth + 1) for part in (obj.start, obj.stop, obj.step)]
+            return {"kind": cls.__name__, "parts": parts}
+        if issubclass(cls, ModuleType):
+            return self._module(obj)
+        if cls is FunctionType and not self._is_library_function(obj):
+            return self._function(obj, depth)
+        if cls is MethodType and depth < MAX_DEPTH:
+            return {"kind": "method", "parts": self._pair((obj.__func__, obj.__self__), depth + 1)}
+        if issubclass(cls, type) and not is_library_module(module_of(obj)):
+            return self._class(obj, depth)
+        return self._numpy_value(obj) or self._import(obj) or export_array(obj) or self._object(obj, depth)
+
+    @staticmethod
+    def _behaves_as(cls: type, base: type) -> bool:
+        """Whether the built-in container's own contents are what indexing the object would give."""
+        owners = (class_member(cls, name)[0] for name in ("__getitem__", "__len__", "__iter__"))
+        return cls is base or all(owner is None or owner is base or owner is dict for owner in owners)
+
+    @staticmethod
+    def _is_library_function(function: FunctionType) -> bool:
+        name = function.__globals__.get("__name__")
+        return is_library_file(function.__code__.co_filename) or (
+            type(name) is str and is_library_module(name)
+        )
+
+    @staticmethod
+    def _numpy_value(obj: Any) -> Value | None:
+        cls = type(obj)
+        if issubclass(cls, framework_class("numpy", "dtype")) and (name := dtype_name(obj)):
+            return {"kind": "dtype", "dtype": name}
+        if issubclass(cls, generic := framework_class("numpy", "generic")):
+            name = dtype_name(generic.dtype.__get__(obj))
+            data = generic.tobytes(obj)
+            if name and len(data) <= MAX_TEXT:
+                return {"kind": "scalar", "dtype": name, "bytes": data.hex()}
+        return None
+
+    @staticmethod
+    def _import(obj: Any) -> Value | None:
+        """A library's function or class, by the name under which it can be imported."""
+        cls = type(obj)
+        if issubclass(cls, type):
+            return {"kind": "import", "module": module_of(obj), "name": type_field(obj, "__qualname__")}
+        if module_of(cls).partition(".")[0] == "numpy" and cls.__name__ in (
+            "ufunc",
+            "_ArrayFunctionDispatcher",
+        ):
+            return {"kind": "import", "module": getattr(obj, "__module__", ""), "name": obj.__name__}
+        if cls is FunctionType and "__wrapped__" not in obj.__dict__:
+            return {"kind": "import", "module": str(obj.__module__), "name": obj.__qualname__}
+        if cls is BuiltinFunctionType and type(obj.__self__) is ModuleType:
+            return {"kind": "import", "module": str(obj.__module__), "name": obj.__name__}
+        return None
+
+    def _module(self, module: ModuleType) -> Value:
+        namespace = instance_dict(module)
+        name = namespace["__name__"]
+        value: Value = {"kind": "module", "name": str.__str__(name)}
+        if module is sys:
+            value["attributes"] = {
+                key: self._value(namespace[key], 1) for key in ("argv", "maxsize", "platform")
+            }
+        elif type(namespace.get("__file__")) is str and not is_library_module(name):
+            value["file"] = self.note_module(namespace, "")
+        return value
+
+    def _function(self, function: FunctionType, depth: int) -> Value:
+        code = function.__code__
+        file = _real_path(code.co_filename)
+        value: Value = {
+            "kind": "function",
+            "name": code.co_qualname,
+            "file": file,
+            "line": code.co_firstlineno,
+            "fingerprint": fingerprint(code),
+            "module": self.note_module(function.__globals__, file),
+        }
+        if function.__defaults__:
+            value["defaults"] = self._value(function.__defaults__, depth + 1)
+        if function.__kwdefaults__:
+            value["keyword_defaults"] = self._value(function.__kwdefaults__, depth + 1)
+        if function.__closure__:
+            value["closure"] = self._value(
+                tuple(cell.cell_contents for cell in function.__closure__), depth + 1
+            )
+        return value
+
+    def _members(self, members: Mapping[str, Any], depth: int) -> tuple[dict[str, Value], bool]:
+        """As many of the named values as the limits allow, and whether that is all of them."""
+        public = [pair for pair in list(members.items()) if _is_public(pair[0])]
+        pairs = self._items(public, depth, lambda pair, deeper: (pair[0], self._value(pair[1], deeper)))
+        return dict(pairs), len(pairs) == len(public)
+
+    @staticmethod
+    def _user_members(cls: type) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for base in reversed(type_field(cls, "__mro__")):
+            if not is_library_module(module_of(base)):
+                members.update(type_field(base, "__dict__"))
+        return members
+
+    def _class(self, cls: type, depth: int) -> Value:
+        members = {
+            name: member.__func__ if type(member) is staticmethod else member
+            for name, member in self._user_members(cls).items()
+            if type(member) not in (MemberDescriptorType, property, classmethod)
+        }
+        name = f"<class '{module_of(cls)}.{type_field(cls, '__qualname__')}'>"
+        return {
+            "kind": "object",
+            "class": "type",
+            "text": name,
+            "attributes": self._members(members, depth)[0],
+        }
+
+    def _object(self, obj: Any, depth: int) -> Value:
+        cls = type(obj)
+        name, module = type_field(cls, "__name__"), module_of(cls)
+        stored = dict(instance_dict(obj))
+        if issubclass(cls, enum.Enum):
+            return {
+                "kind": "enum",
+                "class": name,
+                "name": str(stored["_name_"]),
+                "value": self._value(stored["_value_"], depth + 1),
+                "plain": issubclass(cls, int | str | float),
+            }
+        value: Value = {"kind": "object", "class": name}
+        library = is_library_module(module)
+        if library and module.partition(".")[0] in _SELF_DESCRIBING and getattr(obj, "tzinfo", None) is None:
+            return value | {"text": ascii(obj), "attributes": {}}
+        if library and "Namespace" not in name:
+            # A library's internals are large and rarely wanted: its public fields, one level deep.
+            stored = {key: field for key, field in stored.items() if _is_public(key) and key[0] != "_"}
+            depth = max(depth, MAX_DEPTH - 1)
+        shared: dict[str, dict[str, Any]] = {"constants": {}, "methods": {}, "properties": {}}
+        for key, member in self._user_members(cls).items():
+            kind = type(member)
+            if kind is MemberDescriptorType:
+                try:
+                    stored[key] = member.__get__(obj)
+                except AttributeError:  # An empty slot.
+                    continue
+            elif kind is property:
+                stored.pop(key, None)
+                shared["properties"][key] = member.fget
+            elif key in stored:
+                continue
+            elif kind is FunctionType:
+                shared["methods"][key] = member
+            elif kind is staticmethod or class_member(kind, "__get__")[0] is None:
+                shared["constants"][key] = member.__func__ if kind is staticmethod else member
+        value["attributes"], value["whole"] = self._members(stored, depth)
+        if depth < 2 and value["whole"]:
+            value |= {group: self._members(members, depth)[0] for group, members in shared.items() if members}
+        return value
+
+
+def read_locals(frame: FrameType) -> dict[str, Any]:
+    """A copy of a frame's variables that leaves the frame holding nothing it did not hold before."""
+    found = frame.f_locals
+    copy = dict(found)
+    # Before Python 3.13 a function's frame keeps this dict, and so keeps alive whatever the program goes on
+    # to delete. It is refilled on every use, so it may be emptied, unless `locals()` or pdb holds it too.
+    code: CodeType = frame.f_code
+    if type(found) is dict and code.co_flags & _CO_OPTIMIZED and sys.getrefcount(found) == 3:
+        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+            found.pop(name, None)
+    return copy
+
+
+def export_value(obj: object, max_items: int = MAX_ITEMS) -> Value:
+    return _Exporter(max_items, max(VARIABLE_BUDGET, 4 * max_items)).variable(obj)
+
+
+def export_frames(
+    frames: Iterable[FrameType], kernel_globals: Mapping[str, dict[str, Any]] | Iterable[dict[str, Any]] = ()
+) -> dict[str, Any]:
+    """The `frames` and `modules` of a `launch` message.
+
+    `frames` are the user's, innermost first. `kernel_globals` holds the globals of each file with kernel
+    code: by file, or just the dicts. A frame at module level has no `locals`: its variables are its module's.
+    """
+    exporter = _Exporter()
+    exported = []
+    for frame in frames:
+        code = frame.f_code
+        file = code.co_filename if code.co_filename.startswith("<") else _real_path(code.co_filename)
+        variables = {} if frame.f_locals is frame.f_globals else read_locals(frame)
+        exported.append(
+            {
+                "file": file,
+                "line": frame.f_lineno or code.co_firstlineno,
+                "function": code.co_name,
+                "locals": exporter.variables(variables),
+                "module": exporter.note_module(frame.f_globals, file),
+            }
+        )
+    if isinstance(kernel_globals, Mapping):
+        for file, namespace in kernel_globals.items():
+            exporter.modules.setdefault(file, namespace)
+    else:
+        for namespace in kernel_globals:
+            exporter.note_module(namespace, "")
+    # Exporting a module finds more: the user's modules that it imports, and those of its functions.
+    limit = len(exporter.modules) + MAX_MODULES
+    modules: dict[str, dict[str, Value]] = {}
+    while len(modules) < min(len(exporter.modules), limit):
+        file, namespace = next(pair for pair in exporter.modules.items() if pair[0] not in modules)
+        modules[file] = exporter.variables(namespace)
+    return {"frames": exported, "modules": modules}

@@ -1,0 +1,106 @@
+"""Which frames are the user's.
+
+A frame is hidden if its file belongs to pkdb or to a kernel framework, or if it is library code that such a
+frame called: `step` over a launch must not land in `inspect` or `subprocess`. The user's own code is always
+shown, whoever calls it, and so is a library that the user's code calls.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+from pkdb.agent import adapters
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
+
+
+def callers(frame: FrameType | None) -> Iterator[FrameType]:
+    """`frame`, then each frame outside it."""
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def is_own(filename: str) -> bool:
+    return filename.startswith(_PACKAGE)
+
+
+@functools.cache
+def real_path(filename: str) -> str:
+    return filename if filename.startswith("<") and filename.endswith(">") else os.path.realpath(filename)
+
+
+@functools.cache
+def _is_hidden(filename: str) -> bool:
+    # The import system shows in pdb, so it is a library here, whatever a launch's stack makes of it.
+    if filename.startswith("<frozen ") and filename != "<frozen runpy>":
+        return False
+    return is_own(filename) or adapters.hidden(filename)
+
+
+@functools.cache
+def _is_library(filename: str) -> bool:
+    return filename.startswith(("<", _STANDARD_LIBRARY)) or any(
+        folder in filename for folder in ("/site-packages/", "/dist-packages/")
+    )
+
+
+class Visibility:
+    def __init__(self) -> None:
+        self.main_frame: FrameType | None = None
+        self._bootstrap = list(callers(sys._getframe()))[-1].f_code
+
+    def is_agent(self, frame: FrameType) -> bool:
+        return frame.f_code is self._bootstrap or is_own(frame.f_code.co_filename)
+
+    def shows(self, frame: FrameType) -> bool:
+        for outer in callers(frame):
+            if outer is self.main_frame:
+                return True
+            if outer.f_code is self._bootstrap or _is_hidden(outer.f_code.co_filename):
+                return False
+            if not _is_library(outer.f_code.co_filename):
+                return True
+        return True
+
+
+@contextlib.contextmanager
+def headroom() -> Iterator[None]:
+    """Lets the debugger work in a program that is close to its recursion limit."""
+    limit = sys.getrecursionlimit()
+    raised = min(limit + 200, 2**31 - 1)
+    sys.setrecursionlimit(raised)
+    try:
+        yield
+    finally:
+        if sys.getrecursionlimit() == raised:
+            sys.setrecursionlimit(limit)
+
+
+@contextlib.contextmanager
+def assignments_kept(frame: FrameType) -> Iterator[None]:
+    """Makes assignments to `frame.f_locals` reach a function's variables, as they do unaided from 3.13."""
+    if sys.version_info >= (3, 13) or not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        yield
+        return
+    snapshot = frame.f_locals
+    before = dict(snapshot)
+    try:
+        yield
+    finally:
+        changed = {name: value for name, value in snapshot.items() if before.get(name, before) is not value}
+        deleted = before.keys() - snapshot.keys()
+        # Reading f_locals refreshes it, which keeps what a called closure did to the frame's cells.
+        frame.f_locals.update(changed)
+        for name in deleted:
+            snapshot.pop(name, None)
+        if changed or deleted:
+            ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(bool(deleted)))

@@ -1,0 +1,96 @@
+"""Ctrl-C: stops a running program at the host prompt, and cuts short a command that is running there.
+
+The program stops inside the signal handler, so a blocked `sleep`, `join` or `input` stops too, and carries on
+afterwards. If the agent itself was running, in a launch say, or the program was in the middle of printing,
+the stop waits for the next line of the user's code, or for a second Ctrl-C. A handler that the program
+installs is left in charge, except at the prompt.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
+
+from pkdb.agent import stdin
+from pkdb.agent.debugger import INTERRUPTED, HostDebugger
+from pkdb.agent.frames import callers
+
+
+class Interrupts:
+    def __init__(self, debugger: HostDebugger) -> None:
+        self._debugger = debugger
+        self._session = debugger.session
+        self._original = signal.getsignal(signal.SIGINT)
+
+    def install(self) -> None:
+        signal.signal(signal.SIGINT, self._handle)
+        self._debugger.while_stopped = self._at_prompt
+        self._debugger.on_release.append(self._uninstall)
+
+    def _uninstall(self) -> None:
+        if _in_main_thread() and signal.getsignal(signal.SIGINT) == self._handle:
+            signal.signal(signal.SIGINT, self._original)
+
+    @contextlib.contextmanager
+    def _at_prompt(self) -> Iterator[None]:
+        programs = signal.getsignal(signal.SIGINT)
+        if programs in (None, self._handle) or not _in_main_thread():
+            yield
+            return
+        signal.signal(signal.SIGINT, self._handle)
+        try:
+            yield
+        finally:
+            if signal.getsignal(signal.SIGINT) in (self._handle, self._original):
+                signal.signal(signal.SIGINT, programs)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        debugger = self._debugger
+        if not self._session.active:
+            if callable(self._original):
+                self._original(number, frame)
+        elif debugger.stopped_thread is not None and not debugger.evaluating:
+            return
+        elif self._session.talking():
+            self._session.defer(lambda: self._handle(number, frame))
+        elif debugger.stopped_thread not in (None, threading.get_ident()):
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(debugger.stopped_thread or 0), ctypes.py_object(KeyboardInterrupt)
+            )
+        elif self._session.request({"type": "interrupted"}).get("stop"):
+            if debugger.stopped_thread is not None:
+                raise KeyboardInterrupt
+            self._stop(frame)
+
+    def _stop(self, innermost: FrameType | None) -> None:
+        debugger = self._debugger
+        must_wait = _inside_a_write()
+        for frame in callers(innermost):
+            if debugger.shows(frame):
+                if must_wait and debugger.awaited != "interrupt":
+                    break
+                debugger.stop("interrupt", INTERRUPTED, frame)
+                return
+            must_wait |= debugger.visibility.is_agent(frame) and frame.f_globals is not vars(stdin)
+        if debugger.awaited != "entry":
+            debugger.stop_at_next_line("interrupt")
+
+
+def _inside_a_write() -> bool:
+    """Whether the signal has broken into a standard stream, which is unusable until that write ends."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except Exception as error:
+            if isinstance(error, RuntimeError):
+                return True
+    return False
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -1,0 +1,241 @@
+"""What happens round every launch, whatever the kernel's language.
+
+An adapter asks `plan` about each launch. The usual answer is None: no breakpoint lies in the kernel, or
+the host's variables already rule its condition out, and the ordinary kernel runs between `record` and `ended`
+without a word to the engine. Otherwise the adapter builds the debug variant and runs it inside `debugging`:
+
+    with launches.session.untraced():
+        plan = launches.plan(kernel)
+        if plan is not None:
+            with launches.debugging(plan, where, policy, probes) as reply:
+                if reply is not None:
+                    launches.armed(address of the control block, filled from the reply)
+                    record, run the debug variant, wait for it, ended; return
+        record, run the ordinary kernel, ended
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pkdb import _core
+from pkdb.agent import adapters
+from pkdb.agent.live import Live
+
+if TYPE_CHECKING:
+    from pkdb.agent.session import Session
+    from pkdb.link import Message
+
+Policy = tuple[str, Sequence[int], Sequence[int]]
+"""A launch's `kind`, `begin` and `end`."""
+UNKNOWN_POLICY: Policy = ("unknown", (), ())
+
+
+class Where(NamedTuple):
+    """One build of a kernel. Make it once: the ring takes it as it is."""
+
+    kernel: str
+    file: str
+    line: int
+    device: str
+    space: str
+    library: str
+
+
+class Scope(NamedTuple):
+    """A function that a launch may run."""
+
+    file: str
+    lines: Collection[int]
+    names: frozenset[str]  # the variables that are the kernel's on those lines
+    globals: dict[str, Any]
+
+
+@dataclass(eq=False, slots=True)
+class Kernel:
+    """What is kept about a kernel between launches, for all its builds."""
+
+    find_scopes: Callable[[], Sequence[Scope]]  # not called until there is a breakpoint in some kernel
+    count: int = 0
+    traced: bool = False  # plain Python functions become part of it, so a host breakpoint may be its too
+    _table_version: int = -1
+    _breakpoints: list[tuple[Message, Scope]] = field(default_factory=list)
+
+
+class Plan(NamedTuple):
+    """Why a launch needs the debug variant."""
+
+    kernel: Kernel
+    launch: int  # `$launch`
+    step: bool
+    terms: Message
+    skipped: list[int]
+    checked: bool = False  # it needs the checked variant
+
+
+@functools.lru_cache(maxsize=4096)
+def locate(filename: str) -> str | None:
+    # contextlib's frames stand between `debugging` and its caller, and the agent is started with `python -c`.
+    if adapters.hidden(filename) or filename in (contextlib.__file__, "<string>"):
+        return None
+    return adapters.real_path(filename)
+
+
+def host_frames() -> Iterator[FrameType]:
+    """The user's frames on this thread, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if locate(frame.f_code.co_filename) is not None:
+            yield frame
+        frame = frame.f_back
+
+
+class Launches:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.recorder = _core.LaunchRecorder(_ring(session), locate)
+        self._noticed: set[str] = set()
+        self.live = Live(self)
+
+    def plan(self, kernel: Kernel, steps: bool = True) -> Plan | None:
+        """Counts a launch, and says whether it can stop. `steps`: a host `step` on its line leads into it."""
+        kernel.count += 1
+        breakpoints = self.breakpoints_in(kernel)
+        step = steps and self.session.stepping_into()
+        if not (breakpoints or step) or not self.session.active:
+            return None
+        plan = self._tested(kernel, step)
+        return plan if step or len(plan.skipped) < len(breakpoints) else None
+
+    def plan_to_watch(self, kernel: Kernel) -> Plan:
+        """For a launch that `plan` has counted and passed over, but that the engine must hear of."""
+        skipped = [each["id"] for each, _ in self.breakpoints_in(kernel)]
+        return Plan(kernel, kernel.count, False, {}, skipped)
+
+    def may_stop(self, kernel: Kernel) -> bool:
+        """Whether a launch that outer code is about to make of this kernel can hit a breakpoint."""
+        breakpoints = self.breakpoints_in(kernel)
+        if any("$launch" in (each["condition"] or "") for each, _ in breakpoints):
+            return True
+        return bool(breakpoints) and len(self._tested(kernel, False).skipped) < len(breakpoints)
+
+    def _tested(self, kernel: Kernel, step: bool) -> Plan:
+        from pkdb.agent import terms
+
+        plan = Plan(kernel, kernel.count, step, {}, [])
+        frame = next(host_frames(), None)
+        for each, scope in self.breakpoints_in(kernel):
+            outcome = terms.test(each["condition"], scope.names, frame, plan.launch, scope.globals)
+            plan.terms.update(outcome.terms)
+            if not outcome.can_hold:
+                plan.skipped.append(each["id"])
+        return plan
+
+    def breakpoints_in(self, kernel: Kernel) -> list[tuple[Message, Scope]]:
+        """The enabled breakpoints on the kernel's lines."""
+        version = self.session.breakpoints_version
+        if kernel._table_version != version:
+            wanted = [
+                each
+                for each in self.session.breakpoints
+                if each["enabled"] and (each["kernel"] or (kernel.traced and not each.get("trace")))
+            ]
+            found = {
+                each["id"]: (each, scope)
+                for scope in (kernel.find_scopes() if wanted else ())
+                for each in wanted
+                if each["file"] == scope.file and each["line"] in scope.lines
+            }
+            kernel._breakpoints, kernel._table_version = list(found.values()), version
+        return kernel._breakpoints
+
+    def record(
+        self,
+        where: Where,
+        count: int,
+        policy: Policy,
+        arguments: dict[str, Any],
+        prefix: str = "",
+        detail: str = "",
+    ) -> int:
+        """Enters a launch in the ring, just before it is made. Returns what `ended` takes."""
+        if not self.session.active:
+            return 0  # the ring is not a forked child's to write
+        # If this kernel hangs or faults, the program has no later chance to get its output in order.
+        try:  # noqa: SIM105 (a context manager would cost more than the rest of this method)
+            sys.stdout.flush()
+        except Exception:
+            pass
+        return self.recorder.begin(where, count, policy, arguments, prefix, detail)
+
+    def ended(self, serial: int) -> None:
+        if serial:
+            self.recorder.end(serial)
+
+    @contextlib.contextmanager
+    def debugging(
+        self,
+        plan: Plan,
+        where: Where,
+        policy: Policy,
+        probes: Message,
+        outer: bool = False,
+        arguments: Iterable[object] = (),
+    ) -> Iterator[Message | None]:
+        """Holds a debug launch, one at a time. Gives the engine's reply, or None for the ordinary kernel."""
+        from pkdb.agent.export import export_frames
+        from pkdb.agent.live.sharing import share
+
+        kind, begin, end = policy
+        with self.session.lock:
+            modules = {scope.file: scope.globals for scope in plan.kernel.find_scopes()}
+            message = {
+                "type": "launch",
+                **where._asdict(),
+                "count": plan.launch,
+                "policy": {"kind": kind, "begin": list(map(int, begin)), "end": list(map(int, end))},
+                "probes": probes,
+                **export_frames(host_frames(), modules),
+                "terms": plan.terms,
+                "skipped": plan.skipped,
+                "step": plan.step,
+                "outer": outer,
+            }
+            message["shared"] = share(where.device, [message["frames"], message["modules"]], arguments)
+            self.session.flush_output()
+            reply = self.session.exchange(message)
+            accepted = reply.get("orders") is not None
+            try:
+                self.session.raise_pending()
+                if "error" in reply:
+                    self.session.notice(reply["error"])
+                with self.live.untimed(where) if accepted else contextlib.nullcontext():
+                    yield reply if accepted else None
+            finally:
+                if accepted:
+                    self.session.flush_output()
+                    self.session.request({"type": "launch_end"})
+
+    def armed(self, address: int) -> None:
+        """Tells the engine where the control block of the debug launch lies."""
+        self.session.send({"type": "launch_armed", "address": address})
+
+    def notice_once(self, text: str) -> None:
+        if text not in self._noticed:
+            self._noticed.add(text)
+            self.session.notice(text)
+
+
+def _ring(session: Session) -> int:
+    if session.ring_fd < 0:  # no warden is there to read it
+        session.ring_fd = os.memfd_create("pkdb-launches")
+        os.ftruncate(session.ring_fd, _core.LAUNCH_RING_BYTES)
+    os.set_inheritable(session.ring_fd, False)
+    return session.ring_fd

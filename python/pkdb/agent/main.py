@@ -1,0 +1,96 @@
+"""The program's process: sets the agent up, runs the program as `python` would, and ends as it would."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+from typing import NoReturn
+
+import pkdb
+from pkdb.agent import adapters, observer, program, sentinel, stdin
+from pkdb.agent.debugger import HostDebugger
+from pkdb.agent.interrupts import Interrupts
+from pkdb.agent.session import Quit, Session, exit_after_quit
+from pkdb.link import Link, Message
+
+
+def main() -> NoReturn:
+    link_fd, ring_fd, warden = map(int, sys.argv[1:4])
+    pkdb.allow_attach(warden)
+    with contextlib.suppress(OSError):
+        os.set_inheritable(ring_fd, False)
+    session = Session(Link(link_fd), ring_fd)
+    try:
+        _debug(session)
+    except BaseException:
+        if not session.quitting:
+            raise
+        Quit.arrived = True
+    exit_after_quit()
+
+
+def _debug(session: Session) -> NoReturn:
+    debugger = HostDebugger(session)
+    Interrupts(debugger).install()
+    if len(sys.argv) > 4:
+        observer.start(debugger, *map(int, sys.argv[4:]))
+    # Registered first, so it runs last: the program's own exit handlers can still be debugged.
+    atexit.register(session.detach)
+    target = session.request({"type": "hello", "python": sys.version.split()[0]})
+    session.runtime = target.get("runtime")
+    session.batch = bool(target.get("batch"))
+    session.terminal = bool(target.get("terminal"))
+    stdin.share_with_prompt()
+    sentinel.install(debugger, target)
+    adapters.install(session)
+    debugger.replace_pdb()
+    _run(session, debugger, target)
+
+
+def _run(session: Session, debugger: HostDebugger, target: Message) -> NoReturn:
+    try:
+        code, namespace = program.load(target)
+    except program.CannotRun as error:
+        print(error, file=sys.stderr)
+        sys.exit(1)
+    except Exception as error:
+        program.report(error)
+        sys.exit(1)
+
+    ending: BaseException | None = None
+    try:
+        debugger.stop_at_start_of(code)
+        exec(code, namespace)
+    except BaseException as error:
+        if session.quitting:
+            raise
+        ending = error
+    debugger.set_continue()
+    debugger.update_tracing()
+    session.raise_pending()
+
+    crashed = ending is not None and not isinstance(ending, SystemExit)
+    if ending is not None and crashed:
+        program.report(ending)
+    if session.active:
+        adapters.finish()
+    if session.active and session.live is not None:
+        session.live.at_end()
+    if session.active and session.settings.get("checks"):
+        from pkdb.agent import checks
+
+        checks.warn_of_unused_names(session)
+    if not session.batch:
+        debugger.stop_at_end(ending)
+    debugger.forget_program()
+
+    if isinstance(ending, KeyboardInterrupt):
+        # Only the interpreter can end by SIGINT after its exit handlers. The traceback has been shown.
+        sys.excepthook = lambda *_: None
+        raise KeyboardInterrupt
+    status = ending.code if isinstance(ending, SystemExit) else int(crashed)
+    # The traceback holds the program's frames, and some frameworks' objects must go before they shut down.
+    del ending, namespace
+    sys.exit(status)

@@ -1,0 +1,65 @@
+"""Answers for a program whose main thread cannot: one that is blocked inside a collective runs no Python.
+
+The observer is a thread that sleeps on a link of its own. It is started below `threading`, so the program
+does not list it, trace it or wait for it, and it takes no signals. It needs the GIL; for a call that blocks
+without giving that up, a rank's keeper has faulthandler dump the stack instead.
+"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+from types import FrameType
+
+from pkdb.agent import inspection
+from pkdb.agent.debugger import HostDebugger
+from pkdb.agent.frames import callers
+from pkdb.link import Link, LinkClosed, Message
+
+
+def start(debugger: HostDebugger, link_fd: int, dump_fd: int | None = None) -> None:
+    link = Link(link_fd)
+    debugger.session.observed = True
+
+    def leave_to_parent() -> None:
+        with contextlib.suppress(OSError):
+            os.close(link.fd)
+        link.fd = -1
+
+    os.register_at_fork(after_in_child=leave_to_parent)
+    _take_orders_on_signal(debugger)
+    if dump_fd is not None:
+        os.set_inheritable(dump_fd, False)
+        faulthandler.register(signal.SIGRTMAX - 2, dump_fd, all_threads=False)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    _thread.start_new_thread(_serve, (link, debugger, _thread.get_ident()))
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _take_orders_on_signal(debugger: HostDebugger) -> None:
+    """The handler of Ctrl-C asks the engine whether to stop, and the answer brings new breakpoints."""
+    ask_engine = signal.getsignal(signal.SIGINT)
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        if debugger.session.active and debugger.stopped_thread is None and callable(ask_engine):
+            ask_engine(number, frame)
+
+    # Not SIGINT, which the program may handle itself. This one is ignored where its handler has gone.
+    signal.signal(signal.SIGURG, handle)
+
+
+def _serve(link: Link, debugger: HostDebugger, main_thread: int) -> None:
+    with contextlib.suppress(LinkClosed):
+        while True:
+            question = link.receive()
+            link.send({"type": "reply", "id": question["id"], **_look(question, debugger, main_thread)})
+
+
+def _look(question: Message, debugger: HostDebugger, thread: int) -> Message:
+    frames = callers(sys._current_frames().get(thread))
+    stack = [(frame, frame.f_lineno) for frame in frames if debugger.shows(frame)]
+    return inspection.answer(question, stack, debugger.session.settings["print_elements"])

@@ -1,0 +1,155 @@
+"""One host stop as the engine sees it: `stopped`, a `prompt` for each command, then `running`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType, TracebackType
+from typing import Any
+
+from pkdb.agent import inspection
+from pkdb.agent.commands import Commands, describe
+from pkdb.agent.console import Console
+from pkdb.agent.frames import assignments_kept, real_path
+from pkdb.agent.session import Session
+from pkdb.link import Message
+
+Failure = TracebackType | BaseException | None
+
+
+class Prompt(Commands):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, Console(session, self._ask_raw))
+        self.stopped_thread: int | None = None
+        self._failure: Failure = None
+        # A command is running, which Ctrl-C may cut short.
+        self.evaluating = False
+        self.while_stopped: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
+
+    def converse(self, reason: str, banner: str, frame: FrameType | None, failure: Failure) -> None:
+        """Returns when the user resumes. The caller holds the session's lock."""
+        self.stopped_thread = threading.get_ident()
+        self._failure = failure
+        try:
+            with self.while_stopped(), self._selecting(frame, failure):
+                location = self.console.capture(lambda: self.print_stack_entry(self.stack[self.curindex]))
+                displays = self.console.capture(self.show_changed_displays)
+                self.session.flush_output()
+                if self.session.live is not None:
+                    self.session.live.before_stop()
+                self.session.send(
+                    {
+                        "type": "stopped",
+                        "reason": reason,
+                        "banner": banner,
+                        "location": location,
+                        "displays": displays,
+                    }
+                )
+                while self.session.active and not self._run(self._next_command(self.prompt, raw=False)):
+                    pass
+                self.session.send({"type": "running"})
+        finally:
+            self.stopped_thread = self._failure = None
+
+    def _selecting(self, frame: FrameType | None, failure: Failure) -> contextlib.ExitStack:
+        stack = contextlib.ExitStack()
+        if hasattr(self, "_hold_exceptions"):
+            # From 3.13, for the `exceptions` command.
+            chain, failure = getattr(self, "_get_tb_and_exceptions")(failure)  # noqa: B009
+            stack.enter_context(self._hold_exceptions(chain))
+        elif isinstance(failure, BaseException):
+            failure = failure.__traceback__
+        assert not isinstance(failure, BaseException)
+        self.setup(frame, failure)
+        stack.callback(self._drop_frames)
+        return stack
+
+    def _drop_frames(self) -> None:
+        for frame, _ in self.stack:
+            frame.f_globals.pop("__pdb_convenience_variables", None)
+            # Before 3.13 a traced frame takes its variables back from f_locals. Reading it makes it current.
+            _ = frame.f_locals
+        self.forget()
+        vars(self).pop("curframe_locals", None)
+
+    def _next_command(self, text: str, raw: bool) -> Message:
+        self.session.flush_output()
+        frame, line = self.stack[self.curindex]
+        message = self.session.exchange(
+            {
+                "type": "prompt",
+                "text": text,
+                "raw": raw,
+                "file": real_path(frame.f_code.co_filename),
+                "line": line or 0,
+            }
+        )
+        while message["type"] != "command" and self.session.active:
+            message = self.session.exchange({"type": "reply", **self._answer(message)})
+        return message
+
+    def _answer(self, question: Message) -> Message:
+        if question["type"] in inspection.QUESTIONS:
+            return inspection.answer(question, self.stack[::-1], self.session.settings["print_elements"])
+        path = [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]
+        match question["type"]:
+            case "find_function":
+                return {**self.find_function(question["name"]), "path": path}
+            case "select":
+                index = max(len(self.stack) - 1 - question["frame"], 0)
+                if index != self.curindex:
+                    self.console.capture(lambda: self._select_frame(index))
+                return {}
+            case "exception" if isinstance(self._failure, BaseException):
+                return inspection.exception(self._failure, self.stack[::-1])
+            case "search_path":
+                return {"path": path}
+            case "locate":
+                from pkdb.agent import checks
+
+                return checks.locate(question["expression"], self.selected)
+            case "check_swap" if self.session.live is not None:
+                return self.session.live.swaps.check(question["old"], question["new"], self.outward())
+            case "complete":
+                return {"matches": self.completions(question["text"])}
+        return {"error": f"The agent does not know the message {question['type']!r}"}
+
+    def _ask_raw(self, text: str) -> str | None:
+        if self.stopped_thread != threading.get_ident():
+            return None
+        line: str | None = self._next_command(text, raw=True).get("line")
+        return line
+
+    def _run(self, command: Message) -> bool:
+        """Returns whether the program is to go on."""
+        line = command.get("line")
+        if line is None:
+            action: Callable[[], Any] | None = {"step": self.set_step, "continue": self.set_continue}.get(
+                command.get("action", "")
+            )
+            if action is not None:
+                action()
+            return action is not None
+        resume = False
+        with self.console.command(), assignments_kept(self.selected):
+            try:
+                self.evaluating = True
+                try:
+                    if command.get("python"):
+                        self.default(self.expand(line))
+                    elif line.strip():
+                        resume = bool(
+                            self.onecmd(line if line.split()[0] in ("eval", "print") else self.expand(line))
+                        )
+                finally:
+                    self.evaluating = False
+            except KeyboardInterrupt:
+                self.message("--KeyboardInterrupt--")
+            except Exception as error:
+                # What pdb lets escape ends its run. The user's is worth more.
+                self.error(describe(error))
+        return resume

@@ -1,0 +1,258 @@
+"""The agent's end of the link, shared by the host debugger and the adapters.
+
+The link carries one conversation at a time, and the program can break into it in two ways. Another thread
+waits its turn on `lock`. A signal handler runs on the very thread that is waiting for a reply, so it cannot
+wait: its own request is answered with an empty reply, and an exception that it raises is kept until the
+engine's reply is in, so that the two ends never fall out of step.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from pkdb.link import Link, LinkClosed, Message
+
+if TYPE_CHECKING:
+    from pkdb.agent.live import Live
+
+_libc = ctypes.CDLL(None)
+_NOTHING = contextlib.nullcontext()
+
+
+class Quit(SystemExit):
+    """Unwinds the program after `quit`, so that its `finally` blocks run."""
+
+    arrived = False
+
+    def __del__(self) -> None:
+        # Dropped on the way: the program caught it, or it ended a thread. Neither undoes `quit`.
+        if not Quit.arrived:
+            _exit_without_other_threads()
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        # The program may have closed or replaced any of them.
+        with contextlib.suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
+    for name in ("stdout", "stderr"):
+        # Not fflush(NULL), which waits for a thread that is reading C's stdin.
+        _libc.fflush(ctypes.c_void_p.in_dll(_libc, name))
+
+
+def exit_now(status: int) -> NoReturn:
+    flush_output()
+    os._exit(status)
+
+
+def exit_after_quit() -> NoReturn:
+    """Ends a program that `Quit` has unwound, without waiting for its other threads."""
+    Quit.arrived = True
+    if any(
+        not thread.daemon and thread is not threading.current_thread() for thread in threading.enumerate()
+    ):
+        _exit_without_other_threads()
+    sys.exit(0)
+
+
+def _exit_without_other_threads() -> NoReturn:
+    atexit._run_exitfuncs()
+    exit_now(0)
+
+
+class HostControl:
+    """What the session asks of the host debugger. This one stands for a program that has none."""
+
+    def breakpoints_changed(self) -> None:
+        pass
+
+    def obey(self, action: str) -> None:
+        """Carries out `step` or `continue`."""
+
+    def release(self) -> None:
+        """Takes every hook out of the program, for good."""
+
+    def untraced(self) -> contextlib.AbstractContextManager[None]:
+        return _NOTHING
+
+    def stepping_into(self) -> bool:
+        return False
+
+
+class Tracing(threading.local):
+    """Why a framework is running the program's Python, where that keeps a host breakpoint from stopping."""
+
+    a_kernel = False  # to record what the device is to do, which is where the breakpoint stops
+    again = False  # for a debug variant
+    passed: frozenset[int] = frozenset()  # the breakpoints that it has come to
+
+
+class Session:
+    def __init__(self, link: Link, ring_fd: int = -1) -> None:
+        self.ring_fd = ring_fd
+        self.active = True
+        self.quitting = False
+        self.runtime: str | None = None
+        self.batch = False
+        self.terminal = False
+        # It is a rank, or runs under an editor.
+        self.observed = False
+        self.breakpoints: list[Message] = []
+        self.breakpoints_version = 0
+        self.settings: dict[str, Any] = {"print_elements": 128, "verbose": False}
+        self.host = HostControl()
+        self.live: Live | None = None
+        self.tracing = Tracing()
+        # Hold it to keep other threads off the link for several messages, as from `launch` to `launch_end`.
+        self.lock = threading.RLock()
+        self._link = link
+        self._link_status = os.fstat(link.fd)
+        self._talking: int | None = None
+        self._deferred: list[Callable[[], None]] = []
+        self._postponed: BaseException | None = None
+        os.register_at_fork(after_in_child=self._leave_to_parent)
+
+    def request(self, message: Message) -> Message:
+        """Returns the reply, its orders applied; an empty one if the session is over. `quit` raises Quit."""
+        was_active = self.active
+        reply = self.exchange(message)
+        if was_active:
+            self.raise_pending()
+        return reply
+
+    def exchange(self, message: Message) -> Message:
+        """`request` for a caller that must finish its conversation first, and then calls `raise_pending`."""
+        return self._talk(message, answered=True)
+
+    def send(self, message: Message) -> None:
+        if self.talking():
+            self.defer(lambda: self.send(message))
+        else:
+            self._talk(message, answered=False)
+
+    def raise_pending(self) -> None:
+        postponed, self._postponed = self._postponed, None
+        if self.quitting:
+            raise Quit(0)
+        if postponed is not None:
+            raise postponed
+
+    def notice(self, text: str, error: bool = True) -> None:
+        """Waits until the text is shown, so that it cannot land inside a line of the program's."""
+        if self.talking():
+            self.defer(lambda: self.notice(text, error))
+            return
+        self.flush_output()
+        earlier = self._postponed
+        self.exchange({"type": "output", "text": text.rstrip("\n") + "\n", "error": error, "awaited": True})
+        # An earlier one is for the caller to raise, once its own conversation is over.
+        if self._postponed is not earlier:
+            self.raise_pending()
+
+    @contextlib.contextmanager
+    def progress(self, text: str) -> Iterator[None]:
+        self.send({"type": "progress", "text": text})
+        try:
+            yield
+        finally:
+            self.send({"type": "progress", "text": None})
+
+    def flush_output(self) -> None:
+        flush_output()
+
+    def untraced(self) -> contextlib.AbstractContextManager[None]:
+        """Suspends Python tracing in this thread, for the framework's part of a launch."""
+        return _NOTHING if sys.gettrace() is None else self.host.untraced()
+
+    def stepping_into(self) -> bool:
+        """Whether the user typed `step` on the line that this thread is running."""
+        return self.host.stepping_into()
+
+    def talking(self) -> bool:
+        """Whether this thread is in the middle of a message, and so the caller is a signal handler."""
+        return self._talking == threading.get_ident()
+
+    def defer(self, work: Callable[[], None]) -> None:
+        """Runs `work` once the message in progress is done with."""
+        self._deferred.append(work)
+
+    def detach(self) -> None:
+        if self.active:
+            self.active = False
+            self.breakpoints = []
+            self.breakpoints_version += 1
+            self.host.release()
+
+    def _talk(self, message: Message, answered: bool) -> Message:
+        reply: Message = {"type": "reply"}
+        if not self.active or self.talking():
+            return reply
+        with self.lock:
+            if self.active and not self._has_link():
+                self.detach()
+                with contextlib.suppress(OSError):
+                    os.write(2, b"pkdb: the program closed pkdb's file descriptor, and runs on undebugged\n")
+            if not self.active:
+                return reply
+            self._talking = threading.get_ident()
+            try:
+                self._link.send(message)
+                if answered:
+                    reply = self._receive()
+                    self._apply_orders(reply)
+            except LinkClosed:
+                exit_now(1)
+            finally:
+                self._talking = None
+            while self._deferred:
+                self._deferred.pop(0)()
+        return reply
+
+    def _has_link(self) -> bool:
+        """A program may close every descriptor, and the link's number may by now be one of its files."""
+        try:
+            return os.path.samestat(os.fstat(self._link.fd), self._link_status)
+        except OSError:
+            return False
+
+    def _receive(self) -> Message:
+        while True:
+            try:
+                return self._link.receive()
+            except (LinkClosed, RecursionError, MemoryError):
+                raise
+            except (json.JSONDecodeError, UnicodeDecodeError) as error:
+                raise LinkClosed from error
+            except BaseException as error:
+                self._postponed = error
+
+    def _apply_orders(self, message: Message) -> None:
+        if message.get("settings") is not None:
+            self.settings.update(message["settings"])
+        if message.get("breakpoints") is not None:
+            self.breakpoints = message["breakpoints"]
+            self.breakpoints_version += 1
+            self.host.breakpoints_changed()
+        if self.live is not None and ("settings" in message or "reload" in message):
+            self.live.obey(message)
+        action = message.get("action")
+        if action in ("quit", "detach"):
+            self.quitting = action == "quit"
+            self.detach()
+        elif action is not None:
+            self.host.obey(action)
+
+    def _leave_to_parent(self) -> None:
+        # Whichever thread held the lock does not exist in the child.
+        self.lock = threading.RLock()
+        if self._has_link():
+            os.close(self._link.fd)
+        self.detach()

@@ -1,0 +1,1 @@
+"""Python expressions over a stopped program's values. `worker` is the process; the rest are its parts."""

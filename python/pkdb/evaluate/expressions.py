@@ -1,0 +1,156 @@
+"""The requests that run the user's Python: `evaluate`, `execute`, `variables`, `inspect` and `complete`."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import io
+import keyword
+from typing import Any, cast
+
+from pkdb.evaluate import display, syntax, tree
+from pkdb.evaluate.errors import Absent, Unavailable, describe
+from pkdb.evaluate.scope import Assignments, Context, Scope
+from pkdb.link import Message
+
+_TERM = "__term__"
+
+
+class _UseTerms(ast.NodeTransformer):
+    """Puts the values that the agent found before the launch in place of a condition's host terms."""
+
+    def __init__(self, terms: Message, hidden: frozenset[str]) -> None:
+        self._terms = terms
+        self._hidden = hidden
+
+    def visit(self, node: ast.AST) -> Any:
+        candidate = isinstance(node, ast.expr) and self._hidden.isdisjoint(syntax.free_names(node))
+        if candidate and not isinstance(getattr(node, "ctx", None), ast.Store):
+            text = syntax.source_of(node)
+            if text in self._terms:
+                return ast.Call(ast.Name(_TERM, ast.Load()), [ast.Constant(text)], [])
+        return _UseTerms(self._terms, self._hidden | syntax.bound_names(node)).generic_visit(node)
+
+
+def use_terms(node: ast.expr, scope: Scope, kernel_names: frozenset[str]) -> ast.expr:
+    """`node` with its terms replaced, for evaluation in `scope`. It may be changed in place."""
+    terms = scope.context.terms
+    if not terms:
+        return node
+    scope[_TERM] = lambda text: scope.decoder.decode(terms[text], text)
+    hidden = syntax.assigned_names(node) | {name.partition(".")[0] for name in kernel_names}
+    return cast(ast.expr, _UseTerms(terms, hidden).visit(node))
+
+
+def _limit(request: Message) -> int:
+    return int(request.get("print_elements", display.DEFAULT_ELEMENTS))
+
+
+def _is_place(node: ast.expr) -> bool:
+    """Whether the expression only names a value, so that an absent one is its answer and not its failure."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def _shown(node: ast.expr, scope: Scope, limit: int, pretty: bool = False) -> Message:
+    try:
+        value = eval(syntax.compile_expression(node), scope)
+    except Unavailable as error:
+        if _is_place(node) and error.label == syntax.source_of(node):
+            return {"text": f"<{error.reason}>", "absent": True}
+        raise
+    if isinstance(value, Absent):
+        return {"text": repr(value), "absent": True}
+    asked_for_array = isinstance(node, ast.Call) and syntax.source_of(node.func).endswith(
+        (".array", ".asarray")
+    )
+    text, type_name = display.show(value, limit, pretty, scope.decoder.made_view and not asked_for_array)
+    return {"text": text, "type": type_name}
+
+
+def _evaluate_in(scope: Scope, request: Message) -> Message:
+    node = syntax.parse_expression(request["expression"])
+    if request.get("style") != "truth":
+        return _shown(node, scope, _limit(request), request.get("style") == "pretty")
+    node = use_terms(node, scope, frozenset(scope.variables))
+    return {"truth": bool(eval(syntax.compile_expression(node), scope))}
+
+
+def evaluate(context: Context, request: Message) -> Message:
+    results = []
+    for scope in request["scopes"]:
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            try:
+                result = _evaluate_in(Scope(context, scope), request)
+            except (Exception, SystemExit) as error:
+                result = {"error": describe(error)}
+        results.append(result | {"output": printed.getvalue()} if printed.tell() else result)
+    return {"results": results}
+
+
+def _run(statement: ast.stmt, scope: Scope, limit: int) -> None:
+    if isinstance(statement, ast.Expr) and not syntax.assigned_names(statement):
+        shown = _shown(statement.value, scope, limit)
+        scope.decoder.check_unchanged()
+        if shown.get("type") != "NoneType":
+            print(shown["text"])
+        return
+    if isinstance(statement, ast.AnnAssign) and statement.value:  # As a kernel's own line is written.
+        statement = ast.copy_location(ast.Assign([statement.target], statement.value), statement)
+    code = compile(ast.Module([statement], []), "<stdin>", "exec", dont_inherit=True)
+    # An assignment to several targets changes all or none. A loop must see what it has written.
+    whole = isinstance(statement, ast.Assign | ast.AugAssign)
+    with scope.context.memory.all_or_nothing() if whole else contextlib.nullcontext():
+        exec(code, scope, cast(Any, Assignments(scope)))
+        scope.decoder.check_unchanged()
+
+
+def execute(context: Context, request: Message) -> Message:
+    scope = Scope(context, request["scope"])
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        for statement in syntax.parse_statements(request["statement"]):
+            _run(statement, scope, _limit(request))
+    return {"text": printed.getvalue()}
+
+
+def variables(context: Context, request: Message) -> Message:
+    scope = Scope(context, request["scope"])
+    rows = []
+    for name in scope.own_names():
+        try:
+            text, type_name = display.brief(scope.look_up(name), _limit(request))
+        except Exception as error:  # One unreadable array must not hide the other variables.
+            text, type_name = f"<{describe(error)}>", ""
+        rows.append({"name": name, "text": text, "type": type_name})
+    return {"variables": rows}
+
+
+def inspect(context: Context, request: Message) -> Message:
+    scope = Scope(context, request["scope"])
+    if "names" in request:
+        return tree.variable_rows(scope.own_names(), scope.look_up, request)
+    node = syntax.parse_expression(request["expression"])
+    try:
+        value = eval(syntax.compile_expression(node), scope)
+    except Unavailable as error:
+        if not _is_place(node) or error.label != syntax.source_of(node):
+            raise
+        value = Absent(error.label, error.reason)
+    return tree.value_rows(value, request, _limit(request), scope.decoder.made_view)
+
+
+def complete(context: Context, request: Message) -> Message:
+    scope = Scope(context, request["scope"])
+    owner, dot, start = request["text"].rpartition(".")
+    if not dot:
+        names = scope.all_names() | set(keyword.kwlist)
+    else:
+        first, *rest = owner.split(".")
+        try:
+            names = set(dir(functools.reduce(getattr, rest, scope[first])))
+        except Exception:
+            names = set()
+    wanted = (name for name in names if name.startswith(start) and (start or name[0] != "_"))
+    return {"matches": sorted(owner + dot + name for name in wanted)}

@@ -1,0 +1,252 @@
+"""Where a breakpoint goes: the `place` and `source` requests. Refusals use pdb's words where pdb has them."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+from pkdb.agent.export_arrays import is_library_file, is_library_module
+from pkdb.evaluate import bindings, sources
+from pkdb.evaluate.errors import Refusal
+from pkdb.evaluate.sources import Function, Source, first_line, last_line
+from pkdb.link import Message
+
+_MAX_FOLDERS_SEARCHED = 5000
+_MAX_IMPORTS_SEARCHED = 200
+_NOT_THE_PROGRAM = frozenset({"__pycache__", "site-packages", "node_modules", "pk_cpp"})
+
+
+def _below(top: str, name: str) -> list[str]:
+    found = set()
+    for count, (folder, folders, files) in enumerate(os.walk(top)):
+        if count == _MAX_FOLDERS_SEARCHED:
+            return []  # A match could not be called unique.
+        wanted = (inner for inner in folders if inner[0] != "." and inner not in _NOT_THE_PROGRAM)
+        folders[:] = [] if "pyvenv.cfg" in files and folder != top else wanted
+        if os.path.basename(name) in files:
+            path = os.path.join(folder, os.path.basename(name))
+            if path.endswith(os.sep + name):
+                found.add(os.path.realpath(path))
+    return sorted(found)
+
+
+def find_file(given: str, path: list[str]) -> str:
+    name = os.path.expanduser(given)
+    as_module = name.replace(".", os.sep)
+    spellings = (
+        [name]
+        if name.endswith(".py")
+        else [name + ".py", name, as_module + ".py", as_module + "/__init__.py"]
+    )
+    for spelling in spellings:
+        for folder in [*path, ""]:
+            if os.path.isfile(candidate := os.path.join(folder, spelling)):
+                return os.path.realpath(candidate)
+    found = _below(os.path.abspath(path[0]), spellings[0]) if path and not os.path.isabs(name) else []
+    if len(found) > 1:
+        choices = ", ".join(os.path.relpath(file, os.path.realpath(path[0])) for file in found[:8])
+        raise Refusal(f"{given!r} could be any of {choices}; give more of its path")
+    if not found:
+        raise Refusal(f"{given!r} not found from sys.path")
+    return found[0]
+
+
+def _is_text(statement: ast.stmt) -> bool:
+    value = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(value, ast.Constant) and isinstance(value.value, str)
+
+
+def _headers(parent: ast.AST) -> Iterator[tuple[ast.AST, int, int]]:
+    """Each statement and clause, with the lines of its own text: a compound statement's without its body."""
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, ast.expr):
+            continue
+        if isinstance(node, ast.stmt | ast.ExceptHandler | ast.match_case):
+            first = node.pattern.lineno if isinstance(node, ast.match_case) else node.lineno
+            if isinstance(node, ast.Match):
+                last = node.cases[0].pattern.lineno - 1
+            elif body := getattr(node, "body", None):
+                last = first_line(body[0]) - 1
+            else:
+                last = getattr(node, "end_lineno", first)
+            yield node, first, max(first, last)
+            for decorator in getattr(node, "decorator_list", ()):
+                yield node, decorator.lineno, last_line(decorator)
+        yield from _headers(node)
+
+
+def _inside_text(statement: ast.AST, line: int) -> bool:
+    texts = (node for node in ast.walk(statement) if isinstance(node, ast.Constant | ast.JoinedStr))
+    return any(node.lineno < line <= last_line(node) for node in texts)
+
+
+def _kernel_entry(source: Source, function: Function) -> int:
+    for statement in function.body:
+        if isinstance(statement, Function):  # A nested definition is not a step: its calls are.
+            continue
+        if not _is_text(statement):
+            return statement.lineno
+    raise Refusal(f"{function.name} ({source.name}:{function.lineno}) has no statement to stop at")
+
+
+def _line_place(source: Source, line: int) -> Message:
+    if not 1 <= line <= len(source.lines):
+        raise Refusal("End of file")
+    text = source.lines[line - 1].strip()
+    covering = [header for header in _headers(source.tree) if header[1] <= line <= header[2]]
+    node, first, last = covering[0] if covering else (None, line, line)
+    docstring = isinstance(node, ast.stmt) and _is_text(node)
+    in_text = node is not None and not docstring and _inside_text(node, line)
+    if not in_text and (
+        not text or text[0] == "#" or (text[:3] in ('"""', "'''") and (docstring or not node))
+    ):
+        raise Refusal("Blank or comment")
+    if node is not None and not docstring:
+        if source.is_kernel_line(line):
+            return {
+                "line": _kernel_entry(source, node) if isinstance(node, Function) else first,
+                "kernel": True,
+            }
+        # The first line of `if (` may have no bytecode of its own.
+        for candidate in range(first, last + 1):
+            if candidate in source.executed_lines:
+                return {"line": candidate, "kernel": False}
+    what = "is part of a docstring" if docstring else "has no code"
+    later = (
+        start for other, start, _ in _headers(source.tree) if start > line and start in source.executed_lines
+    )
+    following = min(later, default=None)
+    advice = f"; the next statement is at line {following}" if following else ""
+    raise Refusal(f"Line {line} of {source.name} {what}{advice}")
+
+
+def _function_place(source: Source, function: Function) -> Message:
+    kernel = source.is_kernel_line(function.lineno)
+    line = _kernel_entry(source, function) if kernel else function.lineno
+    if not kernel and sys.version_info >= (3, 13):  # From then on pdb names the first line that runs.
+        body = range(first_line(function.body[0]), last_line(function) + 1)
+        line = next((each for each in body if each in source.executed_lines), line)
+    return {"line": line, "function": function.name, "kernel": kernel}
+
+
+def _defined(source: Source, name: str) -> Function | None:
+    exact = [function for full, function in source.functions if full == name]
+    inner = [(full, function) for full, function in source.functions if full.endswith("." + name)]
+    if not exact and len({full for full, _ in inner}) > 1:
+        raise Refusal(f"{name!r} could be any of {', '.join(full for full, _ in inner)}; say which")
+    return exact[0] if exact else inner[0][1] if inner else None
+
+
+def _local_module(module: str, importer: Source, path: list[str]) -> Source | None:
+    """One of the program's own modules. Nothing is imported to find it."""
+    name = module.lstrip(".")
+    if name != module:
+        folders = [os.path.join(importer.file, *[os.pardir] * (len(module) - len(name)))]
+    elif is_library_module(name):
+        return None
+    else:
+        folders = [folder for folder in path if not is_library_file(os.path.join(folder, ""))]
+    for folder in folders:
+        stem = os.path.normpath(os.path.join(folder, *name.split(".")))
+        for file in (os.path.join(stem, "__init__.py"), stem + ".py"):
+            if os.path.isfile(file):
+                return sources.load(os.path.realpath(file))
+    return None
+
+
+def _imported(source: Source, name: str, path: list[str]) -> Iterator[tuple[Source, str]]:
+    """The modules that `source` imports, each with what `name` would be called there."""
+    every = [each for node in ast.walk(source.tree) for each in bindings.imports(node)]
+    binding = [each for each in every if (name + ".").startswith(each.name + ".")]
+    for each in binding or every:
+        rest = name.removeprefix(each.name) if binding else None
+        in_module = rest[1:] if rest else name
+        if each.member is None:
+            candidates = [(each.module, in_module)]
+        else:
+            submodule = each.module + ("" if each.module.endswith(".") else ".") + each.member
+            candidates = [(each.module, name if rest is None else each.member + rest), (submodule, in_module)]
+        for module, inner_name in candidates:
+            if found := _local_module(module, source, path):
+                yield found, inner_name
+
+
+def _named_function(start: Source, name: str, path: list[str]) -> tuple[Source, Function]:
+    """Looks in the file, then in the modules that it imports, then in theirs: they may not have run yet."""
+    level, seen = [(start, name)], {(start.file, name)}
+    while level and len(seen) <= _MAX_IMPORTS_SEARCHED:
+        found: dict[tuple[str, int], tuple[Source, Function]] = {}
+        deeper = []
+        for source, inner_name in level:
+            if source is not start and not source.parses:
+                continue
+            if function := _defined(source, inner_name):
+                found[source.file, function.lineno] = source, function
+                continue
+            for module, called in _imported(source, inner_name, path):
+                if (module.file, called) not in seen:
+                    seen.add((module.file, called))
+                    deeper.append((module, called))
+        if len(found) > 1:
+            choices = ", ".join(f"{source.name}:{function.lineno}" for source, function in found.values())
+            raise Refusal(f"{name!r} could be any of {choices}; say which")
+        if found:
+            return found.popitem()[1]
+        level = deeper
+    raise Refusal(f"The specified object {name!r} is not a function or was not found along sys.path.")
+
+
+def place(request: Message) -> Message:
+    path = request.get("path") or []
+    file = find_file(request["file"], path)
+    running = (request.get("running") or {}).get(file)
+    if running is None:
+        return _place_in(sources.load(file), request)
+    # The file has been reloaded: its kernels count lines as it is now, and its host code as it was.
+    with contextlib.suppress(Refusal):
+        now = sources.load(file)
+        defines = any(first_line(node) == request.get("line") for _, node in now.functions)
+        if (defines or not request.get("definition")) and (found := _place_in(now, request))["kernel"]:
+            return found
+    found = _place_in(sources.from_text(file, running), request)
+    if found["kernel"]:
+        return _place_in(sources.load(file), request)
+    return found
+
+
+def _place_in(source: Source, request: Message) -> Message:
+    line = request.get("line")
+    if line is None:
+        source, named = _named_function(source, request["function"], request.get("path") or [])
+        found = _function_place(source, named)
+    else:
+        defined = (node for _, node in source.functions if first_line(node) <= line <= node.lineno)
+        function = next(defined, None) if request.get("definition") else None
+        found = _function_place(source, function) if function else _line_place(source, line)
+    return {"file": source.file, "function": None} | found
+
+
+def source(request: Message) -> Message:
+    file = request["file"]
+    loaded = sources.from_text(file, request["text"]) if "text" in request else sources.load(file)
+    functions: list[Message] = []
+    if loaded.parses:  # A file that no longer does can still be listed.
+        functions = [
+            {
+                "name": node.name,
+                "first": first_line(node),
+                "last": last_line(node),
+                "parameters": bindings.parameters(node),
+                "locals": list(bindings.bound(node)),
+            }
+            for _, node in loaded.functions
+        ]
+    reply = {"lines": loaded.lines, "functions": functions}
+    try:
+        loaded.code_objects()
+    except Refusal as refusal:
+        return reply | {"problem": str(refusal)}
+    return reply

@@ -1,0 +1,161 @@
+"""The evaluator's process: answers the engine's requests, which docs/protocols.md lists.
+
+It is a process of its own so that no expression can harm the engine or the program. It is started for the
+first breakpoint, so it imports little until a request needs more; NumPy is imported once a reply has shown
+that a kernel stop is likely, while the user or the compiler is busy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import io
+import os
+import signal
+import sys
+import warnings
+from typing import TYPE_CHECKING
+
+from pkdb.evaluate import progress, syntax
+from pkdb.evaluate.errors import Refusal, describe
+from pkdb.evaluate.memory import Memory
+from pkdb.expendable import become_expendable
+from pkdb.link import Link, LinkClosed, Message
+
+if TYPE_CHECKING:
+    from pkdb.evaluate.scope import Context
+
+_OVER_SCOPES = {
+    "evaluate": "expressions",
+    "execute": "expressions",
+    "variables": "expressions",
+    "inspect": "expressions",
+    "complete": "expressions",
+    "condition": "conditions",
+    "locate": "elements",
+    "picture": "pictures",
+}
+
+
+class Worker:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._memory = Memory(self._ask)
+        self._context: Context | None = None
+        self._interruptible = False
+        self._interrupted = False
+        progress.show = self._show_progress
+
+    def on_interrupt(self, *_signal: object) -> None:
+        """Ends the request in progress, but never in the middle of a message."""
+        self._interrupted = True
+        if self._interruptible:
+            self._interruptible = False
+            raise KeyboardInterrupt
+
+    def _allow_interrupt(self) -> None:
+        self._interruptible = True
+        if self._interrupted:
+            self.on_interrupt()
+
+    def _ask(self, request: Message) -> Message:
+        self._interruptible = False
+        self._link.send(request)
+        reply = self._link.receive()
+        self._allow_interrupt()
+        if reply.get("error") is not None:
+            raise Refusal(reply["error"])
+        return reply
+
+    def _show_progress(self, text: str | None) -> None:
+        was_interruptible, self._interruptible = self._interruptible, False
+        self._link.send({"type": "progress", "text": text})
+        if text is None:  # perhaps from a finaliser, where an exception would be lost
+            self._interruptible = was_interruptible
+        elif was_interruptible:
+            self._allow_interrupt()
+
+    def _scopes(self) -> Context:
+        from pkdb.evaluate.scope import Context
+
+        self._context = self._context or Context(self._memory)
+        return self._context
+
+    def _handle(self, request: Message) -> Message:
+        kind = request["type"]
+        if kind in _OVER_SCOPES:
+            handler = getattr(importlib.import_module(f"pkdb.evaluate.{_OVER_SCOPES[kind]}"), kind)
+            reply: Message = handler(self._scopes(), request)
+            return reply
+        if kind in ("place", "source"):
+            from pkdb.evaluate import places
+
+            return places.place(request) if kind == "place" else places.source(request)
+        if kind == "relocate":
+            from pkdb.evaluate import relocation
+
+            return relocation.relocate(request)
+        if kind == "syntax":
+            syntax.compile_expression(syntax.parse_expression(request["expression"]))
+            return {}
+        if kind == "context":
+            context = self._scopes()
+            context.frames = request.get("frames") or []
+            context.modules = request.get("modules") or {}
+            context.terms = request.get("terms") or {}
+            self._memory.launch += 1
+            self._memory.offer(request.get("shared"))
+            return {}
+        if kind == "release":
+            self._memory.device.release()
+            return {}
+        raise Refusal(f"the evaluator has no request '{kind}'")
+
+    def answer(self, request: Message) -> Message:
+        self._memory.forget()
+        self._interrupted = False
+        try:
+            try:
+                # The others are quick, and the engine counts on their effect.
+                if request["type"] in _OVER_SCOPES:
+                    self._allow_interrupt()
+                return self._handle(request)
+            finally:
+                self._interruptible = False
+                self._memory.device.close_handles()
+        except LinkClosed:
+            raise
+        except BaseException as error:
+            return {"error": describe(error)}
+
+    def serve(self) -> None:
+        while True:
+            request = self._link.receive()
+            reply = self.answer(request)
+            held = {"holds_gpu": True} if self._memory.device.is_held else {}
+            self._link.send(_within_limit({"type": "reply"} | reply) | held)
+            if request["type"] == "context" or reply.get("kernel"):
+                for module in ("arrays", "expressions"):
+                    with contextlib.suppress(ImportError):  # The request that needs it will say so.
+                        importlib.import_module(f"pkdb.evaluate.{module}")
+
+
+def _within_limit(reply: Message) -> Message:
+    """The engine closes a link whose line is too long, so a huge text is refused here."""
+    parts = [reply, *reply.get("results", ())]
+    if sum(len(part.get(key, "")) for part in parts for key in ("text", "output", "error")) > 8 << 20:
+        return {"type": "reply", "error": "the result is over 8 MiB of text; print a part of it"}
+    return reply
+
+
+def main() -> None:
+    worker = Worker(Link(int(sys.argv[1])))
+    signal.signal(signal.SIGINT, worker.on_interrupt)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    # The terminal is the prompt's and the program's, and so are the cores.
+    sys.stdin = io.StringIO()
+    warnings.simplefilter("ignore")
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    become_expendable()
+    with contextlib.suppress(LinkClosed):
+        worker.serve()

@@ -1,0 +1,277 @@
+"""Launches, and the hooks through which the debugger sees and changes them.
+
+`parallel_for`, `parallel_reduce` and `parallel_scan` make a `Launch`, and return `interceptor(launch)` if
+that is set, else `run(launch)`. An interceptor can call `run` itself, or in two steps,
+`prepare(launch).run(launch)`. To run a debug variant it changes the trees from `sources` and passes them to
+`prepare` as a `Rewrite`.
+
+Kernels are kept for as long as their workunit lives, by the types of the launch. A repeated launch is one
+pass over the arguments in C++ and two dictionary look-ups, and nothing keeps its arguments afterwards.
+"""
+
+import ast
+import copy
+import ctypes
+import functools
+import numbers
+import struct
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pkdb import _core
+from pkdb.kokkos import arrays, dtypes, toolchain
+from pkdb.kokkos.errors import KernelError, only_in_stock
+from pkdb.kokkos.gpu import open_gpu
+from pkdb.kokkos.policies import ExecutionPolicy, RangePolicy
+from pkdb.kokkos.request import Program, Source
+from pkdb.kokkos.spaces import GPU_NAMES, ExecutionSpace
+from pkdb.kokkos.translation import ENTRY, Translation, translate
+
+__all__ = ["Kernel", "Launch", "Rewrite", "Source", "interceptor", "make_launch", "prepare", "run", "sources"]
+
+
+@dataclass(slots=True)
+class Launch:
+    operation: str  # "for", "reduce" or "scan"
+    policy: ExecutionPolicy  # its `kind` is "range", "mdrange" or "team"
+    workunit: Callable[..., Any]  # a function, or a functor's bound method
+    arguments: dict[str, Any]  # as given; a functor's numbers and arrays are here too, as "self.NAME"
+    initial: complex = 0  # of a reduction or scan
+    label: str | None = None
+
+    @property
+    def space(self) -> ExecutionSpace:
+        """Never Default."""
+        return self.policy.space.space
+
+
+@dataclass(frozen=True, eq=False)
+class Rewrite:
+    """A debug variant. Keep it and pass the same object again, and `prepare` costs no more than usual."""
+
+    functions: Sequence[ast.FunctionDef]  # in the order of `sources`; they may hold pkdb.verbatim.Verbatim
+    prelude: str = ""  # C++ for the top of the file; pkdb/include is on the include path
+    flags: Sequence[str] = ()  # for the space's compiler, after all others; -G replaces nvcc's -lineinfo
+    optimisation: int = 0  # -ON
+
+
+class Types(NamedTuple):
+    """What a workunit is translated for."""
+
+    signature: bytes
+    operation: str
+    kind: str
+    rank: int
+    owner: type | None
+
+
+interceptor: Callable[[Launch], Any] | None = None
+
+
+class Kernel:
+    """A workunit, compiled for one space and one list of argument types. `library` is its file."""
+
+    def __init__(
+        self, translation: Translation, space: ExecutionSpace, signature: bytes, library: str
+    ) -> None:
+        self.library = library
+        self._translation = translation
+        self._signature = signature
+        self._gpu = GPU_NAMES.get(space)
+        self._sum_format = {"f": "d8x", "c": "dd", "u": "Q8x"}.get(translation.sum[:1], "q8x")
+        self._managed = [memory[:-1] for memory in translation.memories.values() if memory.endswith("+")]
+
+    @functools.cached_property
+    def _entry(self) -> int:
+        if self._gpu is not None:
+            open_gpu(self._gpu)  # says so if there is none, and lets pk.fence know of it
+        try:
+            return ctypes.cast(ctypes.CDLL(self.library)[ENTRY], ctypes.c_void_p).value or 0
+        except OSError as error:
+            raise KernelError(
+                f"cannot load the compiled kernel ({error}); try another PKDB_CACHE_DIR"
+            ) from None
+
+    def run(self, launch: Launch) -> Any:
+        """Returns the sum of a reduction or scan. A parallel_for on a GPU is only queued."""
+        packed = _pack(launch)
+        if packed.signature() != self._signature:
+            raise KernelError(f"{self._translation.name} was prepared for arguments of other types")
+        return self.run_packed(launch, packed)
+
+    def run_packed(self, launch: Launch, packed: _core.KernelArguments) -> Any:
+        translation, policy = self._translation, launch.policy
+        initial = self._encode(launch.initial) if launch.initial else b""
+        unusual = translation.prints or translation.mirrored or self._managed
+        if unusual:
+            self._before(launch)
+        outcome = packed.call(self._entry, policy.words(), policy.space.handle, initial)
+        if isinstance(outcome, tuple):
+            message, file, line = outcome
+            raise KernelError(f"cannot run {translation.name} on {launch.space.name}: {message}", file, line)
+        if unusual:
+            self._after(launch)
+        if not translation.sum:
+            return None
+        parts = struct.unpack(self._sum_format, outcome)
+        return (
+            complex(*parts) if len(parts) == 2 else bool(parts[0]) if translation.sum == "bool" else parts[0]
+        )
+
+    def _encode(self, initial: Any) -> bytes:
+        dtype = self._translation.sum
+        try:
+            if dtype.startswith("complex"):
+                return struct.pack("dd", initial.real, initial.imag)
+            if dtype.startswith("float"):
+                return struct.pack("d", initial)
+            if np.array(int(initial)).astype(dtype).item() == initial:
+                return struct.pack(self._sum_format, int(initial))
+        except (OverflowError, TypeError, ValueError, struct.error):
+            pass
+        raise KernelError(f"the initial value {initial} does not fit the accumulator, which is {dtype}")
+
+    def _before(self, launch: Launch) -> None:
+        if self._translation.prints and sys.stdout is not None:
+            sys.stdout.flush()
+        if self._gpu is None and self._managed:
+            open_gpu(self._managed[0]).wait()
+        for name in self._translation.mirrored:
+            mirror = launch.arguments[name]._mirror
+            if self._gpu is None:
+                mirror.before_writing()
+            else:
+                mirror.before_launch()
+
+    def _after(self, launch: Launch) -> None:
+        if self._gpu is None:
+            return
+        if self._translation.prints:
+            # The driver prints a kernel's text, through C's buffer, when the host waits for it.
+            open_gpu(self._gpu).wait()
+            ctypes.CDLL(None).fflush(None)
+        for name in self._translation.mirrored:
+            launch.arguments[name]._mirror.after_launch()
+
+
+_kernels: weakref.WeakKeyDictionary[Any, dict[tuple[Any, ...], Kernel]] = weakref.WeakKeyDictionary()
+_may_be_argument: Callable[[type], bool] = functools.lru_cache(maxsize=256)(arrays.may_be_argument)
+
+
+def sources(workunit: Callable[..., Any]) -> list[Source]:
+    """The workunit, then every @pk.function that it can reach. The trees are the caller's to change."""
+    return [Source(file, copy.deepcopy(tree)) for file, tree in Program(workunit).sources]
+
+
+def forget_kernels() -> dict[FunctionType, set[Types]]:
+    """After a function has been given other code. Returns what each workunit had been built for."""
+    built = {function: {Types(*key[:5]) for key in known} for function, known in _kernels.items()}
+    _kernels.clear()
+    return built
+
+
+def prepare(launch: Launch, rewrite: Rewrite | None = None) -> Kernel:
+    """Compiles the launch's kernel, unless that has been done. Nothing is loaded or run."""
+    return _kernel(launch, _pack(launch).signature(), rewrite)
+
+
+def prepare_and_pack(launch: Launch) -> tuple[Kernel, _core.KernelArguments]:
+    """The ordinary kernel, and the arguments for its `run_packed`."""
+    packed = _pack(launch)
+    return _kernel(launch, packed.signature(), None), packed
+
+
+def run(launch: Launch) -> Any:
+    packed = _pack(launch)
+    return _kernel(launch, packed.signature(), None).run_packed(launch, packed)
+
+
+def _pack(launch: Launch) -> _core.KernelArguments:
+    describe = arrays.describe if launch.policy.space.space in GPU_NAMES else arrays.describe_for_host
+    return _core.KernelArguments(launch.arguments, np.ndarray, describe)
+
+
+def _kernel(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> Kernel:
+    workunit, policy = launch.workunit, launch.policy
+    function, owner = (
+        (workunit.__func__, type(workunit.__self__)) if type(workunit) is MethodType else (workunit, None)
+    )
+    space = policy.space.space
+    precision = dtypes.get_default_precision()
+    key = (signature, launch.operation, policy.kind, policy.rank, owner, space, precision, rewrite)
+    known = _kernels.get(function) if type(function) is FunctionType else None
+    kernel = known.get(key) if known is not None else None
+    if kernel is None:
+        variant = rewrite or Rewrite((), optimisation=3)
+        translation = translate(
+            workunit, launch.operation, policy, signature, variant.functions, variant.prelude
+        )
+        translation.check_memory(space)
+        library = toolchain.build(translation.source, space, variant.optimisation, variant.flags)
+        kernel = _kernels.setdefault(function, {})[key] = Kernel(translation, space, signature, str(library))
+    return kernel
+
+
+def make_launch(operation: str, given: Sequence[Any], arguments: dict[str, Any]) -> Launch:
+    """From the arguments of parallel_OPERATION([label,] policy, workunit[, initial], **arguments)."""
+    label = None
+    if len(given) > 2 and (given[0] is None or isinstance(given[0], str)):
+        label, given = given[0], given[1:]
+    initial: Any = 0
+    if len(given) == 3 and operation != "for" and isinstance(given[2], numbers.Number):
+        initial, given = given[2], given[:2]
+    if len(given) != 2:
+        rest = "" if operation == "for" else "[, initial value]"
+        raise KernelError(
+            f"parallel_{operation} takes ([label,] policy, workunit{rest}), then arguments by name"
+        )
+    policy, workunit = given
+    if not isinstance(policy, ExecutionPolicy):
+        if not hasattr(policy, "__index__"):
+            raise KernelError(
+                f"a policy is an integer, RangePolicy, MDRangePolicy or TeamPolicy, not {policy!r}"
+            )
+        policy = RangePolicy(0, policy)
+    if type(workunit) is MethodType:
+        arguments = arguments | _fields(workunit.__self__)
+    return Launch(operation, policy, workunit, arguments, initial, label)
+
+
+def attributes(functor: object) -> dict[str, Any]:
+    """Those in its slots and its bases' too."""
+    values: dict[str, Any] = getattr(functor, "__dict__", {})
+    if not hasattr(functor, "__slots__"):
+        return values
+    slots = (name for base in type(functor).__mro__ for name in vars(base).get("__slots__", ()))
+    return {name: getattr(functor, name, None) for name in slots} | values
+
+
+def _fields(functor: object) -> dict[str, Any]:
+    return {
+        "self." + name: value for name, value in attributes(functor).items() if _may_be_argument(type(value))
+    }
+
+
+def parallel_for(*given: Any, **arguments: Any) -> None:
+    """parallel_for([label,] policy, workunit, **arguments)"""
+    (interceptor or run)(make_launch("for", given, arguments))
+
+
+def parallel_reduce(*given: Any, **arguments: Any) -> Any:
+    """parallel_reduce([label,] policy, workunit[, initial], **arguments) returns the sum."""
+    return (interceptor or run)(make_launch("reduce", given, arguments))
+
+
+def parallel_scan(*given: Any, **arguments: Any) -> Any:
+    """parallel_scan([label,] policy, workunit[, initial], **arguments) returns the total."""
+    return (interceptor or run)(make_launch("scan", given, arguments))
+
+
+def execute(space: ExecutionSpace, workload: object) -> None:
+    raise KernelError(only_in_stock(f"@pk.workload with @pk.main ({type(workload).__name__})"))

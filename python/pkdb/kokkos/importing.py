@@ -1,0 +1,56 @@
+"""Answers `import pykokkos` with this runtime."""
+
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+
+from pkdb.kokkos.errors import KernelError, only_in_stock
+
+# The submodules that programs import from. Each offers the whole API.
+_INTERFACE = (
+    "accumulator",
+    "atomic",
+    "atomic.atomic_fetch_op",
+    "atomic.atomic_op",
+    "data_types",
+    "decorators",
+    "execution_policy",
+    "execution_space",
+    "hierarchical",
+    "layout",
+    "memory_space",
+    "parallel_dispatch",
+    "timer",
+    "views",
+)
+_SUBMODULES = ("kokkos_manager", "lib", "lib.constants", "lib.create", "interface")
+
+
+class _MissingModule(KernelError, ModuleNotFoundError):
+    """An ImportError too, for programs that can do without the module."""
+
+
+class _OtherSubmodules(importlib.abc.MetaPathFinder):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name.startswith("pykokkos.") and sys.modules.get("pykokkos") is sys.modules["pkdb.kokkos"]:
+            raise _MissingModule(only_in_stock(f"the module {name}"))
+        return None
+
+
+def install() -> None:
+    """From now on `import pykokkos` gives pkdb.kokkos, whether or not PyKokkos is installed."""
+    api = sys.modules["pkdb.kokkos"]
+    sys.modules["pykokkos"] = api
+    public = {name: getattr(api, name) for name in (*api.__all__, "float", "bool")}
+    for name in (*_SUBMODULES, *(f"interface.{part}" for part in _INTERFACE)):
+        module = ModuleType(f"pykokkos.{name}")
+        vars(module).update(public, __path__=[])
+        sys.modules[module.__name__] = module
+        parent, _, child = module.__name__.rpartition(".")
+        setattr(sys.modules[parent], child, module)
+    if not any(isinstance(finder, _OtherSubmodules) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _OtherSubmodules())
