@@ -1,0 +1,83 @@
+"""What is particular to stock PyKokkos. Each kernel takes it some ten seconds, so there are few."""
+
+import pytest
+from driver import PROGRAMS, line_of, run
+
+pytestmark = pytest.mark.stock
+
+WORKLOAD = PROGRAMS / "stock" / "workload.py"
+ARGUMENTS = PROGRAMS / "stock" / "arguments.py"
+
+
+def test_a_workload_is_followed_from_main_to_its_callback(start):
+    def at(marker):
+        return line_of(WORKLOAD, marker)
+
+    pkdb = start(WORKLOAD)
+    pkdb.send(f"tbreak {at('first')}")
+    pkdb.send(f"break {at('widen')} if i == 2 and $launch == 2")
+    pkdb.send(f"break {at('callback')}")
+    assert "# first" in pkdb.send("run")
+    pkdb.send("next")
+    assert f"workload.py({at('lambda')})<lambda>()" in pkdb.send("step")
+    assert "widen, iteration 2 of 8" in pkdb.send("continue")
+    assert pkdb.send("bt").splitlines() == [
+        f"#0 widen at workload.py:{at('widen')}",
+        f"#1 run at workload.py:{at('launch')}",
+        f"#2 <module> at workload.py:{at('execute')}",
+    ]
+    assert "# method" in pkdb.send("step")
+    pkdb.send("self.high = 106.5")
+    pkdb.send("up")
+    assert "span.low = 1.0" in pkdb.send("print span.low")
+    pkdb.send("up")
+    assert "= (1, [7, 6, 5])" in pkdb.send("print (turn, self.order[:3])")
+    assert "# callback" in pkdb.send("continue")
+    assert "total 196.0" in pkdb.send("continue")
+    assert pkdb.finish()[0] == 0
+
+
+@pytest.mark.parametrize("env", [{}, {"PK_FUSION": "naive"}], ids=["plain", "fused"])
+def test_a_scalar_argument_can_be_assigned(env, tmp_path):
+    commands = [f"break {line_of(ARGUMENTS, 'scale')} if i == 3", "run", "k = 5", "continue", "continue"]
+    result = run(ARGUMENTS, commands=commands, env=env, cwd=tmp_path)
+    assert result.output.count("scale, iteration 3 of 8") == 2
+    assert "sum 19" in result.output
+    assert result.status == 0
+
+
+def test_builds_are_cached_by_content_and_misread_arrays_get_a_warning(tmp_path):
+    script = tmp_path / 'a "quoted" é' / "arguments.py"
+    script.parent.mkdir()
+    script.write_text(ARGUMENTS.read_text())
+    first = run("--batch", script, cwd=tmp_path)
+    assert "sum 16" in first.output
+
+    second = run("--batch", script, "misread", cwd=tmp_path)
+    assert "Compiling" not in second.output
+    assert second.output.count("v of scale is not contiguous") == 1
+    assert second.output.count("v of scale is a bool array") == 1
+
+    script.write_text(ARGUMENTS.read_text().replace("*=", "+="))
+    edited = run("--batch", script, cwd=tmp_path)
+    assert "Compiling scale" in edited.output
+    assert "sum 32" in edited.output
+    assert not list(tmp_path.rglob("pk_cpp"))
+
+
+@pytest.mark.parametrize(
+    ("statement", "reason"),
+    [
+        ("v[i] = missing", "name 'missing' is not defined"),
+        ("v[i] = 0 < i < 3", "Chaining comparisons not supported"),
+        ("undeclared = 3", "was not declared"),
+    ],
+)
+def test_a_kernel_that_does_not_compile_gets_one_message(statement, reason, tmp_path):
+    script = tmp_path / "broken.py"
+    script.write_text(ARGUMENTS.read_text().replace("v[i] *= k", statement))
+    result = run("--batch", script, cwd=tmp_path)
+    (message,) = [line for line in result.output.splitlines() if "cannot compile" in line]
+    assert message.startswith(f"{script}:{line_of(ARGUMENTS, 'scale')}: ")
+    assert reason in message
+    assert result.status == 1

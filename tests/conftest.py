@@ -1,0 +1,121 @@
+import ctypes
+import functools
+import importlib.util
+import os
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from driver import Debugger, plain
+
+
+@functools.cache
+def has_gpu():
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
+    config.addinivalue_line("markers", "stock: needs stock PyKokkos")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not has_gpu():
+            item.add_marker(pytest.mark.skip(reason="there is no NVIDIA GPU"))
+        if item.get_closest_marker("stock") and importlib.util.find_spec("pykokkos") is None:
+            item.add_marker(pytest.mark.skip(reason="stock PyKokkos is not installed"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No rc file, history or cache of the user's, and a known number of OpenMP threads."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("PKDB_CACHE_DIR", os.environ.get("PKDB_CACHE_DIR", str(shared / "cache")))
+        patch.setenv("OMP_NUM_THREADS", "2")
+        patch.setenv("OMP_PROC_BIND", "false")
+        patch.setenv("OMP_WAIT_POLICY", "passive")
+        yield
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts pkdb in an empty folder and, unless `wait` is false, reads up to its first prompt."""
+    started = []
+
+    def start(*arguments, wait=True, **options):
+        debugger = Debugger(*arguments, **{"cwd": tmp_path, **options})
+        started.append(debugger)
+        debugger.greeting = debugger.answer() if wait else None
+        return debugger
+
+    yield start
+    for debugger in started:
+        print(plain(debugger.transcript))  # shown if the test has failed
+        debugger.close()
+
+
+@dataclass(frozen=True)
+class Backend:
+    runtime: str
+    space: str  # as a stop names it
+
+    @property
+    def on_gpu(self):
+        return self.space == "CUDA"
+
+    @property
+    def prompt(self):
+        return "(pkdb-cuda) " if self.on_gpu else "(pkdb-omp) "
+
+    @property
+    def options(self):
+        return ("--runtime", self.runtime)
+
+    @property
+    def arguments(self):
+        """What a test program takes to choose its space."""
+        return ("cuda",) if self.on_gpu else ()
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(Backend("embedded", "OpenMP"), id="embedded-openmp"),
+        pytest.param(Backend("stock", "OpenMP"), id="stock-openmp", marks=pytest.mark.stock),
+        pytest.param(Backend("embedded", "CUDA"), id="embedded-cuda", marks=pytest.mark.gpu),
+        pytest.param(Backend("stock", "CUDA"), id="stock-cuda", marks=[pytest.mark.stock, pytest.mark.gpu]),
+    ]
+)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def mpirun(monkeypatch):
+    """Makes pkdb's options for a number of ranks. They talk over loopback only."""
+    if shutil.which("mpirun") is None or importlib.util.find_spec("mpi4py") is None:
+        pytest.skip("Open MPI or mpi4py is not installed")
+    for name, value in {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,tcp",
+        "OMPI_MCA_btl_tcp_if_include": "lo",
+        "OMPI_MCA_oob_tcp_if_include": "lo",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+    }.items():
+        monkeypatch.setenv(name, value)
+
+    def options(ranks, more=""):
+        return ("--runtime", "embedded", "--launcher", f"mpirun --oversubscribe -n {ranks} {more}")
+
+    return options

@@ -1,0 +1,106 @@
+// The cuda-gdb back end against a recording of a real run on an H100 (tests/recordings/README.md).
+#include "native/cuda_gdb.hpp"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "native/debugger.hpp"
+#include "probe/layout.hpp"
+#include "replay_channel.hpp"
+
+namespace pkdb {
+namespace {
+
+class RecordedYax : public testing::Test {
+ protected:
+  // The address in the first command that reads an array of this type.
+  DeviceAddress address_after(const std::string& type) const {
+    const size_t start = log_.find(type) + type.size();
+    return {static_cast<uint64_t>(parse_integer(log_.substr(start, log_.find('"', start) - start)).value()),
+            false};
+  }
+
+  void run_to_the_breakpoint() {
+    debugger_.resume();
+    EXPECT_EQ(debugger_.poll(), std::nullopt);
+    // A trap that comes first takes the place of the interrupt.
+    EXPECT_EQ(debugger_.freeze().value().at("reason"), "trap");
+  }
+
+  std::string read(DeviceAddress address, size_t size) {
+    return debugger_.backend().read(debugger_.mi(), address, size);
+  }
+
+  const std::string log_ = read_file(PKDB_TESTS_FOLDER "/recordings/yax_cuda.mi").value();
+  Debugger debugger_{MiSession(std::make_unique<ReplayChannel>(log_)), std::make_unique<CudaGdb>(), getpid()};
+};
+
+TEST_F(RecordedYax, ReadsTheStopThatTheKernelPublished) {
+  run_to_the_breakpoint();
+  probe::Stop stop{};
+  std::memcpy(&stop, read(address_after("(*)[9])"), sizeof stop).data(), sizeof stop);
+  EXPECT_EQ(stop.phase, probe::kOpen);
+  EXPECT_EQ(stop.leader, 200);
+  EXPECT_EQ(stop.seated, 32);  // its warp
+  EXPECT_EQ(stop.block[0], 256);
+
+  // cuda-gdb prints the seats of the finished threads as one repeated number.
+  std::vector<probe::Seat> seats(stop.group_size);
+  const size_t size = seats.size() * sizeof(probe::Seat);
+  std::memcpy(seats.data(), read(address_after("(*)[2048])"), size).data(), size);
+  EXPECT_EQ(seats[0].serial, 0);
+  EXPECT_EQ(seats[200].iteration, 200);
+  EXPECT_EQ(seats[200].hits, 1);
+  EXPECT_EQ(seats[201].hits, 0);
+}
+
+TEST_F(RecordedYax, ReadsAndWritesAnArrayAndThenDetaches) {
+  run_to_the_breakpoint();
+  const DeviceAddress y = address_after("(*)[2])");
+  std::array<double, 2> values{};
+  std::memcpy(values.data(), read(y, sizeof values).data(), sizeof values);
+  EXPECT_EQ(values, (std::array{100.0, 100.5}));
+  debugger_.backend().write(debugger_.mi(), y, std::string(8, '\0'));
+  debugger_.backend().focus(debugger_.mi(), {{0, 0, 0}, {200, 0, 0}});
+  debugger_.detach();
+  EXPECT_TRUE(debugger_.program_ended());
+}
+
+// The answers from here on are made up, not recorded.
+TEST(CudaGdb, AWriteThatMissesTheDeviceIsAnError) {
+  MiSession mi(std::make_unique<ReplayChannel>(R"mi(
+> -data-evaluate-expression "(*(@shared unsigned char(*)[2])0x400={1,2}),0"
+< 1^done,value="0"
+> -data-evaluate-expression "*(@shared unsigned short(*)[1])0x400"
+< 2^done,value="{0}"
+)mi"));
+  EXPECT_THROW(CudaGdb().write(mi, {0x400, true}, "\x01\x02"), Error);
+}
+
+TEST(CudaGdb, MemoryThatIsRefusedIsAnErrorAndNoValue) {
+  MiSession mi(std::make_unique<ReplayChannel>(R"mi(
+> -data-evaluate-expression "*(@global unsigned long(*)[1])0x10"
+< 1^error,msg="Error: read_global_memory(): error=CUDBG_ERROR_INVALID_MEMORY_ACCESS"
+> -data-evaluate-expression "*(@generic unsigned long(*)[1])0x10"
+< 2^done,value="{0}"
+)mi"));
+  EXPECT_THROW(CudaGdb().read(mi, {0x10, false}, 8), Error);
+}
+
+TEST(CudaGdb, ADeviceThatCannotBeDebuggedIsExplained) {
+  MiSession mi(std::make_unique<ReplayChannel>(R"mi(
+> -cuda-info-devices
+< 1^done,InfoCudaDevicesTable={nr_rows="0",nr_cols="11",hdr=[],body=[]}
+)mi"));
+  try {
+    CudaGdb().check_attached(mi, "Attaching not possible.");
+    FAIL() << "it was accepted";
+  } catch (const Error& error) {
+    EXPECT_NE(std::string(error.what()).find("(Attaching not possible.); it must be"), std::string::npos);
+  }
+}
+
+}  // namespace
+}  // namespace pkdb

@@ -1,0 +1,68 @@
+"""Damaged cubins, cores, fat binaries, PTX and Python never crash the readers."""
+
+import importlib.util
+import shutil
+import struct
+import sys
+
+import fuzzing
+import pytest
+from triton_tools import PKDB, TESTS, environment, lines, run
+
+BUILD_ALL = TESTS / "programs/triton/build_all.py"
+
+
+@pytest.fixture(scope="module")
+def fuzzer(tmp_path_factory):
+    sources = ["debuginfo/*.cpp", "support/text.cpp", "support/fd.cpp"]
+    return fuzzing.build("debuginfo", sources, tmp_path_factory.mktemp("fuzz"))
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    if not importlib.util.find_spec("triton"):
+        pytest.skip("Triton is not installed")
+    folder = tmp_path_factory.mktemp("samples")
+    run(sys.executable, BUILD_ALL, folder / "plain", "stuck_barrier", env=environment(folder))
+    run(*PKDB, "inline", BUILD_ALL, folder / "inline", "stuck_barrier", env=environment(folder))
+    return folder
+
+
+def core_holding(cubin):
+    """The skeleton of a GPU core dump, which is far denser in headers than a recorded one."""
+    header = struct.pack("<4s3B9xHHIQQQI6H", b"\x7fELF", 2, 1, 1, 4, 190, 1, 0, 0, 64, 0, 64, 0, 0, 64, 3, 1)
+    sections = [(0, 0, 0), (3, 256, 1), (0x80000007, 257, len(cubin))]
+    return header + b"".join(struct.pack("<4xI16xQQ24x", *each) for each in sections) + b"\0" + cubin
+
+
+def test_triton_cubins_and_cores(fuzzer, built):
+    cubins = sorted(built.glob("*/*.cubin"))
+    (built / "core").write_bytes(core_holding(cubins[0].read_bytes()))
+    assert lines(built / "core").stdout == lines(cubins[0]).stdout
+    assert 0.1 < fuzzing.fuzz(fuzzer, [*cubins, built / "core"], 1500) < 0.9
+
+
+@pytest.mark.parametrize("kind", ["plain", "inline"])
+def test_ptx(fuzzer, built, kind):
+    cubin = built / kind / "stuck_barrier.cubin"
+    assert 0.05 < fuzzing.fuzz(fuzzer, [cubin.with_suffix(".ptx")], 150, PKDB_FUZZ_CUBIN=str(cubin)) < 0.9
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
+def test_fat_binaries(fuzzer, tmp_path):
+    source = TESTS / "programs/triton/two_waits.cu"
+    run(
+        "nvcc",
+        "-lineinfo",
+        "-gencode=arch=compute_90,code=sm_90",
+        "-fatbin",
+        source,
+        "-o",
+        tmp_path / "sample",
+    )
+    assert 0.1 < fuzzing.fuzz(fuzzer, [tmp_path / "sample"], 1000) < 0.9
+
+
+def test_python(fuzzer):
+    samples = [TESTS / "programs/gpu/out_of_phase.py", TESTS / "programs/triton/second/util.py"]
+    assert fuzzing.fuzz(fuzzer, samples, 1000) > 0.9

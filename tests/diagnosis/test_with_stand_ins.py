@@ -1,0 +1,121 @@
+"""The way to a GPU stop and back, with no GPU: a stand-in driver, and real cuda-gdb on a recorded core."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from driver import PROGRAMS, line_of, run
+
+STAND_INS = PROGRAMS / "diagnosis"
+PROGRAM = STAND_INS / "on_stand_ins.py"
+FAULT = f"""\
+CUDA kernel fault at bad_gather.py:9: illegal address
+  #0 look_up at bad_gather.py:9
+  #1 gather at bad_gather.py:16
+  #2 <module> at on_stand_ins.py:{line_of(PROGRAM, "fault")}
+"""
+
+
+@pytest.fixture(scope="module")
+def tools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stand-ins")
+    build = ["g++", "-O1", "-shared", "-fPIC", "-Wl,-z,now,-soname,libcuda.so.1", STAND_INS / "driver.cpp"]
+    subprocess.run([*build, "-o", folder / "libcuda.so.1"], check=True)
+    command = shlex.join([sys.executable, str(STAND_INS / "cuda_gdb.py")])
+    (folder / "cuda-gdb").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (folder / "cuda-gdb").chmod(0o755)
+    return folder
+
+
+@pytest.fixture
+def gpu_is(tools, recording, tmp_path, monkeypatch):
+    def gpu_is(name):
+        shutil.copytree(recording(name).parent, tmp_path / "cache")
+        # The recorded sources are found in the current folder.
+        shutil.copy(tmp_path / "cache" / f"{name}.py", tmp_path)
+        monkeypatch.setenv("CORE", f"cache/{name}.core")
+
+    os.mkfifo(tmp_path / "continued")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tools), prepend=os.pathsep)
+    monkeypatch.setenv("CUDA_GDB", str(tools / "cuda-gdb"))
+    return gpu_is
+
+
+@pytest.mark.parametrize("case", ["fault", "fault with the GIL"])
+def test_a_fault_is_diagnosed_with_pythons_stack(gpu_is, tmp_path, case):
+    gpu_is("bad_gather")
+    result = run("--batch", shutil.copy(PROGRAM, tmp_path / "größe_ж.py"), case)
+    assert result.output.startswith(FAULT.replace(PROGRAM.name, "größe_ж.py") + "  gather, block")
+    assert (
+        "the launch of gather was not recorded, so the host's frames show where Python is now"
+        in result.output
+    )
+    assert result.status == 70
+
+
+def test_a_program_that_the_driver_never_lets_go_is_ended_after_detach(gpu_is):
+    gpu_is("bad_gather")
+    result = run(PROGRAM, "fault", commands=[f"until {line_of(PROGRAM, 'start') + 1}", "detach"])
+    assert FAULT in result.output
+    assert "so pkdb ends it" in result.output
+    assert result.status == 137
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"), [("spawn", "visible False\nerror 700\n"), ("fork", "error 700\n")]
+)
+def test_children_do_not_wait(gpu_is, case, expected):
+    assert run("--batch", PROGRAM, case).output == expected
+
+
+@pytest.mark.parametrize(
+    "setting", ["CUDA_DEVICE_WAITS_ON_EXCEPTION=0", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1", "CUDA_GDB=none"]
+)
+def test_the_driver_is_left_alone_when_told_to_or_with_no_debugger(gpu_is, setting):
+    assert run("--batch", PROGRAM, "fault", env=dict([setting.split("=")])).output == "error 700\n"
+
+
+def test_detach_before_the_driver_starts_leaves_it_alone(gpu_is):
+    assert run(PROGRAM, "fault", commands=["detach"]).output.endswith("error 700\n")
+
+
+def test_a_fault_that_cuda_gdb_cannot_reach_is_still_reported(gpu_is):
+    result = run("--batch", PROGRAM, "fault", env={"CUDA_GDB": "false"})
+    assert result.output.startswith("CUDA kernel fault in <unknown kernel>: device error\n")
+    assert f"<module> at on_stand_ins.py:{line_of(PROGRAM, 'fault')}" in result.output
+    assert result.status == 70
+
+
+def test_ctrl_c_and_continue(gpu_is, start, tmp_path):
+    gpu_is("stuck_barrier")
+    pkdb = start(PROGRAM, "hang")
+    pkdb.type("continue")
+    pkdb.read_until("waiting\n")
+    pkdb.interrupt()
+    answer = pkdb.answer()
+    assert answer.startswith("CUDA kernel hang in pipeline\n4 warps in 1 block:\n")
+    assert f"#3 <module> at on_stand_ins.py:{line_of(PROGRAM, 'synchronise')}\n" in answer
+    pkdb.type("continue")
+    (tmp_path / "finish").touch()
+    assert "finished\n--Return--" in pkdb.answer()
+
+
+def test_the_timeout_passes_over_kernels_that_end_and_names_the_launch(gpu_is, tmp_path):
+    pytest.importorskip("triton")
+    gpu_is("stuck_barrier")
+    result = run("--batch", "--hang-timeout", 0.2, PROGRAM, "triton", env={"GRIDS": "1 2 3 4"})
+    launch = line_of(PROGRAM, "launch")
+    assert f"#2 pipeline at stuck_barrier.py:23\n  #3 <module> at on_stand_ins.py:{launch}\n" in result.output
+    assert len((tmp_path / "looks").read_text()) > 4
+    assert result.status == 124
+
+
+def test_an_attach_that_never_ends_still_gives_a_hang(gpu_is):
+    result = run("--batch", "--hang-timeout", 0.2, PROGRAM, "hang", env={"NEVER_ATTACH": "1"})
+    assert f"<module> at on_stand_ins.py:{line_of(PROGRAM, 'synchronise')}\n" in result.output
+    assert "cuda-gdb could not attach in 10 s" in result.output
+    assert result.status == 124

@@ -1,0 +1,22 @@
+"""As much of PyTorch as the examples use, for the simulated GPU."""
+import contextlib
+import sys
+
+import numpy as np
+from simulated import Tensor
+
+# TVM-FFI must not take this for PyTorch.
+_self, sys.modules["torch"] = sys.modules["torch"], None
+with contextlib.suppress(ImportError):
+    import tvm_ffi
+sys.modules["torch"] = _self
+
+float32, int32 = np.float32, np.int32
+
+
+def tensor(values, dtype=float32, device=None):
+    return Tensor(np.array(values, dtype))
+
+
+def zeros(*shape, dtype=float32, device=None):
+    return Tensor(np.zeros(shape, dtype))

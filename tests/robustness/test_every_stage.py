@@ -1,0 +1,161 @@
+"""Killing pkdb, the program or the native debugger, and Ctrl-C, at each stage of a run."""
+
+import os
+import signal
+
+import pytest
+from driver import PROGRAMS, is_alive, line_of, process_field, wait_until
+from robustness import stages
+
+AGENT, DEBUGGER = "pkdb.agent.main", "--interpreter=mi"
+EVERY_STAGE = stages.WITHOUT_DEBUGGER + stages.WITH_DEBUGGER
+
+
+@pytest.fixture
+def run(start, tmp_path):
+    run = stages.Run(start, tmp_path)
+    yield run
+    run.release()
+
+
+def assert_nothing_stays(run, processes):
+    wait_until(lambda: not any(map(is_alive, processes)), f"these have ended: {processes}")
+    wait_until(lambda: not os.listdir(run.temporary), "the temporary files have gone")
+    cache = run.temporary.with_name("cache")
+    wait_until(lambda: not list(cache.glob("*/.*")), "the half-built entry has gone")
+
+
+def run_to_the_end(run):
+    """Returns all that was printed. Any number of stops may be on their way."""
+    run.release()
+    pkdb = run.pkdb
+    if not run.is_at_prompt:
+        pkdb.answer()
+    for _ in range(10):
+        if "total 4.0" in pkdb.transcript or pkdb.prompt is None:
+            break
+        pkdb.send("delete")
+        pkdb.send("continue")
+    assert pkdb.finish()[0] == 0
+    assert "total 4.0" in pkdb.transcript
+    assert "Traceback" not in pkdb.transcript
+    assert "Internal error" not in pkdb.transcript
+    return pkdb.transcript
+
+
+@pytest.mark.parametrize("stage", EVERY_STAGE)
+def test_killing_pkdb(run, stage):
+    stage(run, terminal=False)
+    processes = run.pkdb.processes()
+    run.pkdb.process.kill()
+    assert_nothing_stays(run, processes)
+
+
+@pytest.mark.parametrize("stage", EVERY_STAGE)
+def test_killing_the_program(run, stage):
+    stage(run, terminal=False)
+    processes = run.pkdb.processes()
+    program = run.pkdb.pid_of(AGENT)
+    os.kill(program, signal.SIGKILL)
+    wait_until(lambda: not is_alive(program), "the program has died")
+    # An expression's answer may be back, with its prompt, before the news of the death.
+    if run.is_at_prompt or stage is stages.evaluating:
+        run.pkdb.type("continue")
+    run.release()
+    run.pkdb.read_until("The program was killed by SIGKILL")
+    assert run.pkdb.finish()[0] == 128 + signal.SIGKILL
+    assert_nothing_stays(run, processes)
+
+
+@pytest.mark.parametrize("stage", stages.WITH_DEBUGGER)
+def test_killing_the_debugger(run, stage):
+    stage(run, terminal=False)
+    debugger = run.pkdb.pid_of(DEBUGGER)
+    os.kill(debugger, signal.SIGKILL)
+    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
+    if run.is_at_prompt:
+        run.pkdb.send("continue")
+    assert "SIGKILL" in run_to_the_end(run)
+
+
+def test_an_import_after_the_debugger_has_died(run):
+    run.hold(stages.HOLD_KERNEL)
+    last = len(stages.PROGRAM.read_text().splitlines())
+    run.begin(f"break {stages.WORK} if i > 5", f"break {last}", "run", terminal=False)
+    run.wait_for(stages.IN_KERNEL)
+    os.kill(run.pkdb.pid_of(DEBUGGER), signal.SIGKILL)
+    run.pkdb.read_until("killed by SIGKILL")
+    run.release()
+    run.stop_at_prompt('print("total"')
+    run.pkdb.send("delete")
+    assert "CDLL 'libresolv.so.2'" in run.pkdb.send("p __import__('ctypes').CDLL('libresolv.so.2')")
+    run_to_the_end(run)
+
+
+def test_the_launch_ends_before_the_debugger_is_missed(run):
+    run.gate("GDB", "gdb", at_end=True)
+    stages.kernel_prompt(run, terminal=False)
+    pkdb = run.pkdb
+    program = pkdb.pid_of(AGENT)
+    stack = pkdb.send("where")
+    os.kill(int(process_field(program, "TracerPid")), signal.SIGKILL)
+    run.wait_for(stages.IN_KERNEL)
+    run.wait_at_gate()
+    wait_until(lambda: process_field(program, "State").startswith("S"), "the program waits for pkdb")
+    for _ in range(20):
+        assert pkdb.send("where") == stack
+        assert "iteration 0" in pkdb.send("threads")
+    debugger = pkdb.pid_of(DEBUGGER)
+    run.release()
+    wait_until(lambda: not is_alive(debugger), "the debugger's wrapper has ended")
+    pkdb.send("continue")
+    assert "breakpoints apply again from the next" in run_to_the_end(run)
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+@pytest.mark.parametrize("stage", [each for each in EVERY_STAGE if not each.__name__.endswith("prompt")])
+def test_ctrl_c(run, stage, presses):
+    stage(run, terminal=True)
+    for _ in range(presses):
+        run.pkdb.interrupt()
+    run.pkdb.read_until(r"\A(?=.*\^C)")  # A terminal takes its time; the echo shows that it has signalled.
+    run_to_the_end(run)
+
+
+def test_ctrl_c_while_the_debugger_tests_a_condition(run, tmp_path):
+    tested = tmp_path / "tested"
+    # Without `i` the program would test it, once, before the launch.
+    condition = f"__import__('pathlib').Path({str(tested)!r}).touch(exist_ok=i >= 0)"
+    run.hold(stages.HOLD_KERNEL)
+    run.begin(f"break {line_of(stages.PROGRAM, 'spin')} if {condition}", "run", terminal=False)
+    for _ in range(20):
+        wait_until(tested.exists, "the condition has been tested")
+        run.pkdb.interrupt()
+        run.stop_at_prompt("OpenMP kernel")
+        tested.unlink()
+        run.pkdb.type("continue")
+    run.is_at_prompt = False
+    run_to_the_end(run)
+
+
+@pytest.mark.timeout(900)
+def test_200_attaches_and_detaches(start, tmp_path):
+    clean = PROGRAMS / "robustness" / "clean.py"
+    script = tmp_path / "again.py"
+    script.write_text(clean.read_text().removesuffix("main()\n") + "for _ in range(201):\n    main()\n")
+    pkdb = start("--runtime=embedded", script)
+    pkdb.send(f"break {line_of(clean, 'report')}")
+    pkdb.send("run")
+    program = pkdb.pid_of(AGENT)
+    descriptors = []
+    for _ in range(200):
+        pkdb.send(f"tbreak {line_of(clean, 'first')}")
+        assert "kernel breakpoint hit" in pkdb.send("continue")
+        assert process_field(program, "TracerPid") != "0"
+        assert "main()" in pkdb.send("continue")
+        assert process_field(program, "TracerPid") == "0"
+        descriptors.append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pkdb.processes()))
+    assert descriptors[-1] <= descriptors[1]
+    pkdb.send("continue")
+    assert pkdb.transcript.count("sum 42.0\n") == 201
+    assert pkdb.finish()[0] == 0

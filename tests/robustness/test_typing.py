@@ -1,0 +1,47 @@
+"""Whatever is typed, the readers stay within their memory and the run goes on."""
+
+import fuzzing
+from driver import PROGRAMS
+
+CLEAN = PROGRAMS / "robustness" / "clean.py"
+SAMPLES = [
+    "alias twice %* ;; %*\nalias b break %1 if(%2)\nb 19 j\ntwice iteration (2, 0x3)\nn += 1",
+    "break my file.py:12, x[0] > 1 ;; continue\n?step\nrank 0-2,5 print x\niteration -9223372036854775807",
+    "set check bounds,nan in a,b\nset hang_timeout 1e3\nset print_elements 12\nset follow off",
+    "pkdb -c 'break 3' --batch --hang-timeout=2 --check nan --launcher \"mpirun -n 4\" -m app --x 'a b'",
+]
+
+
+def test_the_command_readers_under_sanitizers(tmp_path):
+    sources = ["engine/commands/syntax.cpp", "engine/settings.cpp", "engine/checks/check_settings.cpp"]
+    sources += ["engine/ranks/answers.cpp", "cli/options.cpp", "support/text.cpp"]
+    sources += ["support/sockets.cpp", "support/fd.cpp", "engine/live/tolerance.cpp"]
+    samples = [tmp_path / f"sample{number}" for number in range(len(SAMPLES))]
+    for sample, text in zip(samples, SAMPLES, strict=True):
+        sample.write_text(text)
+    assert 0.05 < fuzzing.fuzz(fuzzing.build("commands", sources, tmp_path), samples, runs=5000) < 0.98
+
+
+def test_input_past_the_limits_is_refused_and_the_run_goes_on(start):
+    pkdb = start("--runtime=embedded", CLEAN)
+    pkdb.send("break fill")
+    pkdb.send("run")
+    for level in range(30):
+        pkdb.send(f"alias grow{level} grow{level + 1} %* %*")
+    assert "longer than 1 MiB" in pkdb.send("grow0 x")
+    assert pkdb.send("print " + "(" * 5000 + "1" + ")" * 5000).startswith("*** ")
+    assert pkdb.send("print " + "-" * 50000 + "1").startswith("*** ")
+    assert pkdb.send("print '\0'").startswith("*** ")
+    assert "sum 42.0" in pkdb.send("continue")
+
+
+def test_ctrl_c_ends_an_alias_that_names_itself(start):
+    pkdb = start("--runtime=embedded", CLEAN)
+    pkdb.send("break fill")
+    pkdb.send("run")
+    pkdb.send("alias again whereami ;; again")
+    pkdb.type("again")
+    pkdb.read_until("Location.*Location")
+    pkdb.interrupt()
+    pkdb.answer()
+    assert "sum 42.0" in pkdb.send("continue")
