@@ -1,0 +1,70 @@
+"""How much longer a kernel takes with every check on, when none of them fails.
+
+    python benchmarks/checks.py [cuda] [cpu-time] [--runtime stock]
+
+It runs itself under `pkdb --batch` twice, without and with `--check`, and times whole launches, so the
+figure includes what pkdb does round a checked launch. `empty` shows that part alone.
+On a busy machine, `cpu-time` counts the processor time of the program in place of the time that passes.
+"""
+
+import json
+import math
+import subprocess
+import sys
+import time
+
+import numpy as np
+
+
+def measure():
+    import pykokkos as pk
+
+    on_gpu = "cuda" in sys.argv
+    xp = __import__("cupy") if on_gpu else np
+    pk.set_default_space(pk.ExecutionSpace.Cuda if on_gpu else pk.ExecutionSpace.OpenMP)
+    import check_kernels as kernels
+
+    n = 1 << (28 if on_gpu else 24)
+    side, few = math.isqrt(n), n // 64
+    x, y = xp.full(n, 0.5), xp.zeros(n)
+    launches = {
+        "empty": lambda: pk.parallel_for(1, kernels.axpy, a=2.0, x=x, y=y),
+        "axpy": lambda: pk.parallel_for(n, kernels.axpy, a=2.0, x=x, y=y),
+        "stencil": lambda: pk.parallel_for(n, kernels.stencil, n=n, x=x, y=y),
+        "yAx": lambda: pk.parallel_reduce(side, kernels.yAx, cols=side, y=y, x=x, A=x.reshape(side, side)),
+        "pair force": lambda: pk.parallel_for(few, kernels.pair_force, n=few, x=x, y=y),
+    }
+    clock = time.process_time if "cpu-time" in sys.argv else time.perf_counter
+    seconds = {}
+    for name, launch in launches.items():
+        times = []
+        for _ in range(8):  # The first compiles.
+            start = clock()
+            launch()
+            if on_gpu:
+                xp.cuda.runtime.deviceSynchronize()
+            times.append(clock() - start)
+        seconds[name] = min(times)
+    print(json.dumps(seconds))
+
+
+def under_pkdb(*options):
+    ours = [each for each in sys.argv[1:] if each in ("cuda", "cpu-time")]
+    given = [each for each in sys.argv[1:] if each not in ours]
+    command = [sys.executable, "-m", "pkdb", "--batch", *given, *options, __file__, "measure", *ours]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0 or "undebugged" in done.stdout + done.stderr:
+        sys.exit(done.stdout + done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def main():
+    plain, checked = under_pkdb(), under_pkdb("--check", "bounds,nan,inf")
+    print(f"{'kernel':12}{'unchecked':>14}{'checked':>14}{'ratio':>8}")
+    for name, time_plain in plain.items():
+        ratio = "" if name == "empty" else f"{checked[name] / time_plain:.1f}"
+        print(f"{name:12}{1e3 * time_plain:11.2f} ms{1e3 * checked[name]:11.2f} ms{ratio:>8}")
+
+
+if __name__ == "__main__":
+    measure() if "measure" in sys.argv else main()
