@@ -32,7 +32,7 @@ void Target::interrupt(bool program_has_signal) {
 bool Target::interrupt_debug_launch() {
   if (launches_.empty() || !attached_ || !launches_.back()->control().placed()) return false;
   DebugLaunch& launch = *launches_.back();
-  const Json frozen = link_.request({{"type", "freeze"}});
+  const Json frozen = link_.freeze();
   const bool in_kernel = launch.device() == "cpu" || link_.request({{"type", "focus"}}).at("found");
   if (in_kernel) launch.interrupt();
   on_frozen(frozen);  // A trap may have come first.
@@ -52,7 +52,7 @@ std::optional<Json> Target::running_launch(int64_t thread) {
 
 bool Target::stop_in_ordinary_kernel(const Json& launch) {
   attach(launch.at("device"));
-  const Json frozen = link_.request({{"type", "freeze"}});
+  const Json frozen = link_.freeze();
   if (frozen.at("reason") == "trap") {
     on_frozen(frozen);
     return stop_ != nullptr;

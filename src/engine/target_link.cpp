@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "engine/interrupts.hpp"
@@ -84,6 +85,17 @@ Json TargetLink::request(const Json& message) {
   for (; reply["type"] != "reply"; reply = receive()) events_.push_back(std::move(reply));
   if (reply.contains("error")) throw Error(reply["error"].get<std::string>());
   return reply;
+}
+
+Json TargetLink::freeze() {
+  Json frozen = request({{"type", "freeze"}});
+  const auto trap = std::find_if(events_.begin(), events_.end(), [](const Json& event) {
+    return event.at("type") == "frozen" && event.at("reason") == "trap";
+  });
+  if (trap == events_.end()) return frozen;
+  frozen = std::move(*trap);
+  events_.erase(trap);
+  return frozen;
 }
 
 void TargetLink::tell_agent(Json message) {

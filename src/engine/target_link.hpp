@@ -40,6 +40,8 @@ class TargetLink {
 
   // Asks the warden. Throws Error if it refuses.
   Json request(const Json& message);
+  // Stops the program, and says why it stands. A trap that came first is the answer, and no longer an event.
+  Json freeze();
   void tell_agent(Json message);
   // Lets the agent go on from an `awaited` event. Unlike other replies, it carries no orders.
   void acknowledge() { tell_agent({{"type", "reply"}}); }

@@ -113,7 +113,7 @@ void Target::stop_at_cpu_fault() {
   if (launch && !detached_by_user_ && (*launch)["serial"] != troubles_.failed_launch) {
     try {
       attach("cpu");
-      link_.request({{"type", "freeze"}});
+      link_.freeze();
       diagnosis = diagnose_cpu_fault(shared_, link_, *launch, held());
     } catch (const std::exception& error) {
       diagnosis = unlocated_fault(*launch, describe_cpu_fault(faults[0]), error.what());
@@ -137,13 +137,13 @@ void Target::stop_at_gpu_fault() {
   std::string why = "cuda-gdb finds no exception on the GPU";
   try {
     attach("cuda");
-    link_.request({{"type", "freeze"}});
+    link_.freeze();
     diagnosis = diagnose_gpu(shared_, link_, origin);
     if (!diagnosis || diagnosis->kind != Diagnosis::Kind::kFault) {
       // The driver may hand the exception over only once it runs under the debugger.
       link_.request({{"type", "resume"}});
       std::this_thread::sleep_for(500ms);
-      link_.request({{"type", "freeze"}});
+      link_.freeze();
       diagnosis = diagnose_gpu(shared_, link_, origin);
     }
   } catch (const std::exception& error) {
@@ -178,7 +178,7 @@ bool Target::freeze_gpu() {
     return false;
   }
   attach("cuda");
-  const Json frozen = link_.request({{"type", "freeze"}});
+  const Json frozen = link_.freeze();
   const bool probe_came_first = frozen.at("reason") == "trap" && !launches_.empty();
   if (probe_came_first) on_frozen(frozen);
   return !probe_came_first;
