@@ -48,7 +48,8 @@ Deadline Target::next_deadline() const {
   Deadline next;
   const Deadline hang =
       shared_.settings.hang_timeout > 0 ? look_for_hang_at_.value_or(Clock::now()) : Deadline();
-  for (const Deadline& each : {look_for_kernel_at_, hang, release_at_, next_trouble_deadline()}) {
+  for (const Deadline& each :
+       {look_for_kernel_at_, hang, release_at_, call_again_at_, next_trouble_deadline()}) {
     if (each && (!next || *each < *next)) next = each;
   }
   return next;
@@ -62,6 +63,7 @@ void Target::check_timers() {
     look_for_hang();
   }
   if (state_ == State::kRunning && passed(release_at_)) release_debugger();
+  if (state_ == State::kRunning && passed(call_again_at_)) call_agent(4 * call_patience_);
 }
 
 // --- The agent ---
@@ -174,12 +176,20 @@ void Target::kernel_resumed() {
 void Target::run_on() {
   wants_interrupt_ = false;
   look_for_kernel_at_.reset();
+  call_agent();
+}
+
+// The agent ignores a call that comes as it leaves its prompt, so an unanswered one is repeated. Ever more
+// seldom, because a call that waits behind a blocked thread is not lost.
+void Target::call_agent(std::chrono::milliseconds patience) {
+  call_again_at_.reset();
   // The end of a debug launch brings the agent its orders anyway.
-  if (!program_.observed) return;
-  const Json sent = orders_sent_;
-  if (launches_.empty() && (detached_by_user_ || !pending_reloads_.empty() || !orders().empty()))
-    link_.program().signal(SIGURG);
-  orders_sent_ = sent;
+  if (!program_.observed || !launches_.empty()) return;
+  if (!detached_by_user_ && pending_reloads_.empty() && orders_sent_ == standing_orders(shared_, rank()))
+    return;
+  link_.program().signal(SIGURG);
+  call_patience_ = patience;
+  call_again_at_ = after(patience);
 }
 
 void Target::detach() {

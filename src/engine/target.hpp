@@ -97,6 +97,7 @@ class Target {
   bool defers(const Json& event);
   void reply(Json message);
   Json orders();
+  void call_agent(std::chrono::milliseconds patience = std::chrono::milliseconds(50));
   void check_timers();
   void attach(const std::string& device);
   void release_debugger();
@@ -185,6 +186,8 @@ class Target {
   Deadline look_for_kernel_at_;
   Deadline look_for_hang_at_;
   Deadline release_at_;
+  Deadline call_again_at_;
+  std::chrono::milliseconds call_patience_{};
 
   struct {
     bool is_stopped = false;  // at a diagnosis, rather than at a probe

@@ -92,6 +92,8 @@ void Target::on_running(const Json& /*event*/) {
   host_reason_.clear();
   resumed_at_ = Clock::now();
   troubles_.gpu_watch.restart(resumed_at_);
+  // An editor may have changed the orders since the command that has set it going.
+  if (!is_leaving()) call_agent();
 }
 
 void Target::on_hit(const Json& event) {

@@ -2,7 +2,10 @@
 
 import importlib.util
 import json
+import os
+import signal
 import sys
+from pathlib import Path
 
 import pytest
 from driver import PROGRAMS, descendants, is_alive, line_of, wait_until
@@ -103,6 +106,21 @@ def test_a_running_program_takes_breakpoints_and_pauses(editor):
     editor.process.stdin.close()
     assert editor.process.wait() == 0
     wait_until(lambda: not any(map(is_alive, processes)), "all have gone")
+
+
+def test_a_breakpoint_set_before_the_program_has_said_that_it_runs(editor):
+    editor.launch(HOST, args=["spin"], stopOnEntry=True)
+    editor.stop("configuration_done")
+    (program,) = [
+        pid
+        for pid in descendants(editor.process.pid)
+        if "agent.main" in Path(f"/proc/{pid}/cmdline").read_text()
+    ]
+    os.kill(program, signal.SIGSTOP)
+    editor.call("continue_execution", 1)
+    editor.break_at(HOST, spin={})
+    os.kill(program, signal.SIGCONT)
+    assert editor.stop()["reason"] == "breakpoint"
 
 
 def test_an_uncaught_exception_stops(editor):
