@@ -95,7 +95,9 @@ def write_core(
     grid: int = 0,
     parameters: bytes = b"",
     cluster: int = 0,
+    exited: Warp | None = None,
 ) -> Path:
+    """`exited` has faulted on the last SM, and is gone."""
     image, addresses = relocated(cubin)
     entry, out = addresses[kernel], _Writer()
     names = map(out.string, ("Synthetic GPU", "GH100", "sm_90"))
@@ -113,7 +115,10 @@ def write_core(
     grids = out.add(".cudbg.gridtbl.dev0", _USER + 12, [row], devices)
     if parameters:
         out.add(".cudbg.param.dev0.grid0", _USER + 18, parameters, grids)
-    sms = out.add(".cudbg.smtbl.dev0", _USER + 11, [struct.pack("<I44x", i) for i in range(_SMS)], devices)
+    rows = [struct.pack("<I44x", i) for i in range(_SMS)]
+    if exited is not None:
+        rows[-1] = struct.pack("<I4x2IQ24x", _SMS - 1, exited.exception, 1, entry + exited.offset)
+    sms = out.add(".cudbg.smtbl.dev0", _USER + 11, rows, devices)
     for sm in range(min(_SMS, len(blocks))):
         resident = blocks[sm::_SMS]
         rows = [

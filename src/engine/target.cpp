@@ -220,7 +220,7 @@ void Target::quit() {
   const bool has_ended = host_reason_ == "end" || host_reason_ == "exception";
   if (state_ == State::kAtHost) {
     ask_to_quit();
-    const Deadline deadline = has_ended ? Deadline() : after(5s);
+    const Deadline deadline = has_ended && !troubles_.gpu_has_faulted ? Deadline() : after(5s);
     while (state_ == State::kRunning && !link_.program().wait(Clock::now())) {
       const std::optional<Json> event = link_.next_event(deadline);
       if (!event || (!has_ended && (*event)["type"] == "agent_gone")) break;

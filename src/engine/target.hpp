@@ -143,6 +143,10 @@ class Target {
   void stop_at_cpu_fault();
   void stop_at_gpu_fault();
   GpuOrigin gpu_origin();
+  int64_t seconds_to_reach_gpu() const;
+  void stop_without_gpu(const std::string& why);
+  // Has Python held still for cuda-gdb. False if attaching just now could harm the program.
+  bool hold_for_look(const Json& pulse);
   // False if a probe's trap has come first, and been dealt with.
   bool freeze_gpu();
   bool stop_in_gpu_kernel(const GpuOrigin& origin);
@@ -199,6 +203,8 @@ class Target {
     uint64_t beats = 0;
     bool looked_at_gpu = false;  // since Ctrl-C
     Deadline look_at_gpu_at;
+    Deadline put_off_since;  // a look, with Python standing still
+    uint64_t beats_at_look = 0;
     GpuWatch gpu_watch;
     int failed_looks = 0;
     bool cannot_watch_gpu = false;

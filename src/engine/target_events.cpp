@@ -237,6 +237,7 @@ void Target::on_debugger_lost(const Json& event) {
     shared_.console.error(event.value("text", "") + ", so this stop is over.");
     return kernel_resumed();
   }
+  if (troubles_.gpu_has_faulted && !stop_) return;
   // Between launches nothing is lost: the next that needs a debugger attaches another.
   if (launches_.empty() && !stop_ && !event.value("at_stop", false)) return;
   shared_.console.error(fmt::format(

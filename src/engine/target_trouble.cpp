@@ -22,8 +22,10 @@ using namespace std::chrono_literals;
 // How long a program may stand still after a GPU fault before the driver counts as never letting go.
 constexpr auto kDriversChance = 4s;
 constexpr int64_t kAttachSeconds = 10;
+// A program that has no primary context for this long is not making one: it has its own, or none.
+constexpr auto kContextsChance = 5s;
 
-Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, int64_t seconds) {
+Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, const std::string& why) {
   const bool recorded = !launches.empty() && launches[0]["device"] == "cuda";
   Json launch = recorded ? launches[0] : unrecorded_launch("<unknown kernel>", "cuda", "CUDA");
   if (!recorded) launch["host"] = python_stack;
@@ -32,10 +34,9 @@ Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, int64
                                   .launch = launch}}};
   const std::vector<Frame> waiting = host_frames(python_stack, 0);
   diagnosis.remarks.push_back(
-      fmt::format("the warps cannot be shown: cuda-gdb could not attach in {} s{}. The driver may be blocked "
-                  "loading a module "
-                  "behind the kernel; try again with CUDA_LAUNCH_BLOCKING=1",
-                  seconds, waiting.empty() ? "" : ", with Python in " + waiting[0].describe()));
+      fmt::format("the warps cannot be shown: {}{}. The driver may be blocked loading a module behind the "
+                  "kernel; try again with CUDA_LAUNCH_BLOCKING=1",
+                  why, waiting.empty() ? "" : ", with Python in " + waiting[0].describe()));
   return diagnosis;
 }
 
@@ -153,6 +154,9 @@ void Target::stop_at_gpu_fault() {
     Json launch = unrecorded_launch("<unknown kernel>", "cuda", "CUDA");
     launch["host"] = origin.python_stack;
     diagnosis = unlocated_fault(launch, "device error", why);
+    diagnosis->remarks.emplace_back(
+        "`--check bounds` finds an access outside an array in a new run, and "
+        "`launches` lists the latest kernels");
   }
   enter_trouble(std::move(*diagnosis));
   if (!detached_by_user_) return;
@@ -168,13 +172,36 @@ GpuOrigin Target::gpu_origin() {
           .python_stack = link_.request({{"type", "python_stack"}}).at("frames")};
 }
 
+// Giving up may harm a program that was only slow, so the timeout must have passed by then.
+int64_t Target::seconds_to_reach_gpu() const {
+  return kAttachSeconds +
+         static_cast<int64_t>(wants_interrupt_ ? 0 : std::min(shared_.settings.hang_timeout, 1e9));
+}
+
+void Target::stop_without_gpu(const std::string& why) {
+  const Json launches = link_.request({{"type", "launches"}, {"most", 1}}).at("launches");
+  enter_trouble(unreachable_hang(launches, gpu_origin().python_stack, why));
+}
+
+bool Target::hold_for_look(const Json& pulse) {
+  const Clock::time_point now = Clock::now();
+  if (std::exchange(troubles_.beats_at_look, pulse.at("beats")) != pulse["beats"] || !troubles_.put_off_since)
+    troubles_.put_off_since = now;
+  const auto waited = now - *troubles_.put_off_since;
+  const bool needs_context = pulse.at("serial") == 0 && waited < kContextsChance;
+  const std::string hazard =
+      link_.request({{"type", "hold"}, {"needs_context", needs_context}}).value("hazard", "");
+  const int64_t patience = seconds_to_reach_gpu();
+  const bool is_stuck = hazard == "loading" && !pulse.at("idle") && waited > std::chrono::seconds(patience);
+  if (hazard.empty() || is_stuck) troubles_.put_off_since.reset();
+  if (is_stuck) stop_without_gpu(fmt::format("a library has been loading for {} s", patience));
+  return hazard.empty();
+}
+
 bool Target::freeze_gpu() {
-  // Giving up may harm a program that was only slow, so the timeout must have passed by then.
-  const double timeout = wants_interrupt_ ? 0 : std::min(shared_.settings.hang_timeout, 1e9);
-  const int64_t patience = kAttachSeconds + static_cast<int64_t>(timeout);
+  const int64_t patience = seconds_to_reach_gpu();
   if (link_.request({{"type", "attach"}, {"device", "cuda"}, {"patience", patience}}).contains("stuck")) {
-    const Json launches = link_.request({{"type", "launches"}, {"most", 1}}).at("launches");
-    enter_trouble(unreachable_hang(launches, gpu_origin().python_stack, patience));
+    stop_without_gpu(fmt::format("cuda-gdb could not attach in {} s", patience));
     return false;
   }
   attach("cuda");
@@ -205,8 +232,9 @@ bool Target::look_for_interrupted_gpu() {
   const Json pulse = link_.request({{"type", "pulse"}});
   if (!pulse.at("cuda")) return false;
   // Each look freezes the program, so only the first after Ctrl-C is made on trust.
-  if (std::exchange(troubles_.looked_at_gpu, true) && (pulse.at("idle") || !passed(troubles_.look_at_gpu_at)))
-    return false;
+  if (troubles_.looked_at_gpu && (pulse.at("idle") || !passed(troubles_.look_at_gpu_at))) return false;
+  if (!hold_for_look(pulse)) return stop_ != nullptr;
+  troubles_.looked_at_gpu = true;
   const GpuOrigin origin = gpu_origin();
   const bool stopped = freeze_gpu() ? stop_in_gpu_kernel(origin) : stop_ != nullptr;
   troubles_.look_at_gpu_at = after(2s);
@@ -222,6 +250,7 @@ void Target::look_for_gpu_hang(double timeout) {
     if (was_confirming && !watch.is_confirming()) release_debugger();
     return;
   }
+  if (!hold_for_look(pulse)) return;
   GpuOrigin origin = gpu_origin();
   try {
     if (!freeze_gpu()) return;

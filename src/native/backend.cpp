@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "native/cuda_gdb.hpp"
+#include "native/cuda_gdb_repair.hpp"
 #include "native/rocgdb.hpp"
 #include "support/text.hpp"
 
@@ -74,7 +75,7 @@ DebuggerChoice choose_debugger(const std::string& device) {
   }
   const auto program =
       locate_debugger("CUDA_GDB", "cuda-gdb", environment_or("CUDA_HOME", "/usr/local/cuda"));
-  if (program) return {*program, std::make_unique<CudaGdb>(device)};
+  if (program) return {*program, std::make_unique<CudaGdb>(device), repair_cuda_gdb};
   if (device == "cpu") fail("gdb was not found; install it (apt-get install gdb), or set GDB to its path");
   fail("cuda-gdb was not found; install it with the CUDA toolkit, or set CUDA_GDB to its path");
 }

@@ -50,6 +50,7 @@ class Backend {
 struct DebuggerChoice {
   std::string program;
   std::unique_ptr<Backend> backend;
+  Repair repair = nullptr;
 };
 
 // The debugger for a device, from $GDB, $CUDA_GDB, $HIP_GDB or the usual places. Throws Error if there is

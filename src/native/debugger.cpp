@@ -12,6 +12,9 @@ using namespace std::chrono_literals;
 
 constexpr auto kStopPatience = 60s;
 constexpr int kDeepestStack = 64;
+// It is ignored if it does get through. SIGCONT would discard pending SIGSTOPs, so that a debugger that was
+// just then stopping the threads for a trap would wait for ever.
+constexpr int kFreezingSignal = SIGWINCH;
 
 std::string explain_refusal(pid_t pid, const std::string& message) {
   const std::string tracer = process_status(pid, "TracerPid").value_or("0");
@@ -59,8 +62,7 @@ Debugger::Debugger(MiSession mi, std::unique_ptr<Backend> backend, pid_t pid)
     : mi_(std::move(mi)), backend_(std::move(backend)), pid_(pid) {
   // The first answer comes once the start commands are done, and brings their warnings.
   const std::string warnings(trim(mi_.run_console("handle all SIGINT nostop noprint pass").log));
-  mi_.run_console(freezing_signal() == SIGWINCH ? "handle SIGWINCH stop print pass"
-                                                : "handle SIGCONT stop print nopass");
+  mi_.run_console("handle SIGWINCH stop print pass");
   // `all` takes in a GPU's exceptions, and to pass one of those on is to kill the program.
   std::string exceptions;
   for (const std::string& word : split_words(mi_.attempt(MiSession::console("info signals")).console)) {
@@ -81,13 +83,8 @@ Debugger::Debugger(MiSession mi, std::unique_ptr<Backend> backend, pid_t pid)
 
 Debugger::Debugger(MiSession mi, std::unique_ptr<Backend> backend, const std::string& core)
     : mi_(std::move(mi)), backend_(std::move(backend)) {
+  mi_.attempt("-list-features");  // It must have spoken, to be repaired.
   mi_.run_console("target cudacore " + core);
-}
-
-// SIGCONT discards pending SIGSTOPs, so a debugger that is just then stopping the threads for a trap waits
-// for ever. A GPU's debugger gets it all the same, because only SIGCONT has been tried on hardware.
-int Debugger::freezing_signal() const {
-  return backend_->device() == "cpu" ? SIGWINCH : SIGCONT;
 }
 
 std::optional<Json> Debugger::await_stop(Clock::time_point deadline, bool freezing) {
@@ -100,12 +97,11 @@ std::optional<Json> Debugger::await_stop(Clock::time_point deadline, bool freezi
     const std::string signal = stop->value("signal-name", "");
     if (backend_->is_trap(*stop)) return Json{{"reason", "trap"}};
     if (signal.empty()) return Json{{"reason", "other"}, {"meaning", stop->value("reason", "")}};
-    if (signal != signal_name(freezing_signal())) {
+    if (signal != signal_name(kFreezingSignal)) {
       return Json{{"reason", "signal"}, {"signal", signal}, {"meaning", stop->value("signal-meaning", "")}};
     }
     // Ours is kept from the program, and the terminal's is not.
-    if (std::exchange(has_signalled_, false) && freezing_signal() == SIGWINCH)
-      mi_.attempt(MiSession::console("queue-signal 0"));
+    if (std::exchange(has_signalled_, false)) mi_.attempt(MiSession::console("queue-signal 0"));
     if (freezing) return Json{{"reason", "interrupt"}};
     resume();  // The terminal's or the shell's, or a freeze that a trap overtook.
   }
@@ -121,7 +117,7 @@ std::optional<Json> Debugger::freeze() {
   if (state_ == State::kFrozen) return Json{{"reason", "interrupt"}};
   if (state_ == State::kEnded) return std::nullopt;
   has_signalled_ = true;
-  kill(pid_, freezing_signal());
+  kill(pid_, kFreezingSignal);
   std::optional<Json> stop = await_stop(Clock::now() + kStopPatience, true);
   if (state_ == State::kRunning) throw DebuggerLost("the program did not stop for the debugger");
   return stop;

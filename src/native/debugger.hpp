@@ -48,7 +48,6 @@ class Debugger {
  private:
   enum class State { kRunning, kFrozen, kEnded };
 
-  int freezing_signal() const;
   std::optional<Json> await_stop(Clock::time_point deadline, bool freezing);
   // Pairs of gdb's id and the kernel's.
   std::vector<std::pair<std::string, int64_t>> host_threads();

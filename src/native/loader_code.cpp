@@ -4,28 +4,15 @@
 
 #include <sstream>
 
-#include "support/byte_reader.hpp"
+#include "native/auxiliary_vector.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace pkdb {
-namespace {
-
-// 0 if there is no loader.
-uint64_t loader_base(pid_t pid) {
-  const std::string vector = read_file(fmt::format("/proc/{}/auxv", pid)).value_or("");
-  for (ByteReader in(vector, "the auxiliary vector"); !in.at_end();) {
-    const auto entry = in.read<Elf64_auxv_t>();
-    if (entry.a_type == AT_BASE) return entry.a_un.a_val;
-  }
-  return 0;
-}
-
-}  // namespace
 
 LoaderCode::LoaderCode(pid_t pid) {
   try {
-    const uint64_t base = loader_base(pid);
+    const uint64_t base = auxiliary_value(pid, AT_BASE);  // 0 if there is no loader
     std::istringstream maps(read_file(fmt::format("/proc/{}/maps", pid)).value_or(""));
     for (std::string line; base != 0 && std::getline(maps, line);) {
       uint64_t end = 0;

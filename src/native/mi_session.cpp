@@ -16,7 +16,8 @@ constexpr size_t kRemembered = 32768;
 
 class ProcessChannel : public MiChannel {
  public:
-  ProcessChannel(const std::string& program, const std::vector<std::string>& commands) : program_(program) {
+  ProcessChannel(const std::string& program, const std::vector<std::string>& commands, Repair repair)
+      : program_(program), repair_(repair) {
     std::vector<std::string> arguments = {program, "--interpreter=mi2", "-nx", "-q"};
     // A debugger that fails an assertion would leave its own core dump, of 100 MB, in the user's folder.
     arguments.insert(arguments.end(), {"-iex", "maint set internal-error corefile no"});
@@ -49,6 +50,7 @@ class ProcessChannel : public MiChannel {
       if (!lines_.fill(fd())) throw DebuggerLost(describe_end());
       line = lines_.next();
     }
+    if (repair_ != nullptr && line && line->starts_with('=')) std::exchange(repair_, nullptr)(process_.pid());
     if (line && log_.is_open()) log_ << "< " << *line << std::endl;
     if (line && !line->empty() && parse_mi_line(line->substr(0, 24)).kind == MiRecord::Kind::kOther &&
         !line->starts_with("(gdb)") && !line->starts_with("(cuda-gdb)")) {
@@ -69,6 +71,7 @@ class ProcessChannel : public MiChannel {
   }
 
   std::string program_;
+  Repair repair_;
   Process process_;
   Fd socket_;
   LineBuffer lines_{kMaxMessageBytes};
@@ -79,8 +82,8 @@ class ProcessChannel : public MiChannel {
 }  // namespace
 
 std::unique_ptr<MiChannel> start_mi_debugger(const std::string& program,
-                                             const std::vector<std::string>& commands) {
-  return std::make_unique<ProcessChannel>(program, commands);
+                                             const std::vector<std::string>& commands, Repair repair) {
+  return std::make_unique<ProcessChannel>(program, commands, repair);
 }
 
 std::string MiSession::console(const std::string& command) {

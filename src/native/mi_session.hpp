@@ -29,10 +29,14 @@ class MiChannel {
   virtual int fd() const = 0;
 };
 
+// Is given the debugger's process as soon as that speaks MI, and so is no longer a wrapper script.
+using Repair = void (*)(pid_t);
+
 // Starts `program` as an MI debugger that first runs `commands`. With $PKDB_MI_LOG, the conversation is
 // appended to that file.
 std::unique_ptr<MiChannel> start_mi_debugger(const std::string& program,
-                                             const std::vector<std::string>& commands = {});
+                                             const std::vector<std::string>& commands = {},
+                                             Repair repair = nullptr);
 
 struct MiReply {
   Json fields;

@@ -26,7 +26,8 @@ std::string SentinelSocket::open() {
 }
 
 std::vector<int> SentinelSocket::fds() const {
-  std::vector<int> fds = {listener_.get(), pulse_.fd()};
+  std::vector<int> fds = pulse_.fds();
+  fds.push_back(listener_.get());
   for (const Caller& caller : callers_) fds.push_back(caller.link.fd());
   return fds;
 }
@@ -47,14 +48,17 @@ std::vector<Json> SentinelSocket::poll(pid_t program) {
   for (Caller& caller : callers_) {
     try {
       const std::optional<Json> message = caller.link.poll();
-      if (message && message->value("type", "") == "pulse") pulse_ = std::exchange(caller.link, Link());
+      if (message && message->value("type", "") == "pulse")
+        pulse_.connect_python(std::exchange(caller.link, Link()));
+      if (message && message->value("type", "") == "libraries")
+        pulse_.connect_libraries(std::exchange(caller.link, Link()));
       if (message && message->value("type", "") == "fault") faults.push_back(caller.fault = *message);
     } catch (const std::exception&) {
       caller.link.close();  // The program has written on a descriptor that was not its own.
     }
   }
   callers_.remove_if([](const Caller& caller) { return !caller.link.open(); });
-  read_pulse();
+  pulse_.read();
   return faults;
 }
 
@@ -68,35 +72,6 @@ Json SentinelSocket::held() const {
 
 void SentinelSocket::release() {
   callers_.remove_if([](const Caller& caller) { return !caller.fault.is_null(); });
-}
-
-// The thread may be waiting for the GIL, and not reading: then the question is lost, and rightly.
-void SentinelSocket::ask(char question) const {
-  if (pulse_.open()) send(pulse_.fd(), &question, 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-void SentinelSocket::read_pulse() {
-  try {
-    while (const std::optional<Json> answer = pulse_.open() ? pulse_.poll() : std::nullopt) {
-      beats_ = answer->value("count", beats_);
-      stack_ = answer->value("frames", stack_);
-    }
-  } catch (const std::exception&) {
-    pulse_.close();
-  }
-}
-
-uint64_t SentinelSocket::beats() {
-  ask('b');
-  return beats_;
-}
-
-Json SentinelSocket::python_stack() {
-  stack_ = nullptr;
-  ask('s');
-  const Deadline deadline = after(std::chrono::milliseconds(250));
-  while (stack_.is_null() && pulse_.open() && wait_readable({pulse_.fd()}, deadline)) read_pulse();
-  return stack_.is_array() ? stack_ : Json::array();
 }
 
 }  // namespace pkdb

@@ -5,7 +5,7 @@
 
 #include <list>
 
-#include "support/link.hpp"
+#include "native/pulse.hpp"
 
 namespace pkdb {
 
@@ -23,11 +23,7 @@ class SentinelSocket {
   Json held() const;
   void release();
 
-  bool has_pulse() const { return pulse_.open(); }
-  // Grows for as long as the program's main thread is running Python.
-  uint64_t beats();
-  // [{file, line, function}], innermost first. Empty if Python does not answer soon.
-  Json python_stack();
+  Pulse& pulse() { return pulse_; }
 
  private:
   struct Caller {
@@ -36,14 +32,10 @@ class SentinelSocket {
   };
 
   void accept_callers(pid_t program);
-  void ask(char question) const;
-  void read_pulse();
 
   Fd listener_;
   std::list<Caller> callers_;
-  Link pulse_;
-  uint64_t beats_ = 0;
-  Json stack_;
+  Pulse pulse_;
 };
 
 }  // namespace pkdb

@@ -93,6 +93,7 @@ void Warden::abandon_debugger() {
   loader_.restore();  // Also beforehand, since the end of a debugger that hangs sets the program going.
   debugger_.reset();
   loader_.restore();
+  sentinel_.pulse().release();
   // A debugger that dies while it stops threads can leave one of its own SIGSTOPs behind.
   signal_program(SIGCONT);
 }
@@ -113,6 +114,7 @@ void Warden::answer(const Json& request) {
       {"pulse", &Warden::pulse},         {"python_stack", &Warden::python_stack},
       {"open_core", &Warden::open_core}, {"survey", &Warden::survey},
       {"locate", &Warden::locate},       {"inspect", &Warden::inspect},
+      {"hold", &Warden::hold},
   };
   const std::string type = request.at("type");
   if (type == "agent") {
@@ -130,6 +132,7 @@ void Warden::answer(const Json& request) {
     if (debugger_) lose_debugger(error.what());
     reply = {{"error", error.what()}};
   } catch (const std::exception& error) {
+    if (!debugger_) sentinel_.pulse().release();
     reply = {{"error", notice_death() ? "the program has ended" : error.what()}};
   }
   reply["type"] = "reply";
@@ -185,7 +188,8 @@ Json Warden::attach(const Json& request) {
   const std::string device = request.at("device");
   if (debugger_ && (device == "cpu" || debugger_->backend().device() == device)) return {};
   DebuggerChoice choice = choose_debugger(device);
-  detach(request);  // A process has one tracer at most.
+  if (debugger_) detach(request);  // A process has one tracer at most.
+  hold_python();
   // A driver that is blocked behind a kernel may never finish its part of attaching.
   const auto give_up_at = std::make_shared<Deadline>();
   if (request.contains("patience"))
@@ -196,7 +200,7 @@ Json Warden::attach(const Json& request) {
   const std::vector<std::string> commands = Debugger::start_commands(*choice.backend, pid_);
   loader_ = LoaderCode(pid_);
   try {
-    debugger_.emplace(MiSession(start_mi_debugger(choice.program, commands), abandoned),
+    debugger_.emplace(MiSession(start_mi_debugger(choice.program, commands, choice.repair), abandoned),
                       std::move(choice.backend), pid_);
   } catch (const DebuggerLost&) {
     abandon_debugger();
@@ -208,8 +212,10 @@ Json Warden::attach(const Json& request) {
 }
 
 Json Warden::detach(const Json& /*request*/) {
+  if (debugger_) hold_python();
   if (debugger_) debugger_->detach();
   debugger_.reset();
+  sentinel_.pulse().release();
   return {};
 }
 
@@ -221,6 +227,7 @@ Json Warden::freeze(const Json& /*request*/) {
 }
 
 Json Warden::resume(const Json& /*request*/) {
+  sentinel_.pulse().release();
   if (debugger_) debugger_->resume();
   return {};
 }
@@ -271,7 +278,10 @@ Json Warden::send(const Json& request) {
       debugger.mi().attempt(request.value("console", false) ? MiSession::console(command) : command);
   // A console command may have set the program going in spite of the engine's check.
   const bool running = reply.raw.starts_with("^running");
-  if (running) debugger.note_running();
+  if (running) {
+    debugger.note_running();
+    sentinel_.pulse().release();
+  }
   return {{"console", reply.console}, {"result", reply.raw}, {"running", running}};
 }
 

@@ -54,8 +54,10 @@ class Warden {
   // warden_diagnosis.cpp
   void introduce_sentinel(Json& greeting);
   void watch_sentinel();
+  void hold_python();
   Json faults(const Json& request);
   Json pulse(const Json& request);
+  Json hold(const Json& request);
   Json python_stack(const Json& request);
   Json open_core(const Json& request);
   Json survey(const Json& request);

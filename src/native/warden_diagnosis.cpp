@@ -37,20 +37,43 @@ Json Warden::faults(const Json& request) {
 Json Warden::pulse(const Json& /*request*/) {
   // The pulse starts with the driver. Should pkdb have missed that, the driver's mappings show it.
   uses_cuda_ =
-      uses_cuda_ || sentinel_.has_pulse() ||
+      uses_cuda_ || sentinel_.pulse().has_started() ||
       ((ring_.empty() || access("/dev/nvidiactl", F_OK) == 0) &&
        read_file(fmt::format("/proc/{}/maps", pid_)).value_or("").find("/dev/nvidia") != std::string::npos);
   if (!uses_cuda_) return {{"cuda", false}};
   const Json newest = launches({{"most", 1}})["launches"];
   return {{"cuda", true},
-          {"beats", sentinel_.beats()},
+          {"beats", sentinel_.pulse().beats()},
           {"serial", newest.empty() ? Json(0) : newest[0]["serial"]},
           {"idle", gpus_known_idle()}};
 }
 
+Json Warden::hold(const Json& request) {
+  if (debugger_) return {};
+  const Pulse::Hazard hazard = sentinel_.pulse().hold(request.at("needs_context"));
+  if (hazard == Pulse::Hazard::kNone) return {};
+  sentinel_.pulse().release();
+  return {{"hazard", hazard == Pulse::Hazard::kLoading     ? "loading"
+                     : hazard == Pulse::Hazard::kNoContext ? "no context"
+                                                           : "ending"}};
+}
+
+// For a debugger that must come or go now. A load that takes longer is a risk that has to be run.
+void Warden::hold_python() {
+  constexpr int kTries = 10;
+  Pulse& pulse = sentinel_.pulse();
+  if (pulse.is_holding() || (debugger_ && debugger_->frozen())) return;
+  for (int tries = 0; tries < kTries && pulse.hold(false) == Pulse::Hazard::kLoading; ++tries) {
+    // The load may be standing at the debugger's own trap, or the program at a stop.
+    if (debugger_) watch_debugger();
+    if (debugger_ && debugger_->frozen()) return;
+    pulse.release();  // or at an initialiser that wants the GIL
+  }
+}
+
 Json Warden::python_stack(const Json& /*request*/) {
   if (debugger_ && debugger_->frozen()) return {{"frames", Json::array()}};
-  const Json frames = sentinel_.python_stack();
+  const Json frames = sentinel_.pulse().python_stack();
   return {{"frames", frames.empty() ? dump_python_stack(pid_) : frames}};
 }
 
@@ -61,7 +84,7 @@ Json Warden::open_core(const Json& request) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) fail_errno("cannot read " + path);
   try {
-    MiSession mi(start_mi_debugger(choice.program, choice.backend->before_attach(0)));
+    MiSession mi(start_mi_debugger(choice.program, choice.backend->before_attach(0), choice.repair));
     debugger_.emplace(std::move(mi), std::move(choice.backend),
                       fmt::format("/proc/{}/fd/{}", getpid(), file.get()));
   } catch (const Error& error) {

@@ -30,7 +30,7 @@ std::atomic<bool> driver_holds = false;  // because we said so, rather than the 
 char* driver_getenv(const char* name) {
   char* const value = std::getenv(name);
   if (name != kWaitVariable || !sentinel_active()) return value;
-  start_pulse_thread();  // The driver reads its settings as it starts.
+  start_pulse();  // The driver reads its settings as it starts.
   // The user's own choice stands, and a core dump is another way of saying what should happen.
   const char* const dumps = std::getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
   if (value != nullptr || !holding_faults || (dumps != nullptr && std::strcmp(dumps, "0") != 0)) return value;

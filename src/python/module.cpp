@@ -8,6 +8,7 @@ void bind_command_line(nanobind::module_& module);
 void bind_debuginfo(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
+void bind_pulse(nanobind::module_& module);
 void bind_sentinel(nanobind::module_& module);
 }  // namespace pkdb::python
 
@@ -17,5 +18,6 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_debuginfo(module);
   pkdb::python::bind_kernels(module);
   pkdb::python::bind_launch_recorder(module);
+  pkdb::python::bind_pulse(module);
   pkdb::python::bind_sentinel(module);
 }

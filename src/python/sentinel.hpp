@@ -18,8 +18,10 @@ int tell_warden(std::string_view line);
 // Returns when the warden has closed the connection, and closes it too.
 void wait_for_warden(int connection);
 
-// Starts the thread that says whether Python is running, and where. Once is enough.
-void start_pulse_thread();
+// --- pulse.cpp ---
+
+// Starts the threads that say what the program is doing. Once is enough.
+void start_pulse();
 
 // --- fault_signals.cpp. Call these with the GIL. ---
 

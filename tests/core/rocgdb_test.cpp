@@ -15,7 +15,7 @@ constexpr const char* kRocgdbAttaches = R"mi(
 > -interpreter-exec console "handle all SIGINT nostop noprint pass"
 < *stopped,frame={addr="0x7ffff7a1",func="read",args=[]},thread-id="1",stopped-threads="all"
 < 1^done
-> -interpreter-exec console "handle SIGCONT stop print nopass"
+> -interpreter-exec console "handle SIGWINCH stop print pass"
 < 2^done
 > -interpreter-exec console "info signals"
 < 3^done

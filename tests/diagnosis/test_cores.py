@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from driver import ROOT, run
-from synthetic_core import Block, Warp, write_core
+from synthetic_core import ILLEGAL_ADDRESS, Block, Warp, write_core
 
 DIAGNOSES = {
     "stuck_barrier": """\
@@ -213,6 +213,15 @@ extern "C" __global__ void check(int* p) {
   p[0] = 1;
 }
 """
+
+
+def test_synthetic_fault_of_a_warp_that_has_exited(compiled, tmp_path):
+    cubin, offset_of = compiled(CALLING, "-lineinfo")
+    exited = Warp(offset_of("STG"), exception=ILLEGAL_ADDRESS)
+    core = write_core(tmp_path / "core", cubin, "check", [Block([Warp(16)])], exited=exited)
+    output = run("core", core, "--batch").output
+    assert output.startswith("CUDA kernel fault at k.cu:6: illegal address\n  #0 check at k.cu:6\n")
+    assert "the warp that faulted has exited since" in output
 
 
 def test_synthetic_trap_in_a_function_that_is_not_inlined(compiled, tmp_path):

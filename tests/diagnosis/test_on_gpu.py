@@ -11,6 +11,7 @@ from driver import EXAMPLES, PROGRAMS, is_alive, process_field
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_run")]
 
 GPU = PROGRAMS / "gpu"
+FAULTS = PROGRAMS / "kokkos" / "faults.py"
 STUCK = """\
 CUDA kernel hang in pipeline
 4 warps in 1 block:
@@ -116,6 +117,7 @@ def test_hangs(batch, name, expected):
     ("name", "reason", "site"),
     [
         ("misaligned", "misaligned address", "launch"),
+        ("last_store", "illegal address", "launch"),
         ("device_assert", "device assert", "launch"),
         ("graph_fault", "illegal address", "replay"),
     ],
@@ -148,7 +150,7 @@ def test_a_kernel_of_no_adapter_has_its_inline_chain_and_pythons_stack(batch):
 
 
 def test_pykokkos_on_cuda_faults(batch):
-    program = PROGRAMS / "kokkos" / "faults.py"
+    program = FAULTS
     status, output = batch("--runtime", "embedded", program, "gather", "cuda")
     assert f"CUDA kernel fault {at(program, 'read')}: illegal address" in output
     assert f"#1 gather {at(program, 'call')}\n  #2 main {at(program, 'gather')}" in output
@@ -156,7 +158,7 @@ def test_pykokkos_on_cuda_faults(batch):
 
 
 def test_a_hang_with_a_module_load_behind_it_names_the_launch(batch):
-    program = PROGRAMS / "kokkos" / "faults.py"
+    program = FAULTS
     status, output = batch("--runtime", "embedded", "--hang-timeout", 1, program, "spin", "cuda")
     assert "CUDA kernel hang in spin" in output
     assert f"main {at(program, 'launch spin')}" in output
@@ -164,7 +166,7 @@ def test_a_hang_with_a_module_load_behind_it_names_the_launch(batch):
 
 
 def test_pykokkos_on_cuda_hangs(batch):
-    program = PROGRAMS / "kokkos" / "faults.py"
+    program = FAULTS
     arguments = "--runtime", "embedded", "--hang-timeout", 1, program, "spin", "cuda"
     status, output = batch(*arguments, env={"CUDA_LAUNCH_BLOCKING": "1"})
     assert "CUDA kernel hang in spin" in output
@@ -178,6 +180,12 @@ def test_a_queue_of_short_kernels_is_no_hang_and_the_stuck_launch_is_told_from_t
     assert output.index("drained") < output.index("CUDA kernel hang")
     assert f"<module> {at(program, 'stuck')}" in output
     assert status == 124
+
+
+@pytest.mark.parametrize("timeout", [0.2, 0.4, 1])
+def test_the_timeout_does_no_harm_while_cuda_starts_and_ends(batch, timeout):
+    status, output = batch("--runtime", "embedded", "--hang-timeout", timeout, FAULTS, "sound", "cuda")
+    assert (status, output.splitlines()[-1]) == (0, "sum 100.0")
 
 
 def test_a_detached_program_is_not_left_waiting_at_a_fault(start):

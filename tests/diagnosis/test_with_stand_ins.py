@@ -24,6 +24,8 @@ def tools(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stand-ins")
     build = ["g++", "-O1", "-shared", "-fPIC", "-Wl,-z,now,-soname,libcuda.so.1", STAND_INS / "driver.cpp"]
     subprocess.run([*build, "-o", folder / "libcuda.so.1"], check=True)
+    slow = ["g++", "-shared", "-fPIC", STAND_INS / "slow.cpp", folder / "libcuda.so.1"]
+    subprocess.run([*slow, "-o", folder / "libslow.so"], check=True)
     command = shlex.join([sys.executable, str(STAND_INS / "cuda_gdb.py")])
     (folder / "cuda-gdb").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
     (folder / "cuda-gdb").chmod(0o755)
@@ -111,6 +113,13 @@ def test_the_timeout_passes_over_kernels_that_end_and_names_the_launch(gpu_is, t
     launch = line_of(PROGRAM, "launch")
     assert f"#2 pipeline at stuck_barrier.py:23\n  #3 <module> at on_stand_ins.py:{launch}\n" in result.output
     assert len((tmp_path / "looks").read_text()) > 4
+    assert result.status == 124
+
+
+def test_the_timeout_does_not_attach_while_a_library_loads(gpu_is):
+    gpu_is("stuck_barrier")
+    result = run("--batch", "--hang-timeout", 0.2, PROGRAM, "slow load")
+    assert result.output.startswith("waiting\nCUDA kernel hang in pipeline\n")
     assert result.status == 124
 
 

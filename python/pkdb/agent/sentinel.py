@@ -24,7 +24,8 @@ def install(debugger: HostDebugger, greeting: Message) -> None:
     """`greeting` is the reply to `hello`, to which the warden has added its address."""
     if not greeting.get("sentinel"):
         return
-    _core.start_sentinel(greeting["sentinel"], _python_stack)
+    _core.start_sentinel(greeting["sentinel"])
+    _core.prepare_pulse(_python_stack)
     atexit.register(_core.end_pulse)
     # With no debugger to attach, a fault is better left to fail as it does in a plain run.
     if _core.hook_cuda_driver(bool(greeting.get("cuda_debugger"))) and hasattr(os, "memfd_create"):

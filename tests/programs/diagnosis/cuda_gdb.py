@@ -11,10 +11,12 @@ import sys
 if "NEVER_ATTACH" in os.environ:
     sys.stdin.read()
     sys.exit()
+if os.path.exists("loading"):
+    sys.exit("attached while a library was loading")
 arguments = sys.argv[1:]
 arguments[-1] = "target cudacore " + os.environ["CORE"]
 real = subprocess.Popen(["cuda-gdb", *arguments], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-STOPPED = '*stopped,reason="signal-received",signal-name="SIGCONT"'
+STOPPED = '*stopped,reason="signal-received",signal-name="SIGWINCH"'
 
 
 def next_grid():
@@ -25,7 +27,7 @@ def next_grid():
 
 
 def commands():
-    """Also reports the stop that pkdb asks for with SIGCONT, of which the program tells through a pipe."""
+    """Also reports the stop that pkdb asks for with SIGWINCH, of which the program tells through a pipe."""
     continued, unread = os.open("continued", os.O_RDWR), b""
     while True:
         if continued in select.select([0, continued], [], [])[0]:

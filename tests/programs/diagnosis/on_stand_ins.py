@@ -5,13 +5,15 @@ import signal
 import subprocess
 import sys
 
-signal.signal(signal.SIGCONT, lambda *_: None)
+signal.signal(signal.SIGWINCH, lambda *_: None)
 pipe = os.open("continued", os.O_RDWR | os.O_NONBLOCK)
 signal.set_wakeup_fd(pipe)
 case = sys.argv[1]
 driver = (ctypes.PyDLL if case == "fault with the GIL" else ctypes.CDLL)("libcuda.so.1")
 if case == "fork" and os.fork():
     sys.exit(os.wait()[1])
+if case == "slow load":
+    ctypes.CDLL("libslow.so")
 driver.cuInit(0)  # start
 if case == "spawn":
     print("visible", "CUDA_DEVICE_WAITS_ON_EXCEPTION" in os.environ, flush=True)
@@ -23,7 +25,7 @@ if case == "triton":
     from kernel_programs import ROOT, load_kernels
 
     load_kernels(ROOT / "examples/stuck_barrier.py").pipeline[(1,)]()  # launch
-if case in ("hang", "triton"):
+if case in ("hang", "triton", "slow load"):
     driver.wait_for_file(b"finish")  # synchronise
     print("finished")
 else:
