@@ -163,6 +163,8 @@ class GpuExamination {
       group.members = {{thread, 1}};
     } else {
       diagnosis_.remarks.emplace_back("the warp that faulted has exited since, so its threads are not known");
+      if (code_.function_at(address) == nullptr)
+        diagnosis_.remarks.emplace_back("its code is unloaded too; `launches` lists the latest kernels");
     }
     diagnosis_.groups.push_back(std::move(group));
   }

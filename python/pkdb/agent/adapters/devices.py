@@ -5,6 +5,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import time
+
+# A driver that holds faults may end a wait, with no error, before it has heard of a last store's fault.
+_FAULT_DELAY = 0.2
 
 
 def wait() -> None:
@@ -76,3 +80,4 @@ def _wait_for_cuda(driver: ctypes.CDLL) -> None:
                 driver.cuCtxSynchronize()
                 driver.cuCtxPopCurrent_v2(ctypes.byref(context))
             driver.cuDevicePrimaryCtxRelease_v2(device)
+            time.sleep(_FAULT_DELAY)
