@@ -21,6 +21,7 @@ from pkdb.agent.adapters.cute.table import Part, Table
 from pkdb.agent.export import export_value
 
 Path = tuple[int, ...]  # the blocks round an operation, outermost first
+_DIVERGING = ("scf.if", "scf.for", "scf.while")
 
 
 def _walk(operation: Any, path: Path, blocks: list[Any]) -> Iterator[tuple[Any, Path]]:
@@ -182,6 +183,24 @@ def _take_one_more_argument(kernel: Any) -> None:
         attributes["nvvm.maxntid"] = ir.DenseI32ArrayAttr.get([1024, 1, 1])
 
 
+def _diverging_round(operation: Any) -> Iterator[Any]:
+    while (operation := operation.parent) is not None:
+        if operation.name in _DIVERGING:
+            yield operation
+
+
+def _rejoin_after(region: Any) -> None:
+    """Has the lanes that enter a branch or a loop together leave it together.
+
+    A probe's call lets those that have skipped it run ahead. They would miss the next stop, because on an
+    H100 lanes that wait in a probe keep the rest of their warp from catching up.
+    """
+    with ir.InsertionPoint(region), region.location:
+        lanes = llvm.inline_asm(integer(32), [], "activemask.b32 $0;", "=r", has_side_effects=True)
+        wait = llvm.InlineAsmOp(None, [lanes], "bar.warp.sync $0;", "r", has_side_effects=True)
+    wait.operation.move_after(region)
+
+
 def lower(kernel: Any, markers: list[Marker], checked: bool) -> Table:
     """Gives the kernel its probes, and a last argument for the address of their table."""
     marked: list[tuple[Any, Marker, Path]] = []
@@ -197,12 +216,16 @@ def lower(kernel: Any, markers: list[Marker], checked: bool) -> Table:
             for stand in running.stack():
                 stand.call.emits = True
     lowering = _Lowering(kernel, checked)
+    regions: dict[Any, None] = {}
     for operation, marker, path in marked:
         # A helper that only works something out for the compiler is nothing to step through.
         if marker.stand.call.emits or marker.stand.call.caller is None:
             with ir.InsertionPoint(operation), operation.location:
                 lowering.probe(marker, path)
+            regions |= dict.fromkeys(_diverging_round(operation))
         operation.erase()
+    for region in regions:
+        _rejoin_after(region)
     lowering.finish()
     _take_one_more_argument(kernel)
     return lowering.table
