@@ -101,8 +101,6 @@ SCENARIOS = [
         YAX,
         ("1000000",),
         [("break 19",), ("run", KERNEL), ("print y_view[-1]", "= 499999.5")],
-        only="cpu",
-        why="cuda-gdb cannot read the end of a large allocation",
     ),
     Scenario(
         "parameters need no annotations",

@@ -5,7 +5,7 @@ import re
 
 def test_conditions_choose_the_program(debug):
     run = debug("run_kernels.py", "softmax", kernels="kernels.py")
-    stop = run.stop_at("z", "tl.max(x) > 7 and row % 4 == wanted - 8")
+    stop = run.stop_at("z", "12 > tl.max(x) > 7 and row % 4 == wanted - 8")
     assert stop.endswith("  softmax, program 5 of 12\n-> z = centre(x)  # z\n") and "slow" not in stop
     assert run.pkdb.prompt == "(pkdb-cuda) "
     assert run.value("row, n, BLOCK, tl.program_id(0), tl.num_programs(0)") == "(5, 100, 128, 5, 12)"
