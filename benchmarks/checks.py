@@ -4,11 +4,13 @@
 
 It runs itself under `pkdb --batch` twice, without and with `--check`, and times whole launches, so the
 figure includes what pkdb does round a checked launch. `empty` shows that part alone.
+With `cuda` it also times the ordinary kernels under compute-sanitizer.
 On a busy machine, `cpu-time` counts the processor time of the program in place of the time that passes.
 """
 
 import json
 import math
+import shutil
 import subprocess
 import sys
 import time
@@ -58,12 +60,25 @@ def under_pkdb(*options):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def main():
-    plain, checked = under_pkdb(), under_pkdb("--check", "bounds,nan,inf")
-    print(f"{'kernel':12}{'unchecked':>14}{'checked':>14}{'ratio':>8}")
+def under_sanitizer():
+    """Its memcheck, on the ordinary kernels of the embedded runtime."""
+    command = ["compute-sanitizer", sys.executable, "-m", "pkdb.kokkos", __file__, "measure", "cuda"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+
+
+def compare(title, plain, checked):
+    print(f"{'kernel':12}{'unchecked':>14}{title:>14}{'ratio':>8}")
     for name, time_plain in plain.items():
         ratio = "" if name == "empty" else f"{checked[name] / time_plain:.1f}"
         print(f"{name:12}{1e3 * time_plain:11.2f} ms{1e3 * checked[name]:11.2f} ms{ratio:>8}")
+
+
+def main():
+    plain = under_pkdb()
+    compare("checked", plain, under_pkdb("--check", "bounds,nan,inf"))
+    if "cuda" in sys.argv and shutil.which("compute-sanitizer"):
+        compare("sanitizer", plain, under_sanitizer())
 
 
 if __name__ == "__main__":

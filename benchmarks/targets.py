@@ -142,7 +142,10 @@ def next_(folder: Path) -> None:
 
 
 def print_(folder: Path) -> None:
-    debuggers = [started(LARGE, size) for size in (4 << 30, 4000)]
+    print_on([started(LARGE, size) for size in (4 << 30, 4000)])
+
+
+def print_on(debuggers: list[Any]) -> None:
     for pkdb in debuggers:
         pkdb.send("break peek")
         pkdb.send("run")

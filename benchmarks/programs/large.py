@@ -1,4 +1,4 @@
-"""A kernel with an array of as many bytes as the argument says. Its pages are never touched."""
+"""A kernel with an array of as many bytes as the argument says. On the host its pages are never touched."""
 
 import sys
 
@@ -11,4 +11,7 @@ def peek(i: int, A: pk.View1D[float]):
     A[i] = 1.0
 
 
-pk.parallel_for(4, peek, A=np.zeros(int(sys.argv[1]) // 8))
+if "cuda" in sys.argv:
+    pk.set_default_space(pk.ExecutionSpace.Cuda)
+xp = __import__("cupy") if "cuda" in sys.argv else np
+pk.parallel_for(4, peek, A=xp.zeros(int(sys.argv[1]) // 8))
