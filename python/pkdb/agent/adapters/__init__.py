@@ -70,7 +70,9 @@ def hidden(filename: str) -> bool:
     if path.startswith(_OWN_FOLDER) or path in _MACHINERY_FILES:
         return True
     # By where the imported package lies, because a user's own folder may well have its name.
-    packages = (sys.modules.get(name) for name in _LANGUAGES.values())
+    packages = [sys.modules.get(name) for name in _LANGUAGES.values()]
+    if "kokkos.libpykokkos" in sys.modules:  # stock PyKokkos' bindings
+        packages.append(sys.modules.get("kokkos"))
     folders = (folder for package in packages for folder in getattr(package, "__path__", ()))
     return any(path.startswith(real_path(folder) + os.sep) for folder in folders)
 
