@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 from driver import EXAMPLES, PROGRAMS, is_alive, process_field
@@ -47,8 +48,11 @@ def interrupt_in_kernel(pkdb, line_after_launch):
     """Presses Ctrl-C once the launch has been made, and again if Python had yet to block."""
     pkdb.send(f"tbreak {line_after_launch}")
     pkdb.send("continue")
+    answer = ""
     while pkdb.prompt == "(pkdb) ":
-        pkdb.type("continue")
+        if "--KeyboardInterrupt--" not in answer:  # Else the last `continue` is still to be read.
+            pkdb.type("continue")
+        time.sleep(0.2)
         pkdb.interrupt()
         answer = pkdb.answer()
     return answer
