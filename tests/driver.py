@@ -136,7 +136,8 @@ class Debugger:
         """The raw text before the pattern, and the match; the match is None if the output ended first."""
         deadline = time.monotonic() + PATIENCE
         while not (match := re.search(pattern.encode(), self._unread, re.S)):
-            ready = select.select([self._output], [], [], max(0, deadline - time.monotonic()))[0]
+            left = deadline - time.monotonic()
+            ready = left > 0 and select.select([self._output], [], [], left)[0]
             assert ready, f"gave up waiting for {pattern!r} after:\n{plain(self.transcript)}"
             try:
                 chunk = os.read(self._output, 1 << 16)

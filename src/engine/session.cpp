@@ -103,6 +103,7 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
     Pending next = std::move(pending_.front());
     pending_.pop_front();
     if (interrupts::taken() > next.most_interrupts) continue;
+    origin_ = {interrupts::taken(), next.most_interrupts};
     if (!next.is_output) return std::move(next.text);
     console().write(next.text);
   }
@@ -110,6 +111,7 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
   std::optional<std::string> line = console().read_line(prompt);
   interrupts::install();
   interrupts::take();
+  origin_ = {interrupts::taken(), kNever};
   return line;
 }
 
@@ -148,7 +150,8 @@ void Session::execute(const std::string& typed) {
     const std::string whole(trim(typed).empty() ? last_command : trim(typed));
     const std::string expanded = expand_aliases(whole, aliases);
     const auto [line, rest] = split_commands(expanded);
-    if (rest) pending_.push_front({*rest, false, expanded != whole ? interrupts::taken() : kNever});
+    if (rest)
+      pending_.push_front({*rest, false, expanded != whole ? origin_.interrupts : origin_.most_interrupts});
     if (line.empty()) return;
     last_command = line;
     run_command(*this, line);

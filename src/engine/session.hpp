@@ -33,7 +33,7 @@ class Session {
   void enqueue(std::string line) { pending_.push_back({std::move(line)}); }
   // Reads and runs commands until the program has ended. Returns the exit status.
   int run();
-  // Runs one command, as typed. Errors are printed.
+  // Runs the line that `next_line` has given. Errors are printed.
   void execute(const std::string& line);
   // The next queued line, else the next typed one. None at the end of input.
   std::optional<std::string> next_line(const std::string& prompt);
@@ -56,6 +56,12 @@ class Session {
     uint64_t most_interrupts = kNever;
   };
 
+  // Of the line that `next_line` gave last. A Ctrl-C that is taken after that is meant for this line.
+  struct Origin {
+    uint64_t interrupts = 0;
+    uint64_t most_interrupts = kNever;
+  };
+
   void announce(StopNews news);
   void announce_ranks();
   void prompt_once();
@@ -66,6 +72,7 @@ class Session {
   SharedState shared_;
   std::unique_ptr<Targets> targets_;
   std::deque<Pending> pending_;
+  Origin origin_;
   std::optional<int> verdict_;  // the exit status, where it is not the program's
 };
 

@@ -1,6 +1,7 @@
 """Whatever is typed, the readers stay within their memory and the run goes on."""
 
 import fuzzing
+import pytest
 from driver import PROGRAMS
 
 CLEAN = PROGRAMS / "robustness" / "clean.py"
@@ -35,13 +36,15 @@ def test_input_past_the_limits_is_refused_and_the_run_goes_on(start):
     assert "sum 42.0" in pkdb.send("continue")
 
 
-def test_ctrl_c_ends_an_alias_that_names_itself(start):
+@pytest.mark.parametrize("endless", [False, True], ids=["between commands", "inside one"])
+def test_ctrl_c_ends_an_alias_that_names_itself(start, endless):
     pkdb = start("--runtime=embedded", CLEAN)
     pkdb.send("break fill")
     pkdb.send("run")
-    pkdb.send("alias again whereami ;; again")
+    middle = "p sum(iter(lambda: 0, 1)) ;; " if endless else ""
+    pkdb.send(f"alias again whereami ;; {middle}again")
     pkdb.type("again")
-    pkdb.read_until("Location.*Location")
+    pkdb.read_until("Active threads" if endless else "Location.*Location")
     pkdb.interrupt()
     pkdb.answer()
     assert "sum 42.0" in pkdb.send("continue")
