@@ -43,6 +43,7 @@ def private_environment(tmp_path_factory):
         patch.setenv("OMP_NUM_THREADS", "2")
         patch.setenv("OMP_PROC_BIND", "false")
         patch.setenv("OMP_WAIT_POLICY", "passive")
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin for a while in every new process.
         yield
 
 
@@ -111,7 +112,6 @@ def mpirun(monkeypatch):
         "OMPI_MCA_btl_tcp_if_include": "lo",
         "OMPI_MCA_oob_tcp_if_include": "lo",
         "OMPI_MCA_mpi_yield_when_idle": "1",
-        "OPENBLAS_NUM_THREADS": "1",
     }.items():
         monkeypatch.setenv(name, value)
 
