@@ -118,7 +118,7 @@ void start_cluster(const Launch& launch, uint64_t number, Resident& resident) {
     Extent index = coordinates(launch.cluster, rank);
     for (int axis = 0; axis < 3; ++axis)
       index[axis] += coordinates(clusters, number)[axis] * launch.cluster[axis];
-    Block& block = resident.blocks.emplace_back(&launch, &resident.cluster, index);
+    Block& block = resident.blocks.emplace_back(Block{&launch, &resident.cluster, index});
     block.number = index[0] + launch.grid[0] * (index[1] + uint64_t{launch.grid[1]} * index[2]);
     block.rank = rank;
     block.shared = reinterpret_cast<uint8_t*>(kPublished + (1 + block.number) * kSharedBytes);

@@ -21,7 +21,7 @@ inline double to_real(uint64_t bits, const Type& type) {
   if (type.bits == 64) return std::bit_cast<double>(bits);
   if (type.bits == 32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   if (type.kind == 'h') return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
-  return std::bit_cast<_Float16>(static_cast<uint16_t>(bits));
+  return static_cast<double>(std::bit_cast<_Float16>(static_cast<uint16_t>(bits)));
 }
 
 inline uint64_t from_real(double value, const Type& type) {

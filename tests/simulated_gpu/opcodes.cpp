@@ -37,7 +37,7 @@ struct Mbarrier {
   uint64_t phase : 1;
 
   void change(uint64_t arrivals, int64_t more_bytes) {
-    pending += arrivals;
+    pending += static_cast<int64_t>(arrivals);
     bytes -= more_bytes;
     if (pending != 0 || bytes != 0) return;
     phase ^= 1;
@@ -180,7 +180,8 @@ void shuffle(Warp& warp, uint32_t mask) {
   uint64_t values[32] = {};
   EACH_LANE values[id] = lane.get(i[1]);
   EACH_LANE {
-    const int own = static_cast<int>(id), b = lane.get(i[2]) & 31, segment = lane.get(i[3]) >> 8 & 31;
+    const int own = static_cast<int>(id), b = static_cast<int>(lane.get(i[2]) & 31);
+    const int segment = static_cast<int>(lane.get(i[3]) >> 8 & 31);
     const int limit = (own & segment) | (static_cast<int>(lane.get(i[3])) & 31 & ~segment);
     const int from = i.has("up"_m)     ? own - b
                      : i.has("down"_m) ? own + b

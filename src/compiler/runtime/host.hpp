@@ -112,7 +112,7 @@ void launch_teams(const Body& shared_body, Call& call) {
   const int threads = greatest(available_threads() / size, 1) * size;
 
   // Each team's block: its barrier, its slots, and the two levels of scratch memory.
-  const int64 level0_at = sizeof(Barrier) + sizeof(Slot) * size;
+  const int64 level0_at = int64(sizeof(Barrier) + sizeof(Slot) * size);
   const int64 level1_at = level0_at + scratch_bytes(shape, 0);
   const int64 block_bytes = (level1_at + scratch_bytes(shape, 1) + 63) / 64 * 64;
   const Buffer blocks(block_bytes * (threads / size));

@@ -11,8 +11,6 @@
 namespace pkdb {
 namespace {
 
-using Kind = Diagnosis::Kind;
-
 constexpr size_t kGroupsInDiagnosis = 12;
 constexpr int kGeneratedLinesShown = 20;  // on each side
 
@@ -23,11 +21,11 @@ std::vector<Frame> whole_stack(const StackGroup& group) {
 }
 
 std::string headline(const Diagnosis& diagnosis) {
-  if (diagnosis.kind == Kind::kIdle) return diagnosis.reason;
+  if (diagnosis.kind == Diagnosis::Kind::kIdle) return diagnosis.reason;
   const StackGroup& first = diagnosis.groups[0];
   const std::string space = first.launch.at("space");
   const std::string kernel = first.launch.at("kernel");
-  if (diagnosis.kind == Kind::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
+  if (diagnosis.kind == Diagnosis::Kind::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
   const Frame& frame = first.frames[0];
   const std::string place =
       frame.line > 0 ? fmt::format("at {}:{}", base_name(frame.file), frame.line) : "in " + kernel;
@@ -139,7 +137,7 @@ std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
 
 std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) {
   const StackGroup& first = diagnosis.groups[0];
-  const bool is_fault = diagnosis.kind == Kind::kFault;
+  const bool is_fault = diagnosis.kind == Diagnosis::Kind::kFault;
   std::string text = headline(diagnosis) + "\n";
   text += is_fault ? describe_group(first) : describe_groups(diagnosis, kGroupsInDiagnosis);
   text += describe_launch(first.launch, is_fault) + generated_source(shared, first);
@@ -149,11 +147,11 @@ std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) 
 
 Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
   const Json& launch = diagnosis.groups[0].launch;
-  Json report = {{"kind", diagnosis.kind == Kind::kHang    ? "hang"
-                          : diagnosis.kind == Kind::kFault ? "fault"
-                                                           : "idle"},
+  Json report = {{"kind", diagnosis.kind == Diagnosis::Kind::kHang    ? "hang"
+                          : diagnosis.kind == Diagnosis::Kind::kFault ? "fault"
+                                                                      : "idle"},
                  {"headline", headline(diagnosis)},
-                 {"reason", diagnosis.kind == Kind::kFault ? Json(diagnosis.reason) : Json()},
+                 {"reason", diagnosis.kind == Diagnosis::Kind::kFault ? Json(diagnosis.reason) : Json()},
                  {"kernel", launch.at("kernel")},
                  {"space", launch.at("space")},
                  {"launch", launch_as_json(launch)},
