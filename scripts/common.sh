@@ -45,10 +45,15 @@ install_missing() {
   missing=()
 }
 
-# For a tool that the work can do without.
+# install_if_possible COMMAND:PACKAGE...: for tools that the work can do without.
 install_if_possible() {
-  local command=$1 package=$2
-  have "$command" || { can_install && apt_install "$package"; } || say "Going on without $package"
+  local tool package packages=()
+  for tool in "$@"; do have "${tool%:*}" || packages+=("${tool#*:}"); done
+  # Together is quicker, but one package that cannot be had then keeps out the rest.
+  if [ ${#packages[@]} -gt 1 ] && can_install && apt_install "${packages[@]}"; then return; fi
+  for package in "${packages[@]}"; do
+    { can_install && apt_install "$package"; } || say "Going on without $package"
+  done
 }
 
 find_python() {
@@ -91,7 +96,7 @@ need_basics() {
 build_and_install() {
   local tests=$1 extras=${2:+[$2]} python
   install_missing
-  install_if_possible ccache ccache
+  install_if_possible ccache:ccache
   if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
     python=$(find_python)
     [ -n "$python" ] || die "pkdb needs Python 3.11 or later. Install one, or set PYTHON to its path."
@@ -106,8 +111,7 @@ build_and_install() {
   CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
     "$venv/bin/python" -m pip wheel --quiet --disable-pip-version-check --no-deps --no-build-isolation \
     --wheel-dir build/wheel --config-settings=build-dir=$build \
-    --config-settings=cmake.define.PKDB_TESTS="$tests" \
-    --config-settings=cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON . >&2
+    --config-settings=cmake.define.PKDB_TESTS="$tests" . >&2
   wheel=$(echo "$PWD"/build/wheel/*.whl)
   pip_install --force-reinstall --no-deps "$wheel"
   pip_install "$wheel$extras"
