@@ -12,10 +12,9 @@ from triton_tools import PKDB, TESTS, environment, lines, run
 BUILD_ALL = TESTS / "programs/triton/build_all.py"
 
 
-@pytest.fixture(scope="module")
-def fuzzer(tmp_path_factory):
-    sources = ["debuginfo/*.cpp", "support/text.cpp", "support/fd.cpp"]
-    return fuzzing.build("debuginfo", sources, tmp_path_factory.mktemp("fuzz"))
+@pytest.fixture
+def fuzz(tmp_path):
+    return lambda samples, runs, **variables: fuzzing.fuzz("debuginfo", samples, runs, tmp_path, **variables)
 
 
 @pytest.fixture(scope="module")
@@ -35,21 +34,21 @@ def core_holding(cubin):
     return header + b"".join(struct.pack("<4xI16xQQ24x", *each) for each in sections) + b"\0" + cubin
 
 
-def test_triton_cubins_and_cores(fuzzer, built):
+def test_triton_cubins_and_cores(fuzz, built):
     cubins = sorted(built.glob("*/*.cubin"))
     (built / "core").write_bytes(core_holding(cubins[0].read_bytes()))
     assert lines(built / "core").stdout == lines(cubins[0]).stdout
-    assert 0.1 < fuzzing.fuzz(fuzzer, [*cubins, built / "core"], 1500) < 0.9
+    assert 0.1 < fuzz([*cubins, built / "core"], 1500) < 0.9
 
 
 @pytest.mark.parametrize("kind", ["plain", "inline"])
-def test_ptx(fuzzer, built, kind):
+def test_ptx(fuzz, built, kind):
     cubin = built / kind / "stuck_barrier.cubin"
-    assert 0.05 < fuzzing.fuzz(fuzzer, [cubin.with_suffix(".ptx")], 150, PKDB_FUZZ_CUBIN=str(cubin)) < 0.9
+    assert 0.05 < fuzz([cubin.with_suffix(".ptx")], 150, PKDB_FUZZ_CUBIN=str(cubin)) < 0.9
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-def test_fat_binaries(fuzzer, tmp_path):
+def test_fat_binaries(fuzz, tmp_path):
     source = TESTS / "programs/triton/two_waits.cu"
     run(
         "nvcc",
@@ -60,9 +59,9 @@ def test_fat_binaries(fuzzer, tmp_path):
         "-o",
         tmp_path / "sample",
     )
-    assert 0.1 < fuzzing.fuzz(fuzzer, [tmp_path / "sample"], 1000) < 0.9
+    assert 0.1 < fuzz([tmp_path / "sample"], 1000) < 0.9
 
 
-def test_python(fuzzer):
+def test_python(fuzz):
     samples = [TESTS / "programs/gpu/out_of_phase.py", TESTS / "programs/triton/second/util.py"]
-    assert fuzzing.fuzz(fuzzer, samples, 1000) > 0.9
+    assert fuzz(samples, 1000) > 0.9

@@ -5,8 +5,6 @@ from driver import ROOT
 
 
 def test_mi_lines_and_messages(tmp_path):
-    sources = ["native/mi_parser.cpp", "support/json.cpp", "support/text.cpp", "support/fd.cpp"]
-    fuzzer = fuzzing.build("links", sources, tmp_path)
     recorded = (ROOT / "tests/recordings/yax_cuda.mi").read_text().splitlines()
     lines = {line[2:] for line in recorded if line.startswith("< ") and 60 < len(line) < 1500}
     lines = [
@@ -16,4 +14,4 @@ def test_mi_lines_and_messages(tmp_path):
     samples = [tmp_path / f"sample{number}" for number in range(len(lines))]
     for sample, line in zip(samples, lines, strict=True):
         sample.write_text(line + "\n")
-    assert 0.05 < fuzzing.fuzz(fuzzer, samples, runs=3000) < 0.98
+    assert 0.05 < fuzzing.fuzz("links", samples, 3000, tmp_path) < 0.98

@@ -14,13 +14,10 @@ SAMPLES = [
 
 
 def test_the_command_readers_under_sanitizers(tmp_path):
-    sources = ["engine/commands/syntax.cpp", "engine/settings.cpp", "engine/checks/check_settings.cpp"]
-    sources += ["engine/ranks/answers.cpp", "cli/options.cpp", "support/text.cpp"]
-    sources += ["support/sockets.cpp", "support/fd.cpp", "engine/live/tolerance.cpp"]
     samples = [tmp_path / f"sample{number}" for number in range(len(SAMPLES))]
     for sample, text in zip(samples, SAMPLES, strict=True):
         sample.write_text(text)
-    assert 0.05 < fuzzing.fuzz(fuzzing.build("commands", sources, tmp_path), samples, runs=5000) < 0.98
+    assert 0.05 < fuzzing.fuzz("commands", samples, 5000, tmp_path) < 0.98
 
 
 def test_input_past_the_limits_is_refused_and_the_run_goes_on(start):
