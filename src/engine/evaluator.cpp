@@ -11,6 +11,8 @@
 namespace pkdb {
 namespace {
 
+constexpr auto kSignalInterval = std::chrono::milliseconds(100);
+
 Json serve_memory(const Json& request, TargetLink* target) {
   try {
     if (target == nullptr || (request["type"] != "read" && request["type"] != "write")) {
@@ -56,16 +58,17 @@ void Evaluator::warm_up() {
 Json Evaluator::ask(const Json& request, const std::shared_ptr<const EvaluationContext>& context) {
   if (link_.open() && worker_.wait(Clock::now())) link_.close();
   warm_up();
+  const uint64_t presses = interrupts::taken();
   if (context && context_.lock() != context) {
-    converse(context->message, context->target);
+    converse(context->message, context->target, false);
     context_ = context;
   }
-  return converse(request, context ? context->target : nullptr);
+  return converse(request, context ? context->target : nullptr, interrupts::taken() != presses);
 }
 
-Json Evaluator::converse(const Json& request, TargetLink* target) {
+Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupted) {
   link_.send(request);
-  for (bool interrupted = false;;) {
+  for (;;) {
     if (std::optional<Json> message = link_.poll()) {
       if ((*message)["type"] == "progress") {
         const Json& text = (*message)["text"];
@@ -83,7 +86,10 @@ Json Evaluator::converse(const Json& request, TargetLink* target) {
       discard_worker(status.signal != 0 ? "The expression was killed by " + signal_name(status.signal)
                                         : "The expression ended its process");
     } else {
-      wait_readable({link_.fd(), interrupts::fd()}, std::nullopt);
+      // The worker forgets a signal that comes before it has read the request, so this repeats until the
+      // reply.
+      if (interrupted) worker_.signal(SIGINT);
+      wait_readable({link_.fd(), interrupts::fd()}, interrupted ? after(kSignalInterval) : Deadline());
     }
     if (interrupts::take() != interrupts::Source::kNone) {
       if (interrupted) discard_worker("The expression was stopped by force");

@@ -67,7 +67,7 @@ class Evaluator {
   };
 
   SourceFile parse_source(const Json& request);
-  Json converse(const Json& request, TargetLink* target);
+  Json converse(const Json& request, TargetLink* target, bool interrupted);
   [[noreturn]] void discard_worker(const std::string& why);
 
   Installation installation_;

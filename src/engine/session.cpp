@@ -120,6 +120,7 @@ void Session::prompt_once() {
   const bool raw = asked_in == State::kAtHost && target().host_prompt().raw;
   const std::optional<std::string> line = next_line(prompt_text());
   targets().advance();
+  if (line && interrupts::taken() > origin_.most_interrupts) return;
   // In a job, a command for a rank that has died is refused like any other.
   if ((target().state() != asked_in || target().news()) && !targets().are_ranks()) {
     // The stop that this line was meant for is gone. Only a wish to leave still makes sense.

@@ -1,8 +1,11 @@
 """Whatever is typed, the readers stay within their memory and the run goes on."""
 
+import os
+import signal
+
 import fuzzing
 import pytest
-from driver import PROGRAMS
+from driver import PROGRAMS, process_field, wait_until
 
 CLEAN = PROGRAMS / "robustness" / "clean.py"
 SAMPLES = [
@@ -44,4 +47,22 @@ def test_ctrl_c_ends_an_alias_that_names_itself(start, endless):
     pkdb.read_until("Active threads" if endless else "Location.*Location")
     pkdb.interrupt()
     pkdb.answer()
+    assert "sum 42.0" in pkdb.send("continue")
+
+
+def test_ctrl_c_ends_an_expression_that_the_evaluator_has_yet_to_read(start):
+    pkdb = start("--runtime=embedded", CLEAN)
+    pkdb.send("break fill")
+    pkdb.send("run")
+    pkdb.send("whereami")
+    worker = pkdb.pid_of("pkdb.evaluate.worker")
+    os.kill(worker, signal.SIGSTOP)
+    wait_until(lambda: process_field(worker, "State").startswith("T"), "the evaluator is held")
+    pkdb.type("whereami ;; p sum(iter(lambda: 0, 1))")
+    pkdb.read_until("Active threads")
+    wait_until(lambda: process_field(pkdb.process.pid, "State").startswith("S"), "pkdb waits for it")
+    pkdb.interrupt()
+    wait_until(lambda: int(process_field(worker, "ShdPnd"), 16), "the signal is passed on")
+    os.kill(worker, signal.SIGCONT)
+    assert "KeyboardInterrupt" in pkdb.answer()
     assert "sum 42.0" in pkdb.send("continue")
