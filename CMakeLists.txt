@@ -28,12 +28,12 @@ if(NOT nlohmann_json_FOUND OR NOT fmt_FOUND)
                       "apt-get install nlohmann-json3-dev libfmt-dev")
 endif()
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-# Not in the build folder, where Python would import the link that is made below.
+# Not in the build folder, where Python would import the copy that is made below.
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 if(CCACHE AND CMAKE_UNITY_BUILD)
-  # For the same reason, nanobind is reached through the build folder, wherever pip has put it.
-  file(CREATE_LINK ${nanobind_ROOT}/.. ${PROJECT_BINARY_DIR}/nanobind SYMBOLIC)
+  # For the same reason, nanobind is copied from wherever pip has put it. It would resolve a link.
+  file(COPY ${nanobind_ROOT}/../ DESTINATION ${PROJECT_BINARY_DIR}/nanobind)
   set(nanobind_DIR ${PROJECT_BINARY_DIR}/nanobind/cmake)
   add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 endif()
