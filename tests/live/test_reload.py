@@ -91,6 +91,17 @@ def test_a_broken_edit_leaves_the_old_kernel(at_step_1, script):
     assert "step 3 gives 103\n" in pkdb.send("continue")
 
 
+def test_a_new_parameter_is_refused_at_the_kernels_own_line(start, script):
+    pkdb = start("--runtime", "embedded", "-c", f"tbreak {script.line('print')}", "-c", "run", script.path)
+    script.edit("def advance(i: int, ", "def advance(i: int, rate: float, ")
+    script.edit("old + amount(old)", "old + rate")
+    decorator = script.path.read_text().partition("def advance")[0].count("\n")
+    answer = pkdb.send("reload")
+    assert f"steps.py:{decorator}: the edit does not fit the program's launches: " in answer
+    assert "rate" in answer
+    assert "step 1 gives 2\n" in pkdb.send("continue")
+
+
 def test_a_broken_edit_of_a_kernel_that_has_never_run_is_undone_by_its_launch(start, backend, script):
     pkdb = start(*backend.options, script.path, *backend.arguments)  # nothing has been defined yet
     update = script.line("update")

@@ -13,6 +13,7 @@ class KernelError(Exception):
     __module__ = "pkdb.kokkos"
 
     def __init__(self, message: str, file: str = "", line: int = 0) -> None:
+        self.blames_call = not file
         if not file:
             file, line = _calling_line()
         super().__init__(message, file, line)

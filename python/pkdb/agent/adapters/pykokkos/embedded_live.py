@@ -12,6 +12,7 @@ from pkdb.agent.adapters import real_path
 from pkdb.agent.adapters.pykokkos.live import Kokkos
 from pkdb.agent.live.language import Array, Call
 from pkdb.kokkos import arrays, dispatch, language, translation
+from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.spaces import GPU_NAMES
 from pkdb.kokkos.views import ViewType
 
@@ -68,7 +69,15 @@ class Embedded(Kokkos):
         for types in self._built.get(function, ()):
             workunit = function if types.owner is None else MethodType(function, object.__new__(types.owner))
             policy: Any = SimpleNamespace(kind=types.kind, rank=types.rank)
-            translation.translate(workunit, types.operation, policy, types.signature)
+            try:
+                translation.translate(workunit, types.operation, policy, types.signature)
+            except KernelError as error:
+                if not error.blames_call:
+                    raise
+                # The program is stopped at some other line than the launch, which is past.
+                code = function.__code__
+                message = f"the edit does not fit the program's launches: {error.message}"
+                raise KernelError(message, real_path(code.co_filename), code.co_firstlineno) from None
 
     def _fields(self, functor: object) -> dict[str, Any]:
         return {
