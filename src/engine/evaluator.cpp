@@ -86,14 +86,12 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
       discard_worker(status.signal != 0 ? "The expression was killed by " + signal_name(status.signal)
                                         : "The expression ended its process");
     } else {
-      // The worker forgets a signal that comes before it has read the request, so this repeats until the
-      // reply.
+      // Again until the reply, since the worker forgets a signal that comes before it has read the request.
       if (interrupted) worker_.signal(SIGINT);
       wait_readable({link_.fd(), interrupts::fd()}, interrupted ? after(kSignalInterval) : Deadline());
     }
     if (interrupts::take() != interrupts::Source::kNone) {
       if (interrupted) discard_worker("The expression was stopped by force");
-      worker_.signal(SIGINT);
       interrupted = true;
     }
   }

@@ -103,7 +103,7 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
     Pending next = std::move(pending_.front());
     pending_.pop_front();
     if (interrupts::taken() > next.most_interrupts) continue;
-    origin_ = {interrupts::taken(), next.most_interrupts};
+    most_interrupts_ = next.most_interrupts;
     if (!next.is_output) return std::move(next.text);
     console().write(next.text);
   }
@@ -111,7 +111,7 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
   std::optional<std::string> line = console().read_line(prompt);
   interrupts::install();
   interrupts::take();
-  origin_ = {interrupts::taken(), kNever};
+  most_interrupts_ = kNever;
   return line;
 }
 
@@ -120,7 +120,7 @@ void Session::prompt_once() {
   const bool raw = asked_in == State::kAtHost && target().host_prompt().raw;
   const std::optional<std::string> line = next_line(prompt_text());
   targets().advance();
-  if (line && interrupts::taken() > origin_.most_interrupts) return;
+  if (line && interrupts::taken() > most_interrupts_) return;
   // In a job, a command for a rank that has died is refused like any other.
   if ((target().state() != asked_in || target().news()) && !targets().are_ranks()) {
     // The stop that this line was meant for is gone. Only a wish to leave still makes sense.
@@ -151,8 +151,7 @@ void Session::execute(const std::string& typed) {
     const std::string whole(trim(typed).empty() ? last_command : trim(typed));
     const std::string expanded = expand_aliases(whole, aliases);
     const auto [line, rest] = split_commands(expanded);
-    if (rest)
-      pending_.push_front({*rest, false, expanded != whole ? origin_.interrupts : origin_.most_interrupts});
+    if (rest) pending_.push_front({*rest, false, expanded != whole ? interrupts::taken() : most_interrupts_});
     if (line.empty()) return;
     last_command = line;
     run_command(*this, line);

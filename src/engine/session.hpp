@@ -56,12 +56,6 @@ class Session {
     uint64_t most_interrupts = kNever;
   };
 
-  // Of the line that `next_line` gave last. A Ctrl-C that is taken after that is meant for this line.
-  struct Origin {
-    uint64_t interrupts = 0;
-    uint64_t most_interrupts = kNever;
-  };
-
   void announce(StopNews news);
   void announce_ranks();
   void prompt_once();
@@ -72,8 +66,8 @@ class Session {
   SharedState shared_;
   std::unique_ptr<Targets> targets_;
   std::deque<Pending> pending_;
-  Origin origin_;
-  std::optional<int> verdict_;  // the exit status, where it is not the program's
+  uint64_t most_interrupts_ = kNever;  // of the line that `next_line` gave last
+  std::optional<int> verdict_;         // the exit status, where it is not the program's
 };
 
 }  // namespace pkdb
