@@ -43,3 +43,8 @@ def pair_force(i: int, n: int, x: pk.View1D[float], y: pk.View1D[float]):
         distance: float = x[i] - x[(i + 17 * k) % n]
         force += distance * potential(distance * distance)
     y[i] = force
+
+
+@pk.workunit
+def deposit(i: int, x: pk.View1D[float], y: pk.View1D[float]):
+    pk.atomic_fetch_add(y, [i // 2], x[i])

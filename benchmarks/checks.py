@@ -2,8 +2,8 @@
 
     python benchmarks/checks.py [cuda] [cpu-time] [--runtime stock]
 
-It runs itself under `pkdb --batch` twice, without and with `--check`, and times whole launches, so the
-figure includes what pkdb does round a checked launch. `empty` shows that part alone.
+It runs itself under `pkdb --batch`, in turn without and with `--check`, and keeps each launch's best time.
+That includes what pkdb does round a checked launch. `empty` shows that part alone; the last column omits it.
 With `cuda` it also times the ordinary kernels under compute-sanitizer.
 On a busy machine, `cpu-time` counts the processor time of the program in place of the time that passes.
 """
@@ -35,6 +35,7 @@ def measure():
         "stencil": lambda: pk.parallel_for(n, kernels.stencil, n=n, x=x, y=y),
         "yAx": lambda: pk.parallel_reduce(side, kernels.yAx, cols=side, y=y, x=x, A=x.reshape(side, side)),
         "pair force": lambda: pk.parallel_for(few, kernels.pair_force, n=few, x=x, y=y),
+        "atomic add": lambda: pk.parallel_for(n, kernels.deposit, x=x, y=y),
     }
     clock = time.process_time if "cpu-time" in sys.argv else time.perf_counter
     seconds = {}
@@ -68,15 +69,25 @@ def under_sanitizer():
 
 
 def compare(title, plain, checked):
-    print(f"{'kernel':12}{'unchecked':>14}{title:>14}{'ratio':>8}")
+    print(f"{'kernel':12}{'unchecked':>14}{title:>14}{'ratio':>8}{'kernel alone':>14}")
     for name, time_plain in plain.items():
-        ratio = "" if name == "empty" else f"{checked[name] / time_plain:.1f}"
-        print(f"{name:12}{1e3 * time_plain:11.2f} ms{1e3 * checked[name]:11.2f} ms{ratio:>8}")
+        row = f"{name:12}{1e3 * time_plain:11.2f} ms{1e3 * checked[name]:11.2f} ms"
+        if name != "empty":
+            alone = (checked[name] - checked["empty"]) / (time_plain - plain["empty"])
+            row += f"{checked[name] / time_plain:8.1f}{alone:14.1f}"
+        print(row)
+
+
+def best(runs):
+    return {name: min(each[name] for each in runs) for name in runs[0]}
 
 
 def main():
-    plain = under_pkdb()
-    compare("checked", plain, under_pkdb("--check", "bounds,nan,inf"))
+    rounds = [
+        (under_pkdb(), under_pkdb("--check", "bounds,nan,inf")) for _ in range(2 if "cuda" in sys.argv else 5)
+    ]
+    plain, checked = map(best, zip(*rounds, strict=True))
+    compare("checked", plain, checked)
     if "cuda" in sys.argv and shutil.which("compute-sanitizer"):
         compare("sanitizer", plain, under_sanitizer())
 

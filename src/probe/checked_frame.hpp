@@ -28,6 +28,16 @@ PKDB_INLINE void poll(Iteration& iteration) {
   iteration.alert |= control->orders.checks.alert | (control->stop.phase != kFree ? kAlertToProbes : 0);
 }
 
+PKDB_INLINE bool is_tracked(const Control& block, const Position& position) {
+  return kOnDevice ? position.thread < block.orders.tracked_threads : position.seat < kSeats;
+}
+
+// Where a thread says how far it has come. Nobody reads that of a GPU thread which is not tracked.
+PKDB_INLINE volatile uint16_t* place_of(Control& block, const Position& position) {
+  return kOnDevice && is_tracked(block, position) ? where_table(block) + position.thread
+                                                  : &block.seats[position.seat].where;
+}
+
 // As Running, but an iteration is noted as finished only if it has been alert.
 class CheckedRun : public Iteration {
  public:
@@ -63,7 +73,7 @@ class CheckedRun : public Iteration {
   PKDB_INLINE ~CheckedRun() {
     if (control == nullptr) return;
     if (PKDB_RARELY(alert & kAlertToProbes)) finish(*this);
-    *where = kIdle;
+    if (is_tracked(*const_cast<Control*>(control), position)) *where = kIdle;
   }
 
  private:
@@ -78,9 +88,7 @@ class CheckedRun : public Iteration {
     alert = 0;
     where = nullptr;
     if (PKDB_RARELY(block == nullptr)) return nullptr;
-    where = kOnDevice && position.thread < block->orders.tracked_threads
-                ? where_table(*block) + position.thread
-                : &block->seats[position.seat].where;
+    where = place_of(*block, position);
     poll(*this);
     return block;
   }

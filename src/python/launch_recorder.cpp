@@ -6,6 +6,7 @@
 
 #include <array>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "python/launch_arguments.hpp"
@@ -20,7 +21,7 @@ namespace {
 
 // Code made by exec has ever new file names.
 constexpr size_t kMostKnownFiles = 4096;
-constexpr size_t kUsualDepth = 16;
+constexpr size_t kKnownSites = 251;
 
 class LaunchRecorder {
  public:
@@ -49,15 +50,16 @@ class LaunchRecorder {
   uint64_t begin(const nb::tuple& kernel, int64_t count, const nb::tuple& policy, const nb::dict& arguments,
                  const nb::str& prefix, const nb::str& detail) {
     if (kernel.size() != 6 || policy.size() != 3) throw nb::type_error("not a kernel and a policy");
+    flush_output();
     const uint64_t serial = ++serial_;
     LaunchEntry entry = open_entry(serial, kernel, count, detail);
     write_policy(entry, policy);
-    std::string name(utf8_of(prefix));
-    const size_t prefix_size = name.size();
+    const std::string_view start = utf8_of(prefix);
+    std::string prefixed;
     for (const auto item : arguments) {
-      name.resize(prefix_size);
-      name += utf8_of(item.first);
-      arguments_.write(entry, name, nb::borrow(item.second));
+      const std::string_view name = utf8_of(item.first);
+      arguments_.write(entry, start.empty() ? name : prefixed.assign(start).append(name),
+                       nb::borrow(item.second));
     }
     entry.publish();
     if (utf8_of(kernel[3]) == "cpu") {
@@ -128,24 +130,48 @@ class LaunchRecorder {
     }
   }
 
+  // Where a frame stands. Finding its line takes time in proportion to the length of its function.
+  struct Site {
+    nb::object code;
+    int instruction = 0;
+    nb::object file;  // None if the frame is hidden
+    LaunchingFrame frame;
+  };
+
   void write_stack(LaunchEntry& entry) {
-    // `locate` runs Python, and so lets other threads in: the lists cannot be members.
-    std::vector<LaunchingFrame> frames;
-    std::vector<nb::object> files;
-    frames.reserve(kUsualDepth);
-    files.reserve(kUsualDepth);
+    // `locate` runs Python, and so lets other threads in: they find the lists taken, and make their own.
+    std::vector<LaunchingFrame> frames = std::move(spare_frames_);
+    std::vector<nb::object> files = std::move(spare_files_);
     nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
     while (frame) {
       auto* native = reinterpret_cast<PyFrameObject*>(frame.ptr());
-      PyCodeObject* code = PyFrame_GetCode(native);
-      const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(code));
-      if (nb::object file = located(code->co_filename); !file.is_none()) {
-        frames.push_back({utf8_of(file), PyFrame_GetLineNumber(native), utf8_of(code->co_name)});
-        files.push_back(std::move(file));
+      if (Site site = site_of(native); !site.file.is_none()) {
+        frames.push_back(site.frame);
+        files.push_back(std::move(site.file));
       }
       frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(native)));
     }
     entry.stack(frames);
+    frames.clear();
+    files.clear();
+    spare_frames_ = std::move(frames);
+    spare_files_ = std::move(files);
+  }
+
+  Site site_of(PyFrameObject* frame) {
+    PyCodeObject* const code = PyFrame_GetCode(frame);
+    nb::object owned = nb::steal(reinterpret_cast<PyObject*>(code));
+    const int instruction = PyFrame_GetLasti(frame);
+    const size_t hash =
+        reinterpret_cast<uintptr_t>(code) / alignof(std::max_align_t) + static_cast<size_t>(instruction);
+    Site& site = sites_[hash % sites_.size()];
+    if (site.code.is(owned) && site.instruction == instruction) return site;
+    nb::object file = located(code->co_filename);
+    LaunchingFrame shown;
+    if (!file.is_none()) shown = {utf8_of(file), PyFrame_GetLineNumber(frame), utf8_of(code->co_name)};
+    Site found{std::move(owned), instruction, std::move(file), shown};
+    const Site replaced = std::exchange(site, found);  // Dropping it may run Python too.
+    return found;
   }
 
   nb::object located(nb::handle filename) {
@@ -162,6 +188,9 @@ class LaunchRecorder {
   nb::callable locate_;
   nb::object timer_ = nb::none();
   nb::dict files_;
+  std::array<Site, kKnownSites> sites_;
+  std::vector<LaunchingFrame> spare_frames_;
+  std::vector<nb::object> spare_files_;
   nb::object system_ = nb::module_::import_("sys").attr("__dict__");
   nb::object stdout_ = nb::steal(PyUnicode_InternFromString("stdout"));
   nb::object flush_ = nb::steal(PyUnicode_InternFromString("flush"));

@@ -12,6 +12,9 @@ without a word to the engine. Otherwise the adapter builds the debug variant and
                     launches.armed(address of the control block, filled from the reply)
                     record, run the debug variant, wait for it, ended; return
         record, run the ordinary kernel, ended
+
+While `kernel.idle_at == session.epoch`, `plan` would only count the launch, and nothing is checked.
+If this thread is not traced either, an adapter may count it itself and go straight to `record`.
 """
 
 from __future__ import annotations
@@ -65,6 +68,7 @@ class Kernel:
     find_scopes: Callable[[], Sequence[Scope]]  # not called until there is a breakpoint in some kernel
     count: int = 0
     traced: bool = False  # plain Python functions become part of it, so a host breakpoint may be its too
+    idle_at: int = -1  # the session's epoch when `plan` last found nothing that could stop it
     _table_version: int = -1
     _breakpoints: list[tuple[Message, Scope]] = field(default_factory=list)
 
@@ -107,9 +111,14 @@ class Launches:
     def plan(self, kernel: Kernel, steps: bool = True) -> Plan | None:
         """Counts a launch, and says whether it can stop. `steps`: a host `step` on its line leads into it."""
         kernel.count += 1
+        session = self.session
+        epoch = session.epoch
         breakpoints = self.breakpoints_in(kernel)
-        step = steps and self.session.stepping_into()
-        if not (breakpoints or step) or not self.session.active:
+        stepping = session.stepping_into()
+        if session.active and not (breakpoints or stepping or session.settings.get("checks")):
+            kernel.idle_at = epoch
+        step = steps and stepping
+        if not (breakpoints or step) or not session.active:
             return None
         plan = self._tested(kernel, step)
         return plan if step or len(plan.skipped) < len(breakpoints) else None
@@ -168,11 +177,6 @@ class Launches:
         """Enters a launch in the ring, just before it is made. Returns what `ended` takes."""
         if not self.session.active:
             return 0  # the ring is not a forked child's to write
-        # If this kernel hangs or faults, the program has no later chance to get its output in order.
-        try:  # noqa: SIM105 (a context manager would cost more than the rest of this method)
-            sys.stdout.flush()
-        except Exception:
-            pass
         return self.recorder.begin(where, count, policy, arguments, prefix, detail)
 
     def ended(self, serial: int) -> None:

@@ -107,6 +107,7 @@ class Session:
         self.observed = False
         self.breakpoints: list[Message] = []
         self.breakpoints_version = 0
+        self.epoch = 0  # goes up whenever the engine may have changed anything
         self.settings: dict[str, Any] = {"print_elements": 128, "verbose": False}
         self.host = HostControl()
         self.live: Live | None = None
@@ -189,6 +190,7 @@ class Session:
             self.active = False
             self.breakpoints = []
             self.breakpoints_version += 1
+            self.epoch += 1
             self.host.release()
 
     def _talk(self, message: Message, answered: bool) -> Message:
@@ -212,6 +214,7 @@ class Session:
                 exit_now(1)
             finally:
                 self._talking = None
+                self.epoch += 1
             while self._deferred:
                 self._deferred.pop(0)()
         return reply

@@ -59,6 +59,7 @@ class Rewrite:
     prelude: str = ""  # C++ for the top of the file; pkdb/include is on the include path
     flags: Sequence[str] = ()  # for the space's compiler, after all others; -G replaces nvcc's -lineinfo
     optimisation: int = 0  # -ON
+    screen: str = ""  # C++ for the top of a second copy of the functions, if the kernel can have one
 
 
 class Types(NamedTuple):
@@ -81,6 +82,7 @@ class Kernel:
         self, translation: Translation, space: ExecutionSpace, signature: bytes, library: str
     ) -> None:
         self.library = library
+        self.note: Any = None  # the interceptor's to use
         self._translation = translation
         self._signature = signature
         self._gpu = GPU_NAMES.get(space)
@@ -160,7 +162,8 @@ class Kernel:
             launch.arguments[name]._mirror.after_launch()
 
 
-_kernels: weakref.WeakKeyDictionary[Any, dict[tuple[Any, ...], Kernel]] = weakref.WeakKeyDictionary()
+_Key = tuple[Any, ...]
+_kernels: weakref.WeakKeyDictionary[Any, dict[_Key, Kernel]] = weakref.WeakKeyDictionary()
 _may_be_argument: Callable[[type], bool] = functools.lru_cache(maxsize=256)(arrays.may_be_argument)
 
 
@@ -187,9 +190,17 @@ def prepare_and_pack(launch: Launch) -> tuple[Kernel, _core.KernelArguments]:
     return _kernel(launch, packed.signature(), None), packed
 
 
+def find_and_pack(launch: Launch) -> tuple[Kernel | None, _core.KernelArguments]:
+    """The same, with None for a kernel that has yet to be compiled."""
+    packed = _pack(launch)
+    return _find(launch, packed.signature(), None)[0], packed
+
+
 def run(launch: Launch) -> Any:
     packed = _pack(launch)
-    return _kernel(launch, packed.signature(), None).run_packed(launch, packed)
+    signature = packed.signature()
+    kernel = _find(launch, signature, None)[0] or _kernel(launch, signature, None)
+    return kernel.run_packed(launch, packed)
 
 
 def _pack(launch: Launch) -> _core.KernelArguments:
@@ -197,20 +208,40 @@ def _pack(launch: Launch) -> _core.KernelArguments:
     return _core.KernelArguments(launch.arguments, np.ndarray, describe)
 
 
-def _kernel(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> Kernel:
+def _find(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> tuple[Kernel | None, Any, _Key]:
+    """The kernel if it has been compiled, and the function and key that it is kept by."""
     workunit, policy = launch.workunit, launch.policy
     function, owner = (
         (workunit.__func__, type(workunit.__self__)) if type(workunit) is MethodType else (workunit, None)
     )
-    space = policy.space.space
     precision = dtypes.get_default_precision()
-    key = (signature, launch.operation, policy.kind, policy.rank, owner, space, precision, rewrite)
+    key = (
+        signature,
+        launch.operation,
+        policy.kind,
+        policy.rank,
+        owner,
+        policy.space.space,
+        precision,
+        rewrite,
+    )
     known = _kernels.get(function) if type(function) is FunctionType else None
-    kernel = known.get(key) if known is not None else None
+    return known.get(key) if known is not None else None, function, key
+
+
+def _kernel(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> Kernel:
+    kernel, function, key = _find(launch, signature, rewrite)
     if kernel is None:
+        workunit, policy, space = launch.workunit, launch.policy, launch.space
         variant = rewrite or Rewrite((), optimisation=3)
         translation = translate(
-            workunit, launch.operation, policy, signature, variant.functions, variant.prelude
+            workunit,
+            launch.operation,
+            policy,
+            signature,
+            variant.functions,
+            variant.prelude,
+            screen=variant.screen,
         )
         translation.check_memory(space)
         library = toolchain.build(translation.source, space, variant.optimisation, variant.flags)

@@ -53,6 +53,7 @@ def translate(
     rewritten: Sequence[ast.FunctionDef] = (),
     prelude: str = "",
     entry: str = ENTRY,
+    screen: str = "",
 ) -> Translation:
     """`signature` is that of _core.KernelArguments. Sources with different entries can share one file."""
     if operation == "scan" and (policy.kind == "team" or policy.rank != 1):
@@ -70,6 +71,7 @@ def translate(
             "real": dtypes.get_default_precision().__name__,
             "prelude": prelude,
             "entry": entry,
+            "screen": screen,
         }
         # A path or a string may hold bytes that are not UTF-8.
         text = json.dumps(request, ensure_ascii=False).encode(errors="replace").decode()

@@ -72,10 +72,11 @@ __global__ void run_range(const Body body, const Box<Rank> box, Sum* sums, bool 
   const int64 of_thread = 1 + int64(gridDim.x) + number;
   Sum sum = Sum();
   if (kOperation == Operation::Scan && final_pass) sum = Sum(sums[of_block] + sums[of_thread]);
+  typename Body::Runner runner;
   if (number < box.size()) {
     int64 at[Rank];
     box.locate(number, at);
-    body(at, sum, final_pass);
+    runner.run(body, body, at, sum, final_pass);
   }
   if constexpr (kOperation == Operation::Reduce) {
     sum = whole_block().sum(sum);

@@ -56,10 +56,11 @@ T add_up(T total, const T* partials, int count) {
   return total;
 }
 
-// The body is a private copy, so that the compiler knows that no store changes it.
 template <class Body, int Rank, class Sum>
-PKRT_LOOP Sum run_piece(const Body body, const Box<Rank> box, Span mine, Sum sum, bool final_pass) {
+PKRT_LOOP Sum run_piece(const Body& original, const Box<Rank> box, Span mine, Sum sum, bool final_pass) {
   using Index = typename Body::Index;
+  const Body body = original;  // A private copy, so that the compiler knows that no store changes it.
+  typename Body::Runner runner;
   while (mine.begin < mine.end) {
     int64 at[Rank];
     box.locate(mine.begin, at);
@@ -67,7 +68,7 @@ PKRT_LOOP Sum run_piece(const Body body, const Box<Rank> box, Span mine, Sum sum
     const auto row_end = Index(at[Rank - 1] + row);
     for (auto last = Index(at[Rank - 1]); last < row_end; ++last) {
       at[Rank - 1] = last;
-      body(at, sum, final_pass);
+      runner.run(body, original, at, sum, final_pass);
     }
     mine.begin += row;
   }

@@ -13,7 +13,7 @@ from pkdb import _core
 from pkdb.agent.adapters import real_path
 from pkdb.agent.adapters.pykokkos.debug_launch import device_and_space, needs_variant, probing
 from pkdb.agent.adapters.pykokkos.embedded_live import Embedded
-from pkdb.agent.adapters.pykokkos.instrument import CHECKED_PRELUDE, PRELUDE, Instrumenter, field_of
+from pkdb.agent.adapters.pykokkos.instrument import PRELUDE, Instrumenter, field_of
 from pkdb.agent.adapters.pykokkos.source import bound_names, lines_of
 from pkdb.agent.checks import with_checks
 from pkdb.agent.launches import Kernel, Launches, Policy, Scope, Where
@@ -26,6 +26,8 @@ _Variant = tuple[dispatch.Rewrite, dict[str, Any]]  # with its `probes`
 
 # With 64 registers a thread, a debug variant can be launched with any block size.
 _FLAGS = {"cuda": ("-maxrregcount=64",)}
+_CHECKED_PRELUDE = '#include "probe/screened_run.hpp"\n'
+_SCREEN = '#include "probe/screen_macros.hpp"\n'
 
 
 def hook(launches: Launches) -> None:
@@ -128,7 +130,7 @@ class _Workunit:
         # An index that overflows must have the value that the user's variables show.
         flags += ("-fwrapv",) if device != "cuda" else ()
         flags += ("-DPKRT_LOOP=__attribute__((flatten))",) if device == "cpu" else ()
-        return dispatch.Rewrite(trees, CHECKED_PRELUDE, flags, optimisation=2), instrumenter.probes()
+        return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, 2, _SCREEN), instrumenter.probes()
 
 
 class _Interceptor:
@@ -148,11 +150,21 @@ class _Interceptor:
         self._workunits.clear()
 
     def launch(self, launch: dispatch.Launch) -> Any:
-        session = self._launches.session
+        launches = self._launches
+        session = launches.session
+        if sys.gettrace() is None and not launches.live.engaged:
+            build, packed = dispatch.find_and_pack(launch)
+            if build is not None and (note := build.note) is not None and note[0].idle_at == session.epoch:
+                kernel, where = note
+                kernel.count = count = kernel.count + 1
+                recorder = launches.recorder
+                serial = recorder.begin(where, count, _policy(launch.policy), launch.arguments, "", "")
+                try:
+                    return build.run_packed(launch, packed)
+                finally:
+                    recorder.end(serial)
         if not session.active:
             return dispatch.run(launch)
-        if sys.gettrace() is None:  # Entering even an empty context is a tenth of what a launch costs here.
-            return self._launch(launch)
         with session.untraced():
             return self._launch(launch)
 
@@ -176,7 +188,9 @@ class _Interceptor:
                     finally:
                         launches.ended(serial)
         build, packed = dispatch.prepare_and_pack(launch)
-        serial = launches.record(workunit.where(build, launch), count, policy, launch.arguments)
+        where = workunit.where(build, launch)
+        build.note = workunit.kernel, where
+        serial = launches.record(where, count, policy, launch.arguments)
         try:
             return build.run_packed(launch, packed)
         finally:
