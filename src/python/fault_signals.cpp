@@ -1,16 +1,23 @@
 // Catches a CPU kernel's fatal signals with no debugger attached.
 //
-// The handlers exist only while a kernel runs. They go on top of whatever the program has installed by then,
-// and come off afterwards, so a fault anywhere else meets exactly what it would in a plain run. A handler
-// holds its thread until the user has seen the fault, and then does what would have been done without it.
+// A handler holds its thread until the user has seen the fault, and then does what would have been done
+// without it. Outside a kernel it does only the latter. The handlers go on top of whatever the program has
+// installed when a kernel starts, and come off afterwards. That takes ten system calls, so in a burst of
+// launches they stay on.
+//
+// The program may therefore put a handler on top of ours, and pass signals down to ours for ever after. Ours
+// then goes on top again as another layer: a function of its own, which has its own record of what lies below
+// it.
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
+#include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <string>
@@ -20,15 +27,30 @@
 namespace pkdb::python {
 namespace {
 
+using Action = struct sigaction;
+using GuardClock = std::chrono::steady_clock;
+
+constexpr size_t kLayers = 4;
+// A burst is this many launches in a row, each within kBurstGap of the one before.
+constexpr int kBurstLaunches = 16;
+// In a burst, a handler that the program installs may also lie on top of ours for this long.
+constexpr std::chrono::milliseconds kBurstGap(2);
+
 struct Guarded {
   int number;
-  struct sigaction programs = {};
-  // The program put a handler on top of ours in mid-kernel, and may pass signals down to it for ever after.
-  bool buried = false;
+  std::array<Action, kLayers> below = {};
+  size_t layer = 0;       // the one in use
+  bool in_place = false;  // It was put on and not taken off, so the program may have found it.
 };
 
 std::array<Guarded, 5> guarded_signals = {{{SIGSEGV}, {SIGBUS}, {SIGFPE}, {SIGILL}, {SIGABRT}}};
 volatile sig_atomic_t running_kernels = 0;
+volatile sig_atomic_t highest_reporting_layer = 0;  // in this kernel
+
+GuardClock::time_point last_guarded;
+GuardClock::time_point last_put_on;
+int burst_length = 0;
+bool left_on = false;
 
 class FaultReport {
  public:
@@ -75,10 +97,13 @@ void pass_signal_on(const struct sigaction& action, int number, siginfo_t* info,
   action.sa_handler(number);
 }
 
+template <int kLayer>
 void on_fatal_signal(int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   // `kill -ABRT` from outside is not the kernel's doing.
-  if (running_kernels > 0 && (info->si_code > 0 || info->si_pid == getpid())) {
+  if (running_kernels > 0 && kLayer >= highest_reporting_layer &&
+      (info->si_code > 0 || info->si_pid == getpid())) {
+    highest_reporting_layer = kLayer;
     FaultReport report;
     report.add(R"({"type":"fault","device":"cpu","thread":)", gettid())
         .add(R"(,"signal":)", number)
@@ -89,8 +114,56 @@ void on_fatal_signal(int number, siginfo_t* info, void* context) {
   }
   errno = saved_errno;
   for (const Guarded& each : guarded_signals) {
-    if (each.number == number) pass_signal_on(each.programs, number, info, context);
+    if (each.number == number) pass_signal_on(each.below[kLayer], number, info, context);
   }
+}
+
+constexpr std::array<void (*)(int, siginfo_t*, void*), kLayers> kLayerHandlers = {
+    on_fatal_signal<0>, on_fatal_signal<1>, on_fatal_signal<2>, on_fatal_signal<3>};
+
+// kLayers if it is not ours.
+size_t layer_of(const Action& action) {
+  return static_cast<size_t>(std::ranges::find(kLayerHandlers, action.sa_sigaction) - kLayerHandlers.begin());
+}
+
+Action action_of(size_t layer) {
+  Action ours = {};
+  ours.sa_sigaction = kLayerHandlers[layer];
+  ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  return ours;
+}
+
+void put_handler_on(Guarded& each) {
+  Action found = {};
+  const Action ours = action_of(each.layer);
+  if (sigaction(each.number, each.in_place ? nullptr : &ours, &found) != 0) return;
+  const size_t found_layer = layer_of(found);
+  if (found_layer < kLayers) {
+    // The program may have taken its own handler off, and so put back a lower layer.
+    if (!each.in_place) sigaction(each.number, &found, nullptr);
+    each.layer = found_layer;
+  } else if (!each.in_place) {
+    each.below[each.layer] = found;
+  } else if (each.layer + 1 < kLayers || found.sa_handler == SIG_DFL || found.sa_handler == SIG_IGN) {
+    each.layer = std::min(each.layer + 1, kLayers - 1);
+    each.below[each.layer] = found;
+    const Action higher = action_of(each.layer);
+    sigaction(each.number, &higher, nullptr);
+  }
+  each.in_place = true;
+}
+
+void take_handler_off(Guarded& each) {
+  Action found = {};
+  if (!each.in_place || sigaction(each.number, &each.below[each.layer], &found) != 0) return;
+  each.in_place = layer_of(found) != each.layer;
+  if (each.in_place) sigaction(each.number, &found, nullptr);
+}
+
+// A program that is started inherits an ignored signal, but not a handler.
+bool hides_an_ignored_signal() {
+  return std::ranges::any_of(
+      guarded_signals, [](const Guarded& each) { return each.below[each.layer].sa_handler == SIG_IGN; });
 }
 
 // Where the handler runs when the thread's own stack is full.
@@ -141,28 +214,24 @@ void give_pool_spare_stacks(std::string_view library) {
 
 void guard_kernel(bool openmp, std::string_view library) {
   running_kernels = running_kernels + 1;
-  if (!sentinel_active()) return;
+  const GuardClock::time_point now = GuardClock::now();
+  burst_length = now - last_guarded < kBurstGap ? std::min(burst_length + 1, kBurstLaunches) : 0;
+  last_guarded = now;
+  if (running_kernels == 1) highest_reporting_layer = 0;
+  const bool are_on = left_on && now - last_put_on < kBurstGap;
+  if (!are_on && !sentinel_active()) return;
   give_spare_stack(nullptr);
   if (openmp) give_pool_spare_stacks(library);
-  if (running_kernels > 1) return;
-  struct sigaction ours = {};
-  ours.sa_sigaction = on_fatal_signal;
-  ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  for (Guarded& each : guarded_signals) {
-    if (!each.buried) sigaction(each.number, &ours, &each.programs);
-  }
+  if (are_on || running_kernels > 1) return;
+  std::ranges::for_each(guarded_signals, put_handler_on);
+  last_put_on = now;
 }
 
 void unguard_kernel() {
   running_kernels = running_kernels - 1;
-  if (running_kernels > 0 || !sentinel_active()) return;
-  for (Guarded& each : guarded_signals) {
-    struct sigaction found = {};
-    if (each.buried || sigaction(each.number, &each.programs, &found) != 0) continue;
-    if (found.sa_sigaction == on_fatal_signal) continue;
-    each.buried = found.sa_handler != SIG_DFL && found.sa_handler != SIG_IGN;
-    sigaction(each.number, &found, nullptr);
-  }
+  if (running_kernels > 0) return;
+  left_on = burst_length == kBurstLaunches && !hides_an_ignored_signal();
+  if (!left_on) std::ranges::for_each(guarded_signals, take_handler_off);
 }
 
 }  // namespace pkdb::python

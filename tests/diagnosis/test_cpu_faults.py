@@ -85,7 +85,13 @@ def test_a_fault_in_a_debug_variant(start):
 
 
 @pytest.mark.parametrize(
-    ("case", "status", "then"), [("faulthandler", 139, "Fatal Python error"), ("own handler", 11, "")]
+    ("case", "status", "then"),
+    [
+        ("faulthandler", 139, "Fatal Python error"),
+        ("own handler", 11, ""),
+        ("faulthandler in a burst", 139, "Fatal Python error"),
+        ("own handler in a burst", 11, ""),
+    ],
 )
 def test_the_programs_handler_runs_after_the_prompt(start, case, status, then):
     pkdb = start(*EMBEDDED, ODD, case)
@@ -98,7 +104,12 @@ def test_the_programs_handler_runs_after_the_prompt(start, case, status, then):
 
 @pytest.mark.parametrize(
     ("case", "status", "said"),
-    [("outside", 139, "caught 0"), ("other thread", 139, ""), ("child", 0, "child -11")],
+    [
+        ("outside", 139, "caught 0"),
+        ("after a burst", 139, "Fatal Python error"),
+        ("other thread", 139, ""),
+        ("child", 0, "child -11"),
+    ],
 )
 def test_other_faults_are_as_in_a_plain_run(tmp_path, case, status, said):
     result = run("--batch", *EMBEDDED, ODD, case, cwd=tmp_path)

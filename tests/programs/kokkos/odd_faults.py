@@ -33,6 +33,13 @@ def read_far(table=None):
     pk.parallel_for(100, gather, out=np.zeros(100), table=table, ids=ids)
 
 
+def burst():
+    """So many launches, so close together, that the handlers stay on between them."""
+    out, table, ids = np.zeros(1), np.ones(1), np.arange(1)
+    for _ in range(2000):
+        pk.parallel_for(1, gather, out=out, table=table, ids=ids)
+
+
 def while_spinning(action):
     """Runs `action` on another thread once the kernel has started, and then lets the kernel end."""
     ids = np.arange(100)
@@ -68,6 +75,27 @@ elif case == "faulthandler":
     read_far(np.ones(100))
     faulthandler.enable()
     read_far()
+elif case == "faulthandler in a burst":
+    for _ in range(6):
+        burst()
+        faulthandler.enable()
+        burst()
+        faulthandler.disable()
+    burst()
+    faulthandler.enable()
+    burst()
+    read_far()
+elif case == "own handler in a burst":
+    burst()
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGSEGV, libc._exit)
+    burst()
+    read_far()
+elif case == "after a burst":
+    burst()
+    faulthandler.enable()
+    burst()
+    ctypes.string_at(8)
 elif case == "own handler":
     libc = ctypes.CDLL(None)
     libc.signal(signal.SIGSEGV, libc._exit)
