@@ -92,6 +92,12 @@ target_compile_definitions(pkdb_cli PRIVATE PKDB_VERSION=${version_text})
 file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
 nanobind_add_module(_core NB_STATIC NOMINSIZE ${binding_sources})
 target_link_libraries(_core PRIVATE pkdb_cli pkdb_compiler pkdb_debuginfo pkdb_support)
+# Every launch passes through these. With assertions on, nanobind checks the GIL at each change of a reference count.
+foreach(target _core nanobind-static)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2 -DNDEBUG>)
+endforeach()
+set_source_files_properties(src/support/launch_ring.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>
+                                                                   SKIP_PRECOMPILE_HEADERS ON)
 add_executable(pkdb-warden src/native/main.cpp)
 target_link_libraries(pkdb-warden PRIVATE pkdb_native)
 install(TARGETS _core pkdb-warden DESTINATION pkdb)

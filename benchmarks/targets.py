@@ -37,9 +37,9 @@ def report(what: str, ours: float, theirs: float, unit: str, most: float | None)
     print(f"{what}: {ours:.4g} {unit} beside {theirs:.4g} {unit}, {ratio:.3g} times{verdict}", flush=True)
 
 
-def in_turn(*measures: Callable[[], float]) -> list[float]:
+def in_turn(*measures: Callable[[], float], runs: int = RUNS) -> list[float]:
     """The best of each. Taking turns spreads the machine's moods, and the first round fills the cache."""
-    rounds = [[measure() for measure in measures] for _ in range(RUNS + 1)]
+    rounds = [[measure() for measure in measures] for _ in range(runs + 1)]
     return [min(column) for column in zip(*rounds[1:], strict=True)]
 
 

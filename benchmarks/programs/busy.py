@@ -25,7 +25,8 @@ def increment(x):
 
 def main(launches, calls):
     v = np.zeros(64)
-    pk.parallel_for(64, touch, v=v)
+    for _ in range(2048):  # The first time round, pkdb's ring of launches is still being paged in.
+        pk.parallel_for(64, touch, v=v)
     total, times = 0, []
     for _ in range(20):
         began = time.perf_counter()

@@ -56,6 +56,11 @@ SmallNumbers::SmallNumbers(nb::handle sequence, int64_t factor) {
   }
 }
 
+SmallNumbers::SmallNumbers(std::span<const int64_t> numbers, int64_t factor) {
+  if (numbers.size() > kMost) throw nb::value_error("too many dimensions");
+  for (const int64_t number : numbers) numbers_[size_++] = number * factor;
+}
+
 void ArgumentWriter::look_inside(nb::type_object type, nb::tuple attributes) {
   wrappers_.emplace_back(std::move(type), std::move(attributes));
 }
@@ -76,6 +81,7 @@ void ArgumentWriter::write(LaunchEntry& entry, std::string_view name, nb::handle
 }
 
 bool ArgumentWriter::describe(LaunchEntry& entry, std::string_view name, nb::handle value, int depth) {
+  if (value.type().is(plain_tensor_type_) && write_exchanged(entry, name, value)) return true;
   PyObject* object = value.ptr();
   ArgumentKind kind = ArgumentKind::kOther;
   if (PyBool_Check(object)) {
@@ -168,7 +174,32 @@ void ArgumentWriter::write_cupy(LaunchEntry& entry, std::string_view name, nb::h
   entry.array(name, {address, dtype_of(array), shape, strides, true});
 }
 
+bool ArgumentWriter::write_exchanged(LaunchEntry& entry, std::string_view name, nb::handle tensor) {
+  ExchangedTensor found{};
+  if (describe_tensor_ == nullptr) return false;
+  if (describe_tensor_(tensor.ptr(), &found) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  if (found.bits % 8 != 0 || found.lanes != 1 || found.strides == nullptr) return false;
+  const auto rank = static_cast<size_t>(found.rank);
+  const SmallNumbers strides({found.strides, rank}, found.bits / 8);
+  const bool on_host =
+      found.device_type == ExchangedTensor::kCpu || found.device_type == ExchangedTensor::kPinned;
+  entry.array(name, {reinterpret_cast<uint64_t>(found.data) + found.byte_offset,
+                     dtype_of(tensor),
+                     {found.shape, rank},
+                     strides,
+                     !on_host});
+  return true;
+}
+
 void ArgumentWriter::write_torch(LaunchEntry& entry, std::string_view name, nb::handle tensor) {
+  // A subclass may have no memory of its own, or its own ideas about what lies where.
+  if (!plain_tensor_type_ && std::string_view(Py_TYPE(tensor.ptr())->tp_name) == "Tensor") {
+    plain_tensor_type_ = nb::borrow(tensor.type());
+    describe_tensor_ = tensor_describer(plain_tensor_type_);
+  }
   const auto address = nb::cast<uint64_t>(tensor.attr(data_ptr_)());
   const SmallNumbers shape(tensor.attr(shape_));
   const std::string_view dtype = dtype_of(tensor);

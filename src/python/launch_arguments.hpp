@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "python/dlpack_exchange.hpp"
 #include "support/launch_ring.hpp"
 
 namespace pkdb::python {
@@ -30,6 +31,7 @@ class ArgumentWriter {
   void write_numpy(LaunchEntry& entry, std::string_view name, nanobind::handle array);
   void write_cupy(LaunchEntry& entry, std::string_view name, nanobind::handle array);
   void write_torch(LaunchEntry& entry, std::string_view name, nanobind::handle tensor);
+  bool write_exchanged(LaunchEntry& entry, std::string_view name, nanobind::handle tensor);
   std::string_view dtype_of(nanobind::handle array);
 
   static nanobind::object interned(const char* name) {
@@ -41,6 +43,8 @@ class ArgumentWriter {
   nanobind::dict dtype_names_;  // NumPy works a dtype's name out in Python, each time it is asked
   std::string last_dtype_;      // a tensor's
   int64_t last_element_size_ = 0;
+  nanobind::object plain_tensor_type_;  // torch.Tensor, once one has been seen
+  DescribeTensor describe_tensor_ = nullptr;
   nanobind::object data_ = interned("data"), data_ptr_ = interned("data_ptr"), dtype_ = interned("dtype"),
                    element_size_ = interned("element_size"), is_cpu_ = interned("is_cpu"),
                    ptr_ = interned("ptr"), shape_ = interned("shape"), stride_ = interned("stride"),
@@ -51,6 +55,7 @@ class ArgumentWriter {
 class SmallNumbers {
  public:
   explicit SmallNumbers(nanobind::handle sequence, int64_t factor = 1);
+  SmallNumbers(std::span<const int64_t> numbers, int64_t factor);
   operator std::span<const int64_t>() const { return {numbers_, size_}; }
 
  private:

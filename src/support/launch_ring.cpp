@@ -42,6 +42,8 @@ enum class SlotTag : uint8_t {
 // A deep host stack must leave room for the arguments, and a long text for everything else.
 constexpr size_t kFramesEnd = kLaunchSlotBytes * 5 / 8;
 constexpr size_t kLongestSlotText = 512;
+constexpr size_t kUsualEntryBytes = 768;
+constexpr size_t kCacheLineBytes = 64;
 
 char* slot_of(char* ring, uint64_t serial) {
   return ring + serial % kLaunchSlots * kLaunchSlotBytes;
@@ -229,6 +231,9 @@ LaunchEntry::LaunchEntry(char* ring, uint64_t serial, const LaunchedKernel& kern
   std::atomic_thread_fence(std::memory_order_release);
   record(kLaunchSlotBytes, SlotTag::kKernel, shortened(kernel.name), shortened(kernel.file),
          shortened(kernel.device), shortened(kernel.space), shortened(kernel.library), kernel.line, count);
+  // The next slot was last used too long ago to be in any cache.
+  for (size_t offset = 0; offset < kUsualEntryBytes; offset += kCacheLineBytes)
+    __builtin_prefetch(slot_of(ring, serial + 1) + offset, 1);
 }
 
 void LaunchEntry::policy(std::string_view kind, std::span<const int64_t> begin,

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -103,6 +104,8 @@ def recorded(
         """Runs the debug variant, if this launch can stop."""
         if function is None or build.ordinary is None:
             checks.warn_not_covered(launches, "torch.compile's", where.kernel, given[leading:])
+            if session.active and not session.settings.get("checks"):
+                kernel.idle_at = session.epoch
             return False
         kernel.count = count - 1
         names = (where.kernel, function.__name__)
@@ -120,19 +123,29 @@ def recorded(
             return False
         return launcher.launch(plan, names, given, record)
 
-    def launch_and_record(*given: Any, **keywords: Any) -> Any:
+    def launch_with_care(given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         count = counter[0] + 1
         if circumstances.trying is None:  # The autotuner's trials are not the user's launches.
             counter[0] = count
-            if session.breakpoints or session.settings.get("checks") or session.stepping_into():
+            if kernel.idle_at != session.epoch or sys.gettrace() is not None:
                 with session.untraced():
                     if debugged(given, count):
                         return None
-        plain = circumstances.tuner is None and not circumstances.capturing
         call = functools.partial(launch, **keywords) if keywords else launch
         if not session.active:  # the ring is not a forked child's to write
             return call(*given)
-        detail = build.detail if plain else detail_now()
-        return launch_grid(call, given, where, count, parameters, leading, detail)
+        return launch_grid(call, given, where, count, parameters, leading, detail_now())
+
+    def launch_and_record(*given: Any, **keywords: Any) -> Any:
+        if (
+            kernel.idle_at != session.epoch
+            or keywords
+            or circumstances.tuner is not None
+            or circumstances.capturing
+            or sys.gettrace() is not None
+        ):
+            return launch_with_care(given, keywords)
+        counter[0] = count = counter[0] + 1
+        return launch_grid(launch, given, where, count, parameters, leading, build.detail)
 
     return launch_and_record
