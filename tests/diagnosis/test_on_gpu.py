@@ -153,9 +153,15 @@ def test_a_kernel_of_no_adapter_has_its_inline_chain_and_pythons_stack(batch):
     assert status == 70
 
 
-def test_pykokkos_on_cuda_faults(batch):
+ON_BOTH_RUNTIMES = pytest.mark.parametrize(
+    "runtime", ["embedded", pytest.param("stock", marks=pytest.mark.stock)]
+)
+
+
+@ON_BOTH_RUNTIMES
+def test_pykokkos_on_cuda_faults(batch, runtime):
     program = FAULTS
-    status, output = batch("--runtime", "embedded", program, "gather", "cuda")
+    status, output = batch("--runtime", runtime, program, "gather", "cuda")
     assert f"CUDA kernel fault {at(program, 'read')}: illegal address" in output
     assert f"#1 gather {at(program, 'call')}\n  #2 main {at(program, 'gather')}" in output
     assert status == 70
@@ -169,9 +175,10 @@ def test_a_hang_with_a_module_load_behind_it_names_the_launch(batch):
     assert status == 124
 
 
-def test_pykokkos_on_cuda_hangs(batch):
+@ON_BOTH_RUNTIMES
+def test_pykokkos_on_cuda_hangs(batch, runtime):
     program = FAULTS
-    arguments = "--runtime", "embedded", "--hang-timeout", 1, program, "spin", "cuda"
+    arguments = "--runtime", runtime, "--hang-timeout", 1, program, "spin", "cuda"
     status, output = batch(*arguments, env={"CUDA_LAUNCH_BLOCKING": "1"})
     assert "CUDA kernel hang in spin" in output
     assert re.search(rf"#0 spin at faults.py:\d+\n  #1 main {at(program, 'launch spin')}", output)
