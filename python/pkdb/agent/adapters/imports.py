@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
@@ -14,8 +15,11 @@ def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
     """Calls `hook` once the module `name` has been imported, before the importer gets it."""
     if name in sys.modules:
         hook(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Watcher(name, hook))
+        return
+    # One finder for all modules: stock PyKokkos tries two imports in each launch, which ask every finder.
+    watcher = next((each for each in sys.meta_path if isinstance(each, _Watcher)), None) or _Watcher()
+    watcher.hooks.setdefault(name, []).append(hook)
+    sys.meta_path[:] = [watcher, *(each for each in sys.meta_path if each is not watcher)]
 
 
 def find_after(
@@ -30,22 +34,23 @@ def find_after(
 class _Watcher:
     """A finder that asks the others, and has the module that they find report back."""
 
-    def __init__(self, name: str, hook: Callable[[ModuleType], None]) -> None:
-        self._name = name
-        self._hook = hook
+    def __init__(self) -> None:
+        self.hooks: dict[str, list[Callable[[ModuleType], None]]] = {}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = find_after(self, name, path, target) if name == self._name else None
+        spec = find_after(self, name, path, target) if name in self.hooks else None
         if spec is not None and spec.loader is not None:
-            spec.loader = _ReportingLoader(spec, self._imported)  # type: ignore[assignment]
+            spec.loader = _ReportingLoader(spec, functools.partial(self._imported, name))  # type: ignore[assignment]
         return spec
 
-    def _imported(self, module: ModuleType) -> None:
-        if self in sys.meta_path:
+    def _imported(self, name: str, module: ModuleType) -> None:
+        hooks = self.hooks.pop(name, ())
+        if not self.hooks and self in sys.meta_path:
             sys.meta_path.remove(self)
-            self._hook(module)
+        for hook in hooks:
+            hook(module)
 
 
 class _ReportingLoader:

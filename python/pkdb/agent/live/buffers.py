@@ -58,7 +58,7 @@ def overlap(one: Array, other: Array) -> bool:
     if one.on_device != other.on_device:
         return False
     try:  # which reads no element
-        return np.shares_memory(as_numpy(one), as_numpy(other), max_work=10_000)  # type: ignore[arg-type]
+        return np.shares_memory(as_numpy(one), as_numpy(other), max_work=10_000)  # type: ignore[arg-type, unused-ignore]
     except np.exceptions.TooHardError:
         return True
 

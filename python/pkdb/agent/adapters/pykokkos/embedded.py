@@ -189,7 +189,8 @@ class _Interceptor:
                         launches.ended(serial)
         build, packed = dispatch.prepare_and_pack(launch)
         where = workunit.where(build, launch)
-        build.note = workunit.kernel, where
+        if not needs_variant(None):
+            build.note = workunit.kernel, where
         serial = launches.record(where, count, policy, launch.arguments)
         try:
             return build.run_packed(launch, packed)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
+
+_as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
 
 
 class MissingHook(Exception):
@@ -80,11 +83,8 @@ def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
     def replace(wrapper: Callable[..., Any]) -> None:
         original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def replacement(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
-
-        setattr(owner, name, replacement)
+        # Not a Python function, because a launch passes seven of these and its record walks every frame.
+        replacement = functools.update_wrapper(functools.partial(wrapper, original), original)
+        setattr(owner, name, _as_method(replacement) if isinstance(owner, type) else replacement)
 
     return replace

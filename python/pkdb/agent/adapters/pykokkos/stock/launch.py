@@ -14,6 +14,7 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 from pkdb.agent.adapters import real_path
@@ -28,7 +29,7 @@ from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, 
 from pkdb.evaluate.errors import Refusal
 
 
-@dataclass
+@dataclass(slots=True)
 class _Launch:
     kernel: StockKernel
     count: int
@@ -56,6 +57,12 @@ def _policy(policy: Any) -> Policy:
     if isinstance(getattr(policy, "begin", None), list | tuple):
         return "mdrange", policy.begin, policy.end
     return ("range", (policy.begin,), (policy.end,)) if hasattr(policy, "begin") else UNKNOWN_POLICY
+
+
+def _given(workunit: Any, kwargs: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """A launch's arguments, and what their names start with."""
+    functor = getattr(workunit, "__self__", None)
+    return (kwargs, "") if functor is None else (vars(functor), "self.")
 
 
 def _twin(runtime: Any, variant: str) -> Any:
@@ -90,6 +97,7 @@ class Launcher:
         self._built: dict[tuple[str, str], job.Job] = {}
         self._failed: set[tuple[str, str]] = set()
         self._undebuggable: dict[str, str] = {}
+        self._launched: dict[tuple[Any, CodeType], StockKernel] = {}  # by parser and workunit
 
     def install(self) -> None:
         stock = self._stock
@@ -118,6 +126,29 @@ class Launcher:
         self, original: Any, runtime: Any, name: Any, policy: Any, workunit: Any, operation: str, parser: Any,
         /, **kwargs: Any,
     ) -> Any:  # fmt: skip
+        code = getattr(workunit, "__code__", None)
+        kernel = self._launched.get((parser, code)) if code is not None else None
+        if (
+            kernel is None
+            or kernel.kernel.idle_at != self._session.epoch
+            or self._launches.live.engaged
+            or sys.gettrace() is not None
+            or on_trial.get()
+        ):
+            return self._plan_workunit(original, runtime, name, policy, workunit, operation, parser, kwargs)
+        kernel.kernel.count += 1
+        token = _launch.set(
+            _Launch(kernel, kernel.kernel.count, None, _policy(policy), *_given(workunit, kwargs))
+        )
+        try:
+            return original(runtime, name, policy, workunit, operation, parser, **kwargs)
+        finally:
+            _launch.reset(token)
+
+    def _plan_workunit(
+        self, original: Any, runtime: Any, name: Any, policy: Any, workunit: Any, operation: str, parser: Any,
+        kwargs: dict[str, Any],
+    ) -> Any:  # fmt: skip
         def run(on: Any) -> Any:
             return original(on, name, policy, workunit, operation, parser, **kwargs)
 
@@ -135,8 +166,9 @@ class Launcher:
                     getattr(workunit, "__name__", "a kernel"), "pkdb cannot find its source"
                 )
                 return self._run(runtime, run, None)
-            functor = getattr(workunit, "__self__", None)
-            given, prefix = (kwargs, "") if functor is None else (vars(functor), "self.")
+            if not needs_variant(None):
+                self._launched[parser, workunit.__code__] = kernel
+            given, prefix = _given(workunit, kwargs)
             plan = self._launches.plan(kernel.kernel)
             plan = with_checks(self._launches, plan, kernel.kernel, [kernel.name], given.values())
             return self._run(
@@ -267,6 +299,22 @@ class Launcher:
         launch, launches = _launch.get(), self._launches
         if on_trial.get():
             raise Built
+        usual = vars(module_setup).get("pkdb_usual")
+        if (
+            usual is not None
+            and launch is not None
+            and usual[:2] == (launch.kernel, space)
+            and not sys.gettrace()
+        ):
+            for warning in arguments.warnings(
+                self._stock, launch.kernel.name, launch.arguments, launch.prefix
+            ):
+                launches.notice_once(warning)
+            serial = launches.record(usual[2], launch.count, launch.policy, launch.arguments, launch.prefix)
+            try:
+                return original(runtime, entity, module_setup, members, space, *args, **kwargs)
+            finally:
+                launches.ended(serial)
         built = self._built.get(_build_key(runtime.compiler, module_setup.output_dir))
         if launch is None or built is None:
             return original(runtime, entity, module_setup, members, space, *args, **kwargs)
@@ -286,6 +334,9 @@ class Launcher:
             name = (self._stock.default_space() if space.name == "Default" else space).name
             where = kernel.where(name, _joined(built.folder, self._stock.library_name(module_setup, space)))
             if not built.debug and not outer:
+                # A Runtime keeps a ModuleSetup for each build. Its place depends on nothing else, as a rule.
+                if space.name != "Default" and not getattr(module_setup, "gpu_module_files", None):
+                    module_setup.pkdb_usual = (kernel, space, where)
                 return run(where)
             with contextlib.ExitStack() as stack:
                 given = launch.arguments.values()
