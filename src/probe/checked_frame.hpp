@@ -120,13 +120,17 @@ PKDB_INLINE void fill_slot(Slot& slot, int name, Description<T>& description) {
   slot.variable.name = static_cast<uint16_t>(name);
 }
 
-// A variable of a function that has a frame.
+// A variable of a function that has a frame. The slot may point into this object, which therefore cannot be
+// copied: a compiler may return what can be copied by way of a temporary, and nvcc does.
 template <int kCount, class T>
 struct Bound {
   static constexpr int kLive = kCount;
   PKDB_INLINE Bound(Slot& slot, int name, T& variable) : description(variable) {
     fill_slot(slot, name, description);
   }
+  Bound(const Bound&) = delete;
+  Bound& operator=(const Bound&) = delete;
+
   PKDB_INLINE void rebind(T& variable) { description = Description<T>(variable); }
 
   Description<T> description;

@@ -101,6 +101,13 @@ def test_breakpoints_and_steps_work_in_a_checked_launch(start, backend):
     assert "index 99 is outside dimension 0 of grid" in pkdb.send("next")
 
 
+def test_each_view_is_itself_in_a_kernel_that_calls_a_helper(start, backend):
+    pkdb = start(*backend.options, "--check", "bounds", CHECKED, "shift", *backend.arguments)
+    assert "careful, iteration" in pkdb.send("continue")
+    shown = pkdb.send("p (x.tolist(), grid.shape, float(grid[2][1]), count.shape, slots.shape)")
+    assert f"= ({[float(i) for i in range(8)]}, (8, 3), 7.0, (1,), (8,))" in shown
+
+
 def test_ctrl_c_stops_a_checked_kernel_that_never_ends(start, tmp_path):
     program = tmp_path / "spin.py"
     program.write_text(
