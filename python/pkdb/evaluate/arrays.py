@@ -145,7 +145,8 @@ class MemoryArray(LazyArray):
             end = int(np.searchsorted(cost, cost[done] + _GATHER_BYTES))
             found[done:end] = self._read_sorted(offsets[done:end], gap)
             done = end
-        return found[places].reshape(shape)
+        gathered: Array = found[places]
+        return gathered.reshape(shape)
 
     def _read_sorted(self, offsets: Array, gap: int) -> Array:
         firsts, ends = self._runs(offsets, gap)
