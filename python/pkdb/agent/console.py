@@ -25,6 +25,7 @@ class Console(io.TextIOBase):
         self._unfinished = ""
         self._captured: io.StringIO | None = None
         self._at_prompt = False
+        self._has_written = False  # in the latest command
 
     @property
     def buffer(self) -> Any:
@@ -51,12 +52,19 @@ class Console(io.TextIOBase):
     @contextlib.contextmanager
     def command(self) -> Iterator[None]:
         self._at_prompt = True
+        self._has_written = False
         try:
             yield
         finally:
             self._at_prompt = False
             rest, self._unfinished = self._unfinished, ""
             self._send(rest)
+
+    def wait_until_shown(self) -> None:
+        """Before resuming, so that the last command's text cannot land inside a line of the program's."""
+        if self._has_written:
+            self._has_written = False
+            self._session.exchange({"type": "output", "text": "", "awaited": True})
 
     def capture(self, write: Callable[[], object]) -> str:
         self._captured = io.StringIO()
@@ -68,5 +76,6 @@ class Console(io.TextIOBase):
 
     def _send(self, text: str) -> None:
         for start in range(0, len(text), _LONGEST_MESSAGE):
+            self._has_written = True
             self._session.flush_output()
             self._session.send({"type": "output", "text": text[start : start + _LONGEST_MESSAGE]})

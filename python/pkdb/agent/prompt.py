@@ -51,6 +51,7 @@ class Prompt(Commands):
                 )
                 while self.session.active and not self._run(self._next_command(self.prompt, raw=False)):
                     pass
+                self.console.wait_until_shown()
                 self.session.send({"type": "running"})
         finally:
             self.stopped_thread = self._failure = None
