@@ -1,5 +1,7 @@
 """Calling the program's functions from `eval`, at the host prompt and in a kernel."""
 
+from pathlib import Path
+
 import pytest
 from driver import PROGRAMS, line_of, wait_until
 
@@ -41,7 +43,9 @@ def test_a_call_that_goes_wrong_leaves_the_program_intact(pkdb):
     assert "ZeroDivisionError" in pkdb.send("eval ratio(1, 0 // 0)")
     pkdb.send("eval ratio(1, 0)")  # so that the next call needs a new process
     pkdb.type("eval endless(1.0)")
-    wait_until(lambda: pkdb.pid_of(RUNNER), "the call has begun")
+    wait_until(lambda: pkdb.pid_of(RUNNER), "the call has a process")
+    score = Path(f"/proc/{pkdb.pid_of(RUNNER)}/oom_score_adj")
+    wait_until(lambda: score.read_text() == "1000\n", "that process has started up")
     pkdb.interrupt()
     assert "KeyboardInterrupt" in pkdb.answer()
     assert pkdb.pid_of(RUNNER) is None
