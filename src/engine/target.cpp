@@ -35,7 +35,12 @@ void Target::advance() {
     if (state_ == State::kRunning && interrupts::taken() != presses && event->at("type") != "interrupted")
       interrupts::put_back();
   }
-  check_timers();
+  try {
+    check_timers();
+  } catch (const Error&) {
+    // A program may end while a timer's work is under way. Its end is the news, and the next event.
+    if (!link_.has_lost_agent()) throw;
+  }
 }
 
 std::string Target::describe_end() {

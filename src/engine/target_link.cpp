@@ -114,6 +114,10 @@ Json TargetLink::ask_agent(Json message) {
   }
 }
 
+bool TargetLink::has_lost_agent() const {
+  return std::ranges::any_of(events_, [](const Json& event) { return event.at("type") == "agent_gone"; });
+}
+
 bool TargetLink::has_events() {
   while (events_.empty()) {
     if (std::optional<Json> message = link_.poll()) {

@@ -40,6 +40,8 @@ class TargetLink {
 
   // Asks the warden. Throws Error if it refuses.
   Json request(const Json& message);
+  // Whether the news of the agent's end has come, and waits among the events.
+  bool has_lost_agent() const;
   // Stops the program, and says why it stands. A trap that came first is the answer, and no longer an event.
   Json freeze();
   void tell_agent(Json message);

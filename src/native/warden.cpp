@@ -130,6 +130,7 @@ void Warden::answer(const Json& request) {
     reply = (this->*handler->second)(request);
   } catch (const DebuggerLost& error) {
     if (debugger_) lose_debugger(error.what());
+    notice_death();
     reply = {{"error", error.what()}};
   } catch (const std::exception& error) {
     if (!debugger_) sentinel_.pulse().release();

@@ -52,6 +52,12 @@ def test_nothing_is_attached_until_a_launch_can_stop(backend, start):
     assert "breakpoint hit" in pkdb.send("continue")
 
 
+def test_a_program_that_ends_as_the_debugger_leaves_gives_no_error():
+    program = PROGRAMS / "kokkos" / "slow_exit.py"
+    done = run("--runtime", "embedded", "--batch", "--check", "nan", program)
+    assert (done.status, done.output) == (3, "done\n")
+
+
 def test_kernel_breakpoints_need_no_python_tracing(tmp_path):
     script = tmp_path / "untraced.py"
     script.write_text(
