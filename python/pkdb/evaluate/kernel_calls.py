@@ -20,6 +20,7 @@ import numpy as np
 
 from pkdb.agent.adapters.imports import ImportedNames
 from pkdb.agent.adapters.pykokkos.source import decorators
+from pkdb.descriptors import memory_file
 from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.sources import Function, Source
 from pkdb.link import Message
@@ -55,7 +56,7 @@ def _fields_used(node: Function, methods: dict[str, Function]) -> set[str]:
 
 class _Runner:
     def __init__(self) -> None:
-        self._output = open(os.memfd_create("pkdb-call-output"), "r+b", buffering=0)  # noqa: SIM115
+        self._output = open(memory_file("pkdb-call-output"), "r+b", buffering=0)  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, _PACKAGES],
             stdin=subprocess.PIPE,

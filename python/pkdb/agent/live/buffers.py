@@ -19,6 +19,7 @@ import numpy as np
 from pkdb.agent.adapters import devices
 from pkdb.agent.export_arrays import export_array
 from pkdb.agent.live.language import Array
+from pkdb.descriptors import memory_file
 from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.scalars import find_dtype
 from pkdb.kokkos.gpu import open_gpu
@@ -170,7 +171,7 @@ class Shared:
 
 class Copy(Shared):
     def __init__(self, regions: Sequence[Region]) -> None:
-        fd = os.memfd_create("pkdb-entry-arrays")
+        fd = memory_file("pkdb-entry-arrays")
         os.ftruncate(fd, total_size(regions))
         super().__init__(fd)
         self._regions = regions

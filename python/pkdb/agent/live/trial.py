@@ -19,6 +19,7 @@ from pkdb.agent.live.entries import Entry
 from pkdb.agent.live.entry_process import Job
 from pkdb.agent.live.language import Array, explain
 from pkdb.agent.live.shipping import Packer
+from pkdb.descriptors import memory_file
 from pkdb.evaluate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -67,11 +68,11 @@ class Trial:
         """Leaving the stack ends the process and frees the copy."""
         self.copy = stack.enter_context(contextlib.closing(buffers.Copy(self.regions)))
         self.copy.fill()
-        self._output = stack.enter_context(open(os.memfd_create("pkdb-entry-output"), "rb"))  # noqa: SIM115
+        self._output = stack.enter_context(open(memory_file("pkdb-entry-output"), "rb"))  # noqa: SIM115
         self.link, theirs = socket.socketpair()
         stack.enter_context(self.link)
         changed = {**environment, **self.language.environment(self._call)}
-        with theirs, open(os.memfd_create("pkdb-entry"), "w+b") as job:
+        with theirs, open(memory_file("pkdb-entry"), "w+b") as job:
             pickle.dump(self._job(), job)
             job.seek(0)
             fds = (theirs.fileno(), job.fileno(), self.copy.fd)
