@@ -17,7 +17,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pkdb import cache
+from pkdb import cache, compilers
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.gpu import open_gpu
 from pkdb.kokkos.spaces import GPU_NAMES, ExecutionSpace
@@ -51,12 +51,10 @@ def build(source: str, space: ExecutionSpace, optimisation: int = 3, flags: Sequ
         file = "kernel.cu" if gpu == "cuda" else "kernel.cpp"
         (folder / file).write_text(source, encoding="utf-8")
         with while_compiling():
-            done = subprocess.run(
+            done = compilers.run(
                 [*command, f"-I{INCLUDE}", file, "-o", _LIBRARY],
                 cwd=folder,
                 env=os.environ | {"TMPDIR": "."},  # which has room, and is removed whatever happens
-                start_new_session=True,  # Ctrl-C is meant to stop the program, not to fail its build
-                stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 check=False,

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
-import subprocess
 from pathlib import Path
 
-from pkdb import cache
+from pkdb import cache, compilers
 from pkdb.kokkos import toolchain
 
 # The oldest architecture that nvcc 13 knows. Its instructions suit whichever assembler the DSL brings.
@@ -20,7 +20,8 @@ def probe_ptx() -> str:
 
     def compile_in(folder: Path) -> None:
         command = [nvcc, *_OPTIONS, f"-I{toolchain.INCLUDE}", str(headers / "traced.hpp"), "-o", "probes.ptx"]
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        environment = os.environ | {"TMPDIR": "."}  # which is removed whatever happens
+        done = compilers.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode != 0:
             raise RuntimeError(f"nvcc cannot compile pkdb's probes (`pkdb doctor` tries it): {done.stderr}")
 

@@ -9,7 +9,6 @@ import json
 import os
 import pickle
 import re
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from triton._C.libtriton import ir
 from triton.compiler.compiler import make_backend
 
 import pkdb
+from pkdb import compilers
 from pkdb.agent.adapters.triton.probing import shared_memory
 
 _KEPT = ("ttgir", "ptx", "cubin", "amdgcn", "hsaco")
@@ -45,12 +45,11 @@ def run(job: Job, folder: Path) -> None:
     """Fills the folder with the files of a CompiledKernel. Raises RuntimeError."""
     packages = (str(Path(each.__path__[0]).parent) for each in (triton, pkdb))
     path = os.pathsep.join(map(os.path.abspath, [*sys.path[1:], *packages]))  # without the script's folder
-    done = subprocess.run(
+    done = compilers.run(
         [sys.executable, "-P", "-m", __name__],
         input=pickle.dumps(tuple(job)),
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": path},
-        start_new_session=True,  # Ctrl-C is meant to stop the program, not to fail its build
+        env=os.environ | {"PYTHONPATH": path, "TMPDIR": str(folder)},  # which is removed if the job is ended
         capture_output=True,
         check=False,
     )

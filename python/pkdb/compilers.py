@@ -1,0 +1,50 @@
+"""Runs a compiler so that neither it nor its own children outlive the wait for it.
+
+They get a process group of their own, led by a shell that waits on a socket whose other end only this process
+holds. Unless the compiler has finished by the time that closes, the shell ends the group. So it makes no
+difference whether the wait ends by an exception, by `os._exit` or by SIGKILL. Nor does the terminal's Ctrl-C
+reach the group: that is meant to stop the program, not to fail its build.
+"""
+
+import contextlib
+import os
+import socket
+import subprocess
+import weakref
+from typing import Any
+
+# SIGTERM first, on which a compiler removes its temporary files, and ninja ends the groups that it has made.
+_LEADER = "trap '' TERM; read -r _ || { kill -TERM 0; { sleep 0.5; kill -KILL 0; } & }"
+
+_lifelines: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
+    """As `subprocess.run`, but with no standard input unless one is given."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    ours, theirs = socket.socketpair()
+    _lifelines.add(ours)
+    with theirs:
+        leader = subprocess.Popen(
+            ["/bin/sh", "-c", _LEADER, "pkdb-build"],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": "/usr/bin:/bin"},
+            process_group=0,
+        )
+    with leader, ours:
+        done = subprocess.run(command, process_group=leader.pid, **options)
+        with contextlib.suppress(OSError):
+            ours.send(b"\n", socket.MSG_NOSIGNAL)  # A compiler cache's server may stay.
+    return done
+
+
+def _leave_to_parent() -> None:
+    for lifeline in _lifelines:
+        lifeline.close()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)
