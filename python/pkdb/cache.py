@@ -6,6 +6,7 @@ none. A lock makes concurrent runs wait for one build instead of repeating it; w
 locks they each build, and the first rename wins. A manifest of checksums finds an entry that was damaged
 later, which is then rebuilt. Entries hold code that gets loaded, so the fallback for a cache that is full or
 read-only is a private temporary folder, never a shared one with a predictable name.
+cache_usage.py keeps the whole within its size.
 """
 
 import atexit
@@ -23,10 +24,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from pkdb.cache_usage import Usage
 from pkdb.janitor import removing_if_killed
 
 _MANIFEST = "manifest.json"
 _ROOM_FOR_A_BUILD = 16 << 20
+
+_usage_of = functools.cache(Usage)
 
 
 def root() -> Path:
@@ -64,17 +68,52 @@ def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
     """The folder `kind/name`. If it is missing or damaged, `build` fills an empty folder that becomes it.
 
     `build` gets a temporary path, so nothing that it writes may depend on that path. If it raises, nothing
-    is kept. Files added to an entry afterwards are not checked.
+    is kept. Files added to an entry afterwards are not checked. The entry stays while this process runs.
     """
-    folder = root() / kind / name
-    if _intact(folder):
-        return folder
-    folder = _writable(folder.parent, _ROOM_FOR_A_BUILD) / name
-    lock = folder.with_name(f".{name}.lock")
+    top, item = root(), f"{kind}/{name}"
+    usage = _usage_of(top)
+    usage.hold(item)
+    place = top / item
+    if not _intact(place):
+        place = _writable(place.parent, _ROOM_FOR_A_BUILD) / name
+        if place == top / item:  # not in a stand-in
+            usage.measure(item)  # first too, so that whatever a killed build leaves is known to be pkdb's
+            _build_once(place, build)
+            usage.measure(item)
+        else:
+            _build_once(place, build)
+    elif not usage.knows(item):
+        usage.measure(item)
+    return place
+
+
+def open_folder(kind: str, name: str) -> Path:
+    """The folder `kind/name`, for files that others write, such as a framework's own cache. It exists.
+
+    It stays while this process runs. What it has gained is counted when the next process asks for it.
+    """
+    top = root()
+    _claim(top, f"{kind}/{name}")
+    (top / kind / name).mkdir(parents=True, exist_ok=True)
+    return top / kind / name
+
+
+@functools.cache
+def _claim(top: Path, item: str) -> None:
+    usage = _usage_of(top)
+    if usage.knows(item):
+        usage.measure(item)  # before it is held, or one that every run uses could grow for ever
+    usage.hold(item)
+    if not (top / item).exists():  # One that is there with no record is somebody else's.
+        usage.measure(item)
+
+
+def _build_once(folder: Path, build: Callable[[Path], None]) -> None:
+    lock = folder.with_name(f".{folder.name}.lock")
     with _locked(lock):
         if _intact(folder):
-            return folder
-        scratch = Path(tempfile.mkdtemp(prefix=f".{name}.", dir=folder.parent))
+            return
+        scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
         try:
             with removing_if_killed(scratch, lock):
                 build(scratch)
@@ -82,7 +121,6 @@ def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
                 _publish(scratch, folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-    return folder
 
 
 def _publish(scratch: Path, folder: Path) -> None:
