@@ -199,3 +199,19 @@ def test_restart_takes_new_arguments_and_keeps_breakpoints(folder):
     )
     assert "['program.py', 'a b', 'c']" in done.stdout
     assert done.stdout.count(f"Restarting {folder.path}/program.py with arguments:") == 2
+
+
+def test_annotations_of_the_main_module(folder):
+    folder.write("import sys, typing\nsize: int = 1\nprint(typing.get_type_hints(sys.modules[__name__]))")
+    assert folder.pkdb("", "--batch", "program.py").stdout == "{'size': <class 'int'>}\n"
+
+
+def test_with_no_prompt_to_share_it_with_input_is_pythons_own(folder):
+    folder.write("""
+        import os, sys
+        print(type(sys.stdin), type(sys.stdin.buffer), type(sys.stdin.buffer.raw), sys.stdin is sys.__stdin__)
+        print(input(), os.read(0, 100), sum(1 for _ in sys.stdin))
+    """)
+    plain = folder.python("program.py", typed="a\nb\nc\n").stdout
+    assert plain.endswith("a b'' 2\n")
+    assert folder.pkdb("a | b | c", "--batch", "program.py").stdout == plain

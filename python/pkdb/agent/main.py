@@ -42,7 +42,8 @@ def _debug(session: Session) -> NoReturn:
     session.runtime = target.get("runtime")
     session.batch = bool(target.get("batch"))
     session.terminal = bool(target.get("terminal"))
-    stdin.share_with_prompt()
+    if not session.batch:
+        stdin.share_with_prompt()
     sentinel.install(debugger, target)
     adapters.install(session)
     debugger.replace_pdb()

@@ -27,7 +27,9 @@ class CannotRun(Exception):
 def load(target: Message) -> tuple[types.CodeType, dict[str, Any]]:
     """Sets up `sys.argv`, `sys.path` and `__main__`, and returns the code to run and its namespace."""
     module = types.ModuleType("__main__")
-    vars(module).update(__builtins__=builtins, __annotations__={})
+    if sys.version_info < (3, 14):  # From then on they are worked out when asked for, unless they are there.
+        module.__annotations__ = {}
+    vars(module)["__builtins__"] = builtins
     sys.modules["__main__"] = module
     # From 3.13 this holds the text of `python -c`, which would pass for the source of the program's exec().
     linecache.cache.pop("<string>", None)
