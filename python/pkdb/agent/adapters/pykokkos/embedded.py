@@ -28,8 +28,7 @@ _Variant = tuple[dispatch.Rewrite, dict[str, Any]]  # with its `probes`
 
 # With 64 registers a thread, a debug variant can be launched with any block size.
 _FLAGS = {"cuda": ("-maxrregcount=64",)}
-_CHECKED_PRELUDE = '#include "probe/screened_run.hpp"\n'
-_SCREEN = '#include "probe/screen_macros.hpp"\n'
+_CHECKED_PRELUDE = '#include "probe/check.hpp"\n'
 
 
 def hook(launches: Launches) -> None:
@@ -130,7 +129,7 @@ class _Workunit:
         # An index that overflows must have the value that the user's variables show.
         flags += ("-fwrapv",) if device != "cuda" else ()
         flags += ("-DPKRT_LOOP=__attribute__((flatten))",) if device == "cpu" else ()
-        return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, 2, _SCREEN), instrumenter.probes()
+        return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, optimisation=2), instrumenter.probes()
 
 
 class _Interceptor:
