@@ -6,6 +6,7 @@
 #include "cli/lines.hpp"
 #include "cli/options.hpp"
 #include "dap/serve.hpp"
+#include "engine/checks/verdict.hpp"
 #include "engine/commands/commands.hpp"
 #include "engine/diagnosis/report.hpp"
 #include "support/error.hpp"
@@ -33,7 +34,7 @@ int debug(Options options, const Installation& installation, StdioConsole& conso
   console.complete_with([&](const std::string& line) { return complete(session, line); });
   for (std::string& command : read_rc_files()) session.enqueue(std::move(command));
   for (std::string& command : options.commands) session.enqueue(std::move(command));
-  return session.run();
+  return give_verdict(session, session.run());
 }
 
 }  // namespace

@@ -40,9 +40,10 @@ struct Finding {
   std::string kind;  // "bounds", "nan", "inf" or "watch"
   std::string headline;
   std::vector<std::string> notes;
+  bool can_be_skipped = false;  // it is about an access that has yet to be made
 };
 
-enum class Motion { kContinue, kStep, kNext, kUntil, kReturn, kFinish, kDetach };
+enum class Motion { kContinue, kSkip, kStep, kNext, kUntil, kReturn, kFinish, kDetach };
 
 class KernelStop {
  public:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/breakpoints.hpp"
+#include "engine/checks/coverage.hpp"
 #include "engine/console.hpp"
 #include "engine/evaluator.hpp"
 #include "engine/live/swaps.hpp"
@@ -15,6 +16,7 @@ struct SharedState {
   Settings settings;
   Breakpoints breakpoints;
   Swaps swaps;
+  Coverage coverage;
   std::vector<Json> diagnoses;  // for --report
 
   bool may_stop_kernels() const { return breakpoints.any_in_kernels() || settings.checks.kinds != 0; }

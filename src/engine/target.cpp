@@ -243,6 +243,7 @@ void Target::kill() {
   link_.program().signal(SIGKILL);
   show_profile();
   stop_.reset();
+  for (const auto& launch : std::exchange(launches_, {})) launch->account(0, "");
   state_ = State::kEnded;
 }
 

@@ -117,6 +117,8 @@ class Target {
   void on_launch(const Json& event);
   void on_launch_armed(const Json& event);
   void on_launch_end(const Json& event);
+  void on_missed(const Json& event);
+  void on_watch_ended(const Json& event);
   void on_frozen(const Json& event);
   void on_debugger_lost(const Json& event);
   void on_notice(const Json& event);

@@ -31,6 +31,8 @@ void Target::dispatch(const Json& event) {
       {"launch", &Target::on_launch},
       {"launch_armed", &Target::on_launch_armed},
       {"launch_end", &Target::on_launch_end},
+      {"missed", &Target::on_missed},
+      {"watch_ended", &Target::on_watch_ended},
       {"swap_refused", &Target::on_swap_refused},
       {"reloaded", &Target::on_reloaded},
       {"profile", &Target::on_profile},
@@ -163,6 +165,7 @@ void Target::on_launch(const Json& event) {
     auto launch = std::make_unique<DebugLaunch>(shared_, link_, event,
                                                 launches_.empty() ? nullptr : launches_.back().get());
     if (!detached_by_user_) opening = launch->opening();
+    if (!opening) launch->account(0, "pkdb had been detached");
     if (opening) {
       // Outer code's kernels need their device's debugger, and it cannot be changed in mid-launch.
       attach(event.at("device"));
@@ -172,6 +175,8 @@ void Target::on_launch(const Json& event) {
     }
   } catch (const std::exception& error) {
     opening.reset();
+    if (event.at("probes").contains("checks") && shared_.settings.checks.kinds_for(event.at("names")) != 0)
+      shared_.coverage.note_missed(event.at("names"), error.what());
     if (std::exchange(last_attach_error_, error.what()) != error.what()) {
       const Json& frames = event.at("frames");
       const std::string site =
@@ -189,11 +194,12 @@ void Target::on_launch_armed(const Json& event) {
   if (!launches_.empty()) launches_.back()->control().place_at(event.at("address"));
 }
 
-void Target::on_launch_end(const Json& /*event*/) {
+void Target::on_launch_end(const Json& event) {
   Json answer = Json::object();
   if (!launches_.empty()) {
     const std::unique_ptr<DebugLaunch> launch = std::move(launches_.back());
     launches_.pop_back();
+    launch->account(event.at("bad_accesses"), event.at("refusal"));
     const Course& course = launch->course();
     if (course.step == probe::Step::kSeek)
       shared_.console.line("The launch has ended without coming to that line again.");
@@ -210,6 +216,15 @@ void Target::on_launch_end(const Json& /*event*/) {
     shared_.console.error(error.what());
   }
   reply(std::move(answer));
+}
+
+void Target::on_missed(const Json& event) {
+  shared_.coverage.note_missed(event.at("names"), event.at("why"), event.at("launches"));
+}
+
+void Target::on_watch_ended(const Json& event) {
+  end_watchpoint(shared_, event.at("id"));
+  reply(Json::object());
 }
 
 void Target::on_frozen(const Json& event) {
@@ -249,6 +264,7 @@ void Target::on_debugger_lost(const Json& event) {
   if (launches_.empty() && !stop_ && !event.value("at_stop", false)) return;
   shared_.console.error(fmt::format(
       "{}. This launch runs on undebugged; breakpoints apply again from the next.", event.value("text", "")));
+  for (const auto& launch : launches_) launch->note_lapse("the native debugger died");
   if (!launches_.empty() && launches_.back()->device() == "cpu" && launches_.back()->control().placed())
     launches_.back()->disarm();
   if (stop_) kernel_resumed();
@@ -260,6 +276,7 @@ void Target::on_agent_gone(const Json& event) {
     link_.program().signal(SIGCONT);
   }
   stop_.reset();
+  for (const auto& launch : std::exchange(launches_, {})) launch->account(0, "the program ended in it");
   if (program_.inspects()) return quit();
   // The program may outlive its agent, after `exec` for one. Until it ends, Ctrl-C is its own affair.
   std::optional<ExitStatus> status;

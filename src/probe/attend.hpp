@@ -59,6 +59,9 @@ class Visit {
     return false;
   }
 
+  // Whether the user has said to leave out the access at which the thread stopped.
+  PKDB_INLINE bool skips() const { return skips_; }
+
  private:
   enum class Stage : uint8_t { kArrive, kGather, kSit, kClose };
 
@@ -220,6 +223,7 @@ class Visit {
   PKDB_FUNCTION bool stand_up() {
     take_back(frame_);
     seen_ = control_.orders.reported[iteration_.position.seat];
+    skips_ = seen_ && control_.orders.skipping == iteration_.number + 1;
     fence();
     add(control_.stop.seated, ~0U);
     naps_ = 0;
@@ -251,14 +255,16 @@ class Visit {
   bool neighbour_stops_ = false;
   bool has_sat_ = false;
   bool seen_ = false;
+  bool skips_ = false;
 };
 
-// The slow path of a probe.
-PKDB_OUTLINE void attend(const FrameHead& frame, bool leaving, const Finding* finding = nullptr) {
+// The slow path of a probe. True if the access that `finding` is about is to be left out.
+PKDB_OUTLINE bool attend(const FrameHead& frame, bool leaving, const Finding* finding = nullptr) {
   Visit visit(frame, leaving, finding);
   if (kOnDevice) visit.agree_with_warp();
   while (visit.advance()) {
   }
+  return visit.skips();
 }
 
 }  // namespace pkdb::probe

@@ -74,10 +74,11 @@ PKDB_INLINE Finding finding_of(uint8_t kind, int check, const T& value, const In
   return finding;
 }
 
+// True if the user has seen it, and said to leave its access out.
 PKDB_OUTLINE bool report(const FrameHead& frame, const Finding& finding) {
-  const bool wanted = is_wanted(frame.iteration->control->orders.checks, finding, frame.site);
-  if (wanted) attend(frame, false, &finding);
-  return wanted;
+  volatile Control& control = *frame.iteration->control;
+  if ((finding.kind & control.orders.checks.kinds) == kBounds) count_one(control.bad_accesses);
+  return is_wanted(control.orders.checks, finding, frame.site) && attend(frame, false, &finding);
 }
 
 template <class T, int kRank>
@@ -88,15 +89,14 @@ PKDB_OUTLINE bool report_number(const FrameHead& frame, int check, T value, Indi
   return report(frame, finding);
 }
 
-// Returns where the access is to go instead; null if it is to be made, because bounds are not being checked.
+// Returns where the access is to go instead; null if it is to be made, as in the ordinary kernel.
 template <int kRank>
 PKDB_OUTLINE void* report_outside(const FrameHead& frame, int check, Indices<kRank> index,
                                   Indices<kRank> extent, bool writes) {
   Finding finding = finding_of(kBounds, check, int64_t{0}, index);
   for (int axis = 0; axis < kRank; ++axis) finding.extent[axis] = extent.at[axis];
-  report(frame, finding);
   volatile Control& control = *frame.iteration->control;
-  if ((control.orders.checks.kinds & kBounds) == 0) return nullptr;
+  if (!report(frame, finding) && !control.orders.checks.drops) return nullptr;
   return const_cast<uint64_t*>(writes ? control.sink : control.zeros);
 }
 
@@ -160,9 +160,10 @@ PKDB_OUTLINE T old_value_of(const T* element) {
   return value;
 }
 
-template <class T>
-PKDB_OUTLINE bool end_write(const FrameHead& frame, int check, const T* element, T old, Watched watched) {
-  Finding finding = finding_of(kWrite, check, old, Indices<0>{});
+template <class T, int kRank>
+PKDB_OUTLINE bool end_write(const FrameHead& frame, int check, const T* element, Indices<kRank> index, T old,
+                            Watched watched) {
+  Finding finding = finding_of(kWrite, check, old, index);
   finding.address = reinterpret_cast<uint64_t>(element);
   __builtin_memcpy(finding.old_value, finding.value, sizeof finding.value);
   fence();
@@ -224,7 +225,7 @@ class Guard {
     if constexpr (kWrites) {
       if (PKDB_RARELY(written_ == nullptr)) return;
       if (PKDB_RARELY(watched_ != Watched::kNo))
-        here_.pause(&end_write<Value>, check_, written_, old_, watched_);
+        here_.pause(&end_write<Value, kRank>, check_, written_, index_, old_, watched_);
       examine_number(here_, check_, static_cast<const Value&>(*written_), index_, false);
     }
   }

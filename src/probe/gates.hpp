@@ -41,7 +41,7 @@ struct GateOrders {
   uint32_t hold;      // the others dawdle until the focus has ended
   uint32_t patience;  // tries for which the others keep their hits back
   uint32_t alert;     // zero: a checked variant's programs pass their statements' gates unseen
-  uint32_t skips;     // an access that is out of bounds is not made
+  uint32_t drops;     // as CheckOrders::drops
   Gate gates[kMaxGates];
 };
 
@@ -51,6 +51,7 @@ struct GateReport {
   uint32_t gate;
   uint32_t trap_due;  // the thread that takes this back to zero traps
   uint64_t program;
+  uint64_t skipping;  // as Orders::skipping; the program takes it back to 0
 };
 
 constexpr uint64_t kGateOrdersOffset = 4096;  // before it: the report, then words that the agent writes

@@ -69,11 +69,15 @@ static inline Control* open_on_gpu(const Block& block, const void* orders, size_
   return nullptr;
 }
 
-static inline int close_on_gpu(const Block& block) {
-  const int status = PKDB_GPU(DeviceSynchronize)();
+static inline uint64_t close_on_gpu(const Block& block) {
+  uint64_t bad_accesses = 0;
+  // A fault is the program's to hear of, at its next call.
+  static_cast<void>(PKDB_GPU(DeviceSynchronize)());
+  static_cast<void>(PKDB_GPU(Memcpy)(&bad_accesses, &block.control->bad_accesses, sizeof bad_accesses,
+                                     PKDB_GPU(MemcpyDeviceToHost)));
   point_device_at(nullptr);
   static_cast<void>(PKDB_GPU(Free)(block.control));
-  return status;
+  return bad_accesses;
 }
 
 #else
@@ -82,7 +86,7 @@ static inline Control* open_on_gpu(const Block& /*block*/, const void* /*orders*
   return nullptr;
 }
 
-static inline int close_on_gpu(const Block& /*block*/) {
+static inline uint64_t close_on_gpu(const Block& /*block*/) {
   return 0;
 }
 
@@ -106,8 +110,8 @@ extern "C" __attribute__((visibility("default"), used)) inline void* pkdb_probe_
   return block.control;
 }
 
-// Waits for the device and frees the block. Returns the device's error code, 0 if all went well.
-extern "C" __attribute__((visibility("default"), used)) inline int pkdb_probe_close(int placement) {
+// Waits for the device and frees the block. Returns how many accesses were found out of bounds.
+extern "C" __attribute__((visibility("default"), used)) inline uint64_t pkdb_probe_close(int placement) {
   using namespace pkdb::probe;
   const Block block = blocks[placement];
   blocks[placement].control = nullptr;
@@ -115,8 +119,9 @@ extern "C" __attribute__((visibility("default"), used)) inline int pkdb_probe_cl
   if (placement == kOnGpu) return close_on_gpu(block);
   (placement == kOuter ? outer_control : host_control) = nullptr;
   sigaction(SIGTRAP, &block.displaced, nullptr);
+  const uint64_t bad_accesses = block.control->bad_accesses;
   madvise(block.control, block.bytes, MADV_DONTNEED);
   blocks[placement].retired = block.control;
   blocks[placement].retired_bytes = block.bytes;
-  return 0;
+  return bad_accesses;
 }

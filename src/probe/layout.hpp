@@ -135,6 +135,7 @@ struct CheckOrders {
   uint8_t kinds;  // of checks
   bool ask;       // as a trigger's, for the watches
   uint8_t alert;
+  bool drops;  // the program is being ended: leave out every access that is out of bounds
   Watch watches[kMaxWatches];
   uint8_t muted[kMaxSites / 8];  // a bit for each site whose bad index has been reported
 };
@@ -154,6 +155,7 @@ struct Orders {
   bool gather;          // do not end this stop: gather the other threads and trap again
   uint32_t patience;    // naps for which other iterations keep their hits back during a step
   uint32_t trigger_count;
+  uint64_t skipping;  // one more than the iteration that leaves out the access at which it has stopped; or 0
 
   // An index is numbered from 0, in row-major order.
   int64_t begin[kMaxRank];
@@ -225,7 +227,8 @@ struct Control {
   alignas(128) Stop stop;
   Seat seats[kSeats];
   Finding findings[kSeats];
-  // Where loads and stores go that are out of bounds.
+  uint64_t bad_accesses;  // whether or not they have stopped
+  // Where loads and stores go that are left out.
   alignas(64) uint64_t zeros[2];
   alignas(64) uint64_t sink[2];
   uint32_t watch_lock;

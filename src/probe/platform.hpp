@@ -101,6 +101,10 @@ PKDB_INLINE uint32_t add(volatile uint32_t& word, uint32_t amount) {
   return atomicAdd(const_cast<uint32_t*>(&word), amount);
 }
 
+PKDB_INLINE void count_one(volatile uint64_t& word) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(const_cast<uint64_t*>(&word)), 1ULL);
+}
+
 PKDB_INLINE void set_bits(volatile uint32_t& word, uint32_t bits) {
   atomicOr(const_cast<uint32_t*>(&word), bits);
 }
@@ -227,6 +231,10 @@ PKDB_INLINE void fence() {
 
 PKDB_INLINE uint32_t add(volatile uint32_t& word, uint32_t amount) {
   return __atomic_fetch_add(&word, amount, __ATOMIC_SEQ_CST);
+}
+
+PKDB_INLINE void count_one(volatile uint64_t& word) {
+  __atomic_fetch_add(&word, 1, __ATOMIC_RELAXED);
 }
 
 PKDB_INLINE void set_bits(volatile uint32_t& word, uint32_t bits) {

@@ -16,7 +16,8 @@ def test_a_correct_program_has_no_finding_and_the_same_results(backend):
     checked = run(*backend.options, "--batch", "--check", "bounds,nan", CHECKED, *backend.arguments)
     assert checked.status == 0, checked.output
     assert "undebugged" not in checked.output
-    result = checked.output.splitlines()[-1]
+    result, verdict = checked.output.splitlines()[-2:]
+    assert verdict == "pkdb: checked 3 launches of 2 kernels; not checked: nothing"
     assert result.startswith("result 8 [2, 2, 2, 2, 2, 2, 2, 2] ")  # each atomic index was taken once
     assert result == unchecked.output.splitlines()[-1]
 
@@ -45,12 +46,6 @@ def test_a_wrong_setting_is_refused_and_the_old_one_kept(start):
     assert pkdb.send("set check") == "check: bounds,nan\n"
     assert pkdb.send("set check off") == "check: off\n"
     assert run("--check", "everything", EXAMPLES / "variants.py").status == 2
-
-
-def test_a_misspelt_kernel_does_not_pass_for_a_clean_one():
-    done = run("--runtime", "embedded", "--batch", "--check", "nan in scale,scael", EXAMPLES / "variants.py")
-    assert done.status == 0
-    assert "no kernel named scael was launched" in done.output
 
 
 @pytest.mark.stock

@@ -28,7 +28,7 @@ def test_an_access_just_past_the_end_is_caught_before_it_is_made(debug, backend)
     assert pkdb.send("p i, dx[i], x[i]").startswith("i, dx[i], x[i] = (99, 0.0, 9801.0)")
     assert "#1 <module> at off_by_one.py" in pkdb.send("bt")
     assert "x[100] is outside x" in pkdb.send("why")
-    assert "last difference -9801.0" in pkdb.send("continue")  # the load gave 0
+    assert "last difference -9801.0" in pkdb.send("skip")  # the load gave 0
 
 
 def test_each_dimension_has_its_own_bounds_and_batch_exits_with_70(backend, tmp_path):
@@ -51,7 +51,7 @@ def test_a_wrapped_product_is_named(debug):
     stop = pkdb.send("continue")
     assert f"{place('wrapped_offset.py')}: table[-1673527296] is outside table (1024 elements)" in stop
     assert "32-bit product has wrapped: keys[i] * scale is 2621440000, but became -1673527296" in stop
-    assert "sum 63.0" in pkdb.send("continue")
+    assert "sum 63.0" in pkdb.send("skip")
 
 
 def test_a_nan_is_found_where_it_is_made_and_then_where_it_is_loaded(debug):
@@ -82,7 +82,7 @@ def test_a_check_can_be_limited_to_a_kernel(debug):
 
 def test_infinity_is_a_check_of_its_own(debug, backend):
     done = run(*backend.options, "--batch", "--check", "nan", BUGS / "overflow.py", *backend.arguments)
-    assert (done.status, done.output.splitlines()[-1]) == (0, "normaliser inf")
+    assert (done.status, done.output.splitlines()[-2]) == (0, "normaliser inf")
     pkdb = debug("overflow.py", "--check", "inf")
     assert f"Inf check failed at {place('overflow.py')}: weight() returned inf" in pkdb.send("continue")
     assert pkdb.send("p score").startswith("score = 800.0")
@@ -96,7 +96,8 @@ def test_a_watchpoint_sees_other_views_and_atomics(debug):
     pkdb.send("continue")
     assert pkdb.send("watch grid[17]") == "Watchpoint 2 on grid[17]\n"
     hit = f"Watchpoint hit at {place('overwritten.py')}: grid[17] 1.0 -> 0.5\n  relax, iteration 7 of 8, "
-    assert hit in pkdb.send("continue")
+    stop = pkdb.send("continue")
+    assert hit in stop and "To the kernel it is part[7]." in stop
     assert pkdb.send("p part[i]").startswith("part[i] = 0.5")
     assert f"hit at {place('overwritten.py', 'atomic')}: grid[17] 0.5 -> 0.75" in pkdb.send("continue")
     assert "2   watchpoint   keep yes   on grid[17]\n\twatchpoint already hit 2 times" in pkdb.send("break")

@@ -7,6 +7,7 @@ from driver import EXAMPLES, PROGRAMS, line_of
 
 VARIANTS = EXAMPLES / "variants.py"
 CHECKED = PROGRAMS / "kokkos" / "checked.py"
+FREED = PROGRAMS / "kokkos" / "freed.py"
 
 
 @pytest.fixture
@@ -95,3 +96,18 @@ def test_every_atomic_update_of_one_element_is_reported_with_its_own_values(star
     assert sorted(hits_to_the_end(pkdb, "result")) == sorted(
         2 * [f"count[0] {n} -> {n + 1}" for n in range(8)]
     )
+
+
+@pytest.mark.parametrize("marker", ["first launch", "store"])
+def test_one_ends_with_its_array_and_not_with_its_name(start, backend, marker):
+    pkdb = start(*backend.options, FREED, *backend.arguments)
+    pkdb.send(f"tbreak {line_of(FREED, marker)}")
+    pkdb.send("continue")
+    pkdb.send("watch whole[17]")
+    pkdb.send("watch grid[17]")
+    if marker == "first launch":
+        assert "grid[17] 0.0 -> 1.0" in pkdb.send("continue")
+    stop = pkdb.send("continue")
+    assert "Deleted watchpoint 3 on grid[17], as its array has been freed" in stop
+    assert "whole[17] 0.0 -> 7.0" in stop and "To the kernel it is v[1]." in stop
+    assert hits_to_the_end(pkdb, "done") == []

@@ -22,9 +22,7 @@ def test_a_missing_mask(example):
         "It is element [104] of the tile.\n"
     ) in run.send("continue")
     assert run.value("offsets[104]") == "1000"
-    run.send("next")
-    assert run.value("values[102:106].tolist()") == "[1.0, 1.0, 0.0, 0.0]"
-    assert "sum 1000.0" in run.send("continue")
+    assert "sum 1000.0" in run.send("skip")
 
 
 def test_a_wrapped_product_in_batch(env, tmp_path):

@@ -150,7 +150,7 @@ def _interface_array(interface: dict[str, Any], space: str) -> Value | None:
     )
 
 
-def _is_kokkos_view(cls: type) -> bool:
+def is_kokkos_view(cls: type) -> bool:
     return any(
         module_of(base).startswith(("pykokkos.", "pkdb.kokkos")) and "view" in base.__name__.lower()
         for base in type_field(cls, "__mro__")
@@ -176,9 +176,29 @@ def _plain_array(obj: object) -> Value | None:
 def export_array(obj: object) -> Value | None:
     """An `array` value, or None if `obj` is not an array whose elements can be read from memory."""
     found = _plain_array(obj)
-    if not _is_kokkos_view(type(obj)):
+    if not is_kokkos_view(type(obj)):
         return found
     # Over a CuPy array, stock PyKokkos' `data` is a NumPy array with a device address: `xp_array` goes first.
     for name in ("xp_array", "data"):
         found = found or _plain_array(_library_attribute(obj, name))
     return found and {**found, "flavour": "view"}
+
+
+def describe_array(value: object) -> Value | None:
+    """As `export_array`, with `element_bytes`."""
+    array = None if isinstance(value, int | float) else export_array(value)
+    if array is None:
+        return None
+    from pkdb.evaluate.scalars import find_dtype
+
+    return array | {"element_bytes": find_dtype(array["dtype"]).itemsize}
+
+
+def span_of(array: Value) -> tuple[int, int]:
+    """The address of a described array's first byte, and of the one past its last."""
+    if 0 in array["shape"]:
+        return array["address"], array["address"]
+    reaches = [(extent - 1) * stride for extent, stride in zip(array["shape"], array["strides"], strict=True)]
+    low = array["address"] + sum(min(reach, 0) for reach in reaches)
+    high = array["address"] + sum(max(reach, 0) for reach in reaches) + array["element_bytes"]
+    return low, high

@@ -13,6 +13,9 @@ without a word to the engine. Otherwise the adapter builds the debug variant and
                     record, run the debug variant, wait for it, ended; return
         record, run the ordinary kernel, ended
 
+A launch that runs without its variant, whatever the reason, is reported through `missed`. `record` does so
+itself if the adapter has not, so that no launch passes for checked by oversight.
+
 While `kernel.idle_at == session.epoch`, `plan` would only count the launch, and nothing is checked.
 If this thread is not traced either, an adapter may count it itself and go straight to `record`.
 """
@@ -30,7 +33,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb import _core
 from pkdb.agent import adapters
+from pkdb.agent.export_arrays import export_array
 from pkdb.agent.live import Live
+from pkdb.agent.watches import Watches, overlaps
 
 if TYPE_CHECKING:
     from pkdb.agent.session import Session
@@ -82,6 +87,7 @@ class Plan(NamedTuple):
     terms: Message
     skipped: list[int]
     checked: bool = False  # it needs the checked variant
+    names: tuple[str, ...] = ()  # other than its build's, by which `set check` may know the kernel
 
 
 @functools.lru_cache(maxsize=4096)
@@ -106,6 +112,10 @@ class Launches:
         self.session = session
         self.recorder = _core.LaunchRecorder(_ring(session), locate)
         self._noticed: set[str] = set()
+        self._accounted: set[str] = set()  # kernels whose next record the coverage already has
+        self._outcome: Message = {}  # of the innermost debug launch
+        self.watches = session.watches = Watches(session)
+        self.in_child: Callable[[str], None] = lambda _kernel: None
         self.live = Live(self)
 
     def plan(self, kernel: Kernel, steps: bool = True) -> Plan | None:
@@ -165,6 +175,48 @@ class Launches:
             kernel._breakpoints, kernel._table_version = list(found.values()), version
         return kernel._breakpoints
 
+    def is_checked(self, names: Collection[str]) -> bool:
+        """Whether a check concerns a kernel that goes by any of these names."""
+        checks = self.session.settings.get("checks")
+        if not checks or not checks["on"] or not self.session.active:
+            return False
+        return not checks["kernels"] or not set(names).isdisjoint(checks["kernels"])
+
+    def is_watched(self, arguments: Iterable[object]) -> bool:
+        """Whether a watchpoint may lie in any of these arguments."""
+        spans = self.watches.spans() if self.session.settings.get("checks") and self.session.active else []
+        # An array that cannot be described here may still be one to a kernel.
+        return bool(spans) and any(
+            overlaps(each, spans) or (hasattr(type(each), "__dlpack__") and export_array(each) is None)
+            for each in arguments
+        )
+
+    def missed(
+        self,
+        name: str,
+        why: str,
+        kernel: Kernel | None = None,
+        arguments: Iterable[object] = (),
+        launches: int = 1,
+    ) -> None:
+        """For a launch that runs without pkdb's variant: tells the user once of whatever that defeats.
+
+        `why` is a clause, such as "it runs in a CUDA graph".
+        """
+        for each, _ in self.breakpoints_in(kernel) if kernel is not None else ():
+            place = f"{os.path.basename(each['file'])}:{each['line']}"
+            self.notice_once(f"pkdb: breakpoint {each['id']} at {place} cannot stop in {name}: {why}.")
+        if self.is_watched(arguments):
+            self.notice_once(f"pkdb: watchpoints cannot see what {name} writes: {why}.")
+        if not self.is_checked([name]):
+            return
+        self.notice_once(f"pkdb: {name} is not checked: {why}.")
+        self._accounted.add(name)
+        if self._outcome.get("kernel") == name:
+            self._outcome["refusal"] = why
+        else:
+            self.session.send({"type": "missed", "names": [name], "why": why, "launches": launches})
+
     def record(
         self,
         where: Where,
@@ -176,7 +228,11 @@ class Launches:
     ) -> int:
         """Enters a launch in the ring, just before it is made. Returns what `ended` takes."""
         if not self.session.active:
+            self.in_child(where.kernel)
             return 0  # the ring is not a forked child's to write
+        if where.kernel not in self._accounted:
+            self.missed(where.kernel, "it has no checked build")
+        self._accounted.discard(where.kernel)
         return self.recorder.begin(where, count, policy, arguments, prefix, detail)
 
     def ended(self, serial: int) -> None:
@@ -203,6 +259,8 @@ class Launches:
             message = {
                 "type": "launch",
                 **where._asdict(),
+                # Outer code is built with its kernels, but is checked under its own name alone.
+                "names": [where.kernel, *(() if outer else plan.names)],
                 "count": plan.launch,
                 "policy": {"kind": kind, "begin": list(map(int, begin)), "end": list(map(int, end))},
                 "probes": probes,
@@ -216,6 +274,11 @@ class Launches:
             self.session.flush_output()
             reply = self.session.exchange(message)
             accepted = reply.get("orders") is not None
+            if "checks" in probes:
+                self._accounted.add(where.kernel)
+            enclosing = self._outcome
+            if accepted:
+                self._outcome = {"kernel": where.kernel, "bad_accesses": 0, "refusal": ""}
             try:
                 self.session.raise_pending()
                 if "error" in reply:
@@ -224,12 +287,17 @@ class Launches:
                     yield reply if accepted else None
             finally:
                 if accepted:
+                    outcome, self._outcome = self._outcome, enclosing
                     self.session.flush_output()
-                    self.session.request({"type": "launch_end"})
+                    self.session.request({"type": "launch_end", **outcome})
 
     def armed(self, address: int) -> None:
         """Tells the engine where the control block of the debug launch lies."""
         self.session.send({"type": "launch_armed", "address": address})
+
+    def found(self, bad_accesses: int) -> None:
+        """Notes what the probes of the debug launch have counted, before it is left."""
+        self._outcome["bad_accesses"] = bad_accesses
 
     def notice_once(self, text: str) -> None:
         if text not in self._noticed:

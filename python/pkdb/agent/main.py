@@ -79,10 +79,6 @@ def _run(session: Session, debugger: HostDebugger, target: Message) -> NoReturn:
         adapters.finish()
     if session.active and session.live is not None:
         session.live.at_end()
-    if session.active and session.settings.get("checks"):
-        from pkdb.agent import checks
-
-        checks.warn_of_unused_names(session)
     if not session.batch:
         debugger.stop_at_end(ending)
     debugger.forget_program()

@@ -22,6 +22,7 @@ from pkdb.link import Link, LinkClosed, Message
 
 if TYPE_CHECKING:
     from pkdb.agent.live import Live
+    from pkdb.agent.watches import Watches
 
 _libc = ctypes.CDLL(None)
 _NOTHING = contextlib.nullcontext()
@@ -111,6 +112,7 @@ class Session:
         self.settings: dict[str, Any] = {"print_elements": 128, "verbose": False}
         self.host = HostControl()
         self.live: Live | None = None
+        self.watches: Watches | None = None
         self.tracing = Tracing()
         # Hold it to keep other threads off the link for several messages, as from `launch` to `launch_end`.
         self.lock = threading.RLock()
@@ -240,6 +242,8 @@ class Session:
     def _apply_orders(self, message: Message) -> None:
         if message.get("settings") is not None:
             self.settings.update(message["settings"])
+            if self.watches is not None:
+                self.watches.adopt()
         if message.get("breakpoints") is not None:
             self.breakpoints = message["breakpoints"]
             self.breakpoints_version += 1

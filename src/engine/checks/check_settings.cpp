@@ -58,8 +58,8 @@ std::string CheckSettings::describe() const {
   return fmt::format("{}{}{}", fmt::join(names, ","), kernels.empty() ? "" : " in ", fmt::join(kernels, ","));
 }
 
-uint8_t CheckSettings::kinds_for(const std::string& kernel) const {
-  return kernels.empty() || std::count(kernels.begin(), kernels.end(), kernel) != 0 ? kinds : 0;
+uint8_t CheckSettings::kinds_for(const std::vector<std::string>& names) const {
+  return kernels.empty() || std::ranges::find_first_of(kernels, names) != kernels.end() ? kinds : 0;
 }
 
 }  // namespace pkdb

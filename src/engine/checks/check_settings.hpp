@@ -16,7 +16,8 @@ struct CheckSettings {
   // "bounds,nan in norm,scale". Throws Error.
   static CheckSettings parse(const std::string& text);
   std::string describe() const;
-  uint8_t kinds_for(const std::string& kernel) const;
+  // For a kernel that goes by any of these names.
+  uint8_t kinds_for(const std::vector<std::string>& names) const;
 };
 
 // "bounds", "nan", "inf" or "watch".

@@ -18,9 +18,9 @@ using probe::Type;
 
 // The widest element, so that a write which begins before the watched bytes is looked at too.
 constexpr uint64_t kWidestElement = 16;
-constexpr const char* kAccessSkipped =
-    "The access has not been made. continue skips this line's bad accesses without stopping: a load gives 0 "
-    "and a store is dropped.";
+constexpr const char* kAccessChoices =
+    "The access has not been made. continue makes it, and this line's later ones without stopping; skip "
+    "leaves it out.";
 
 template <class T>
 T found_part(const uint64_t* words, size_t part = 0) {
@@ -82,7 +82,36 @@ std::vector<int64_t> found_axes(const probe::Finding& finding, const int64_t* wo
 
 Findings::Findings(SharedState& shared, const ProbeTables& tables,
                    std::shared_ptr<const EvaluationContext> context, const Json& launch)
-    : shared_(shared), tables_(tables), context_(std::move(context)), launch_(launch) {}
+    : shared_(shared),
+      tables_(tables),
+      context_(std::move(context)),
+      launch_(launch),
+      kinds_at_start_(launch.at("probes").contains("checks") ? shared.settings.checks.kinds_for(names()) : 0),
+      kinds_resting_(kinds_at_start_ & resting_kinds()) {}
+
+std::vector<std::string> Findings::names() const {
+  return launch_.at("names");
+}
+
+uint8_t Findings::resting_kinds() const {
+  uint8_t kinds = 0;
+  for (const uint8_t kind : {probe::kNan, probe::kInfinity}) {
+    if (shared_.settings.checks.reported.contains(key_of(kind))) kinds |= kind;
+  }
+  return kinds;
+}
+
+void Findings::report_again() {
+  shared_.settings.checks.reported.erase(latest_key_);
+}
+
+void Findings::account(uint64_t bad_accesses, const std::string& lapse) {
+  Coverage& coverage = shared_.coverage;
+  coverage.note_unshown(bad_accesses - std::min(bad_accesses, bad_accesses_shown_));
+  if (kinds_at_start_ == 0) return;
+  const std::string why = kinds_resting_ == kinds_at_start_ ? "it had failed the check before" : lapse;
+  why.empty() ? coverage.note_checked(names()) : coverage.note_missed(names(), why);
+}
 
 std::string Findings::key_of(uint8_t kind, const std::string& file, int line) const {
   const bool by_statement = kind == probe::kBounds;
@@ -95,10 +124,7 @@ void Findings::arm(probe::CheckOrders& orders) {
   orders = {};
   if (!launch_.at("probes").contains("checks")) return;
   const CheckSettings& settings = shared_.settings.checks;
-  orders.kinds = settings.kinds_for(launch_.at("kernel"));
-  for (const uint8_t kind : {probe::kNan, probe::kInfinity}) {
-    if (settings.reported.contains(key_of(kind))) orders.kinds &= ~kind;
-  }
+  orders.kinds = settings.kinds_for(names()) & ~resting_kinds();
   for (size_t site = 0; !settings.reported.empty() && site < tables_.sites.size(); ++site) {
     const ProbeSite& each = tables_.sites[site];
     if (settings.reported.contains(
@@ -145,10 +171,20 @@ std::vector<Breakpoint*> Findings::watchpoints_of(const probe::Finding& write) c
   return hit;
 }
 
-Finding Findings::describe_write(const probe::Finding& write, const Watched& watched, const Frame& place) {
-  const std::string change = fmt::format("{} {} -> {}", watched.element_at(write.address),
-                                         found_text(write, write.old_value), found_text(write, write.value));
+std::string Findings::subject_of(const probe::Finding& finding) const {
+  if (tables_.gated) return tile_subject(launch_.at("probes"), finding);
+  const Json& check = launch_.at("probes").at("checks").at(finding.check);
+  return name_element(check.at("name"), found_axes(finding, finding.index), check.value("chained", false));
+}
+
+Finding Findings::describe_write(const probe::Finding& write, const Watched& watched,
+                                 const Frame& place) const {
+  const std::string element = watched.element_at(write.address);
+  const std::string change =
+      fmt::format("{} {} -> {}", element, found_text(write, write.old_value), found_text(write, write.value));
   Finding finding{name_of_finding(write.kind), finding_headline("Watchpoint hit", place, change), {}};
+  if (const std::string subject = subject_of(write); subject != element)
+    finding.notes.push_back(fmt::format("To the kernel it is {}.", subject));
   if (write.element_bytes != watched.element_bytes) {
     finding.notes.push_back(
         fmt::format("The values are those of the view that wrote, whose elements have {}.",
@@ -158,17 +194,18 @@ Finding Findings::describe_write(const probe::Finding& write, const Watched& wat
 }
 
 Finding Findings::describe_failure(const probe::Finding& failure, const Frame& place) {
-  shared_.settings.checks.reported.insert(key_of(failure.kind, place.file, place.line));
+  latest_key_ = key_of(failure.kind, place.file, place.line);
+  shared_.settings.checks.reported.insert(latest_key_);
+  shared_.coverage.note_finding();
   Finding finding{name_of_finding(failure.kind), "", {}};
   if (failure.kind == probe::kBounds) {
+    ++bad_accesses_shown_;
+    finding.can_be_skipped = tables_.gated || failure.rank != 0;
     tables_.gated ? describe_tile_bounds(failure, place, finding) : describe_bounds(failure, place, finding);
     return finding;
   }
   const Json& check = launch_.at("probes").at("checks").at(failure.check);
-  const std::string subject =
-      tables_.gated
-          ? tile_subject(launch_.at("probes"), failure)
-          : name_element(check.at("name"), found_axes(failure, failure.index), check.value("chained", false));
+  const std::string subject = subject_of(failure);
   const std::string value = found_text(failure, failure.value);
   const std::string detail = failure.loaded
                                  ? fmt::format("loaded {} from {}", value, subject)
@@ -214,7 +251,7 @@ void Findings::describe_bounds(const probe::Finding& failure, const Frame& place
   }
   finding.notes.emplace_back(
       is_part ? "continue takes the subview all the same, and this line is not reported again."
-              : kAccessSkipped);
+              : kAccessChoices);
 }
 
 void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
@@ -235,7 +272,7 @@ void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& 
                                         wrapped.substr(1, wrapped.size() - 2)));
     break;
   }
-  finding.notes.emplace_back(kAccessSkipped);
+  finding.notes.emplace_back(kAccessChoices);
 }
 
 std::string Findings::evaluate(const std::string& expression, const Frame& place) {
@@ -267,21 +304,37 @@ std::optional<std::string> Findings::explain_wrap(const Json& product, int64_t i
 
 Json checks_for_agent(SharedState& shared, uint64_t rank) {
   Json watches = Json::array();
+  Json ids = Json::array();
   for (const auto& entry : shared.breakpoints.all()) {
     const std::optional<Watched>& watched = entry.second.watched;
-    if (is_watching(entry.second, rank)) watches.push_back(Json::array({watched->low(), watched->high()}));
+    if (!is_watching(entry.second, rank)) continue;
+    watches.push_back(Json::array({watched->low(), watched->high()}));
+    ids.push_back(entry.first);
   }
   const CheckSettings& settings = shared.settings.checks;
+  if (settings.kinds != 0) shared.coverage.note_settings(settings);
   if (settings.kinds == 0 && watches.empty()) return nullptr;
   Json kinds = Json::array();
   for (const uint8_t kind : {probe::kBounds, probe::kNan, probe::kInfinity}) {
     if ((settings.kinds & kind) != 0) kinds.push_back(name_of_finding(kind));
   }
-  return {{"on", settings.kinds != 0}, {"kinds", kinds}, {"kernels", settings.kernels}, {"watches", watches}};
+  return {{"on", settings.kinds != 0},
+          {"kinds", kinds},
+          {"kernels", settings.kernels},
+          {"watches", watches},
+          {"watch_ids", ids}};
+}
+
+void end_watchpoint(SharedState& shared, int id) {
+  if (const Breakpoint* const watchpoint = shared.breakpoints.find(id)) {
+    shared.console.line(fmt::format("Deleted {}, as its array has been freed", watchpoint->title()));
+    shared.breakpoints.remove(id);
+  }
 }
 
 void forget_findings(SharedState& shared) {
   shared.settings.checks.reported.clear();
+  shared.coverage = {};
   std::erase_if(shared.breakpoints.all(), [&](const auto& entry) {
     if (!entry.second.watched) return false;
     shared.console.line(fmt::format("Deleted {}, as its memory is gone", entry.second.title()));

@@ -2,7 +2,8 @@
 //
 // One bug fails a check in a million iterations, and again in every launch. So a statement's bad index is
 // reported once, and a kernel's NaN or infinity once, since all that follows is made of it. `set check` and
-// `restart` start afresh. A watchpoint stops at every write, as the last one is often the one that matters.
+// `restart` start afresh. Bad accesses that do not stop are made and counted, so that the results are the
+// plain run's. A watchpoint stops at every write, as the last one is often the one that matters.
 #pragma once
 
 #include "engine/probes/probe_tables.hpp"
@@ -21,11 +22,20 @@ class Findings {
   // The enabled watchpoints that a write has hit.
   std::vector<Breakpoint*> watchpoints_of(const probe::Finding& write) const;
   // `place` is the innermost frame of the thread that made the finding.
-  static Finding describe_write(const probe::Finding& write, const Watched& watched, const Frame& place);
+  Finding describe_write(const probe::Finding& write, const Watched& watched, const Frame& place) const;
   // Also notes that the user has been told.
   Finding describe_failure(const probe::Finding& failure, const Frame& place);
+  bool any_shown() const { return !latest_key_.empty(); }
+  // The latest failure's statement is to stop at its next one too.
+  void report_again();
+  // At the launch's end. `lapse` says why its checks were not made, if they were not.
+  void account(uint64_t bad_accesses, const std::string& lapse);
 
  private:
+  // As the user may give it to `set check`.
+  std::vector<std::string> names() const;
+  uint8_t resting_kinds() const;
+  std::string subject_of(const probe::Finding& finding) const;
   void arm_watchpoints(probe::CheckOrders& orders);
   void describe_bounds(const probe::Finding& failure, const Frame& place, Finding& finding);
   void describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding);
@@ -38,10 +48,16 @@ class Findings {
   const ProbeTables& tables_;
   std::shared_ptr<const EvaluationContext> context_;
   const Json& launch_;
+  uint8_t kinds_at_start_;  // of the checks that concern the launch
+  uint8_t kinds_resting_;   // those of them that have had their one finding in an earlier launch
+  std::string latest_key_;
+  uint64_t bad_accesses_shown_ = 0;
 };
 
 // The `checks` of the agent's settings; null if nothing is checked or watched.
 Json checks_for_agent(SharedState& shared, uint64_t rank);
+// Its array has been freed.
+void end_watchpoint(SharedState& shared, int id);
 // For a new process: addresses mean nothing there, and findings are news again.
 void forget_findings(SharedState& shared);
 

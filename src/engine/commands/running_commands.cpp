@@ -13,6 +13,13 @@ void move_kernel(Session& session, const std::string& argument) {
   session.target().resume_kernel(motion);
 }
 
+void skip_access(Session& session, const std::string& argument) {
+  const std::optional<Finding>& finding = session.kernel_stop().finding();
+  if (!finding || !finding->can_be_skipped)
+    fail("This stop is not at a load or store that is out of bounds, so there is nothing to skip");
+  move_kernel<Motion::kSkip>(session, argument);
+}
+
 void run_until(Session& session, const std::string& argument) {
   const std::optional<int64_t> line = argument.empty() ? 0 : parse_integer(argument);
   if (!line || *line > INT32_MAX) fail("Error in argument: '{}'", argument);
@@ -39,6 +46,7 @@ void run_or_restart(Session& session, const std::string& argument) {
 
 void detach(Session& session, const std::string& argument) {
   if (!argument.empty()) fail("detach takes no argument");
+  if (session.shared().settings.checks.kinds != 0) session.shared().coverage.note_detach();
   session.targets().detach();
 }
 
@@ -69,6 +77,12 @@ CommandGroup running_commands() {
                "Run to the next breakpoint.",
                to_agent,
                move_kernel<Motion::kContinue>,
+               true},
+              {{"skip"},
+               "",
+               "At a bounds finding: as continue, but leave that one access out. A load gives 0.",
+               nullptr,
+               skip_access,
                true},
               {{"step", "s"},
                "",

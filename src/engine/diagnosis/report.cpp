@@ -161,8 +161,9 @@ Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
   return report;
 }
 
-void write_report(const std::string& file, const std::vector<Json>& diagnoses) {
-  const Json report = {{"format_version", kReportFormat}, {"diagnoses", diagnoses}};
+void write_report(const std::string& file, const std::vector<Json>& diagnoses, const Json& verdict) {
+  Json report = {{"format_version", kReportFormat}, {"diagnoses", diagnoses}};
+  if (!verdict.is_null()) report["verdict"] = verdict;
   std::ofstream out(file);
   out << report.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
   if (!out.flush()) fail_errno("cannot write the report to " + file);

@@ -15,6 +15,6 @@ std::string describe_thread(const StackGroup& group, uint64_t thread);
 
 Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis);
 // Replaces the file. Throws Error if it cannot be written.
-void write_report(const std::string& file, const std::vector<Json>& diagnoses);
+void write_report(const std::string& file, const std::vector<Json>& diagnoses, const Json& verdict = nullptr);
 
 }  // namespace pkdb

@@ -89,6 +89,7 @@ void DebugLaunch::apply(Course course) {
   orders.step = course_.step;
   orders.step_depth = course_.depth;
   orders.gather = false;
+  orders.skipping = course_.skipping ? *course_.skipping + 1 : 0;
   const bool focus_is_parked = course_.focus.iteration != probe::kAny && course_.focus.thread != probe::kAny;
   orders.hold = focus_is_parked;
   orders.patience = !steps || !focus_is_parked ? 0 : iterations_.is_team() ? kTeamPatience : kPatience;
@@ -100,6 +101,7 @@ void DebugLaunch::steer(Course course) {
     if (course.ends_in_caller) outer_course = {.step = Step::kNext, .depth = 0};
     outer_->steer(std::move(outer_course));
   }
+  if (course.skipping) findings_.report_again();
   apply(std::move(course));
   control_->begin_course();
   control_->write_orders();
@@ -111,13 +113,32 @@ void DebugLaunch::interrupt() {
 }
 
 void DebugLaunch::disarm() {
-  if (outer_ != nullptr) outer_->disarm();
+  note_lapse("it ran on undebugged");
+  stop_nothing(false);
+}
+
+void DebugLaunch::abandon() {
+  if (!findings_.any_shown()) note_lapse("the program was ended in it");
+  stop_nothing(true);
+}
+
+void DebugLaunch::note_lapse(const std::string& why) {
+  if (lapse_.empty()) lapse_ = why;
+}
+
+void DebugLaunch::account(uint64_t bad_accesses, const std::string& refusal) {
+  note_lapse(refusal);
+  findings_.account(bad_accesses, lapse_);
+}
+
+void DebugLaunch::stop_nothing(bool drops_bad_accesses) {
+  if (outer_ != nullptr) outer_->stop_nothing(drops_bad_accesses);
   probe::Orders& orders = control_->orders();
   course_ = {};
   // The open stop ends in good order, so that assignments take effect, and no other can begin.
   std::fill(std::begin(orders.armed), std::end(orders.armed), 0);
   orders.trigger_count = 0;
-  orders.checks = {};
+  orders.checks = {.drops = drops_bad_accesses};
   orders.step = Step::kNone;
   orders.hold = false;
   orders.gather = false;
@@ -168,7 +189,7 @@ void DebugLaunch::test_finding(const OpenStop& open, const probe::Finding& found
     if (!watchpoint->condition.empty() && !condition_holds(*watchpoint, open, arrival)) continue;
     if (arrival.errors.size() == errors && !watchpoint->count_hit()) continue;
     arrival.breakpoints.push_back(watchpoint->id);
-    if (!arrival.finding) arrival.finding = Findings::describe_write(found, *watchpoint->watched, place);
+    if (!arrival.finding) arrival.finding = findings_.describe_write(found, *watchpoint->watched, place);
   }
 }
 
@@ -240,6 +261,7 @@ std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
   if (!arrival) arrival = test_hits(open, choose_seat(open));
   mark_seen(arrival->seat);
   orders.gather = false;
+  orders.skipping = 0;
 
   if (arrival->breakpoints.empty() && !arrival->finding && !open.seats[arrival->seat].stepped) {
     orders.hold = false;

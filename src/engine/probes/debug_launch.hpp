@@ -43,6 +43,7 @@ struct Course {
   bool ends_in_caller = false;  // when the launch is over, stop in the code that made it
   bool hides_return = false;    // `finish`: show a helper's end as a stop in its caller
   bool interrupts = false;
+  std::optional<uint64_t> skipping;  // the iteration that leaves out the access at which it has stopped
 };
 
 class DebugLaunch {
@@ -76,7 +77,15 @@ class DebugLaunch {
   void steer(Course course);
   // Stops whichever thread next comes to a statement.
   void interrupt();
+  // Nothing stops any more.
   void disarm();
+  // The same, for a program that is being ended: accesses outside their arrays are left out.
+  void abandon();
+  // Says why the launch is not checked to its end. The first reason stands.
+  void note_lapse(const std::string& why);
+  // Enters the launch in the run's coverage, once it is over. `refusal` is why the variant did not run, if
+  // so.
+  void account(uint64_t bad_accesses, const std::string& refusal);
 
   std::vector<Frame> kernel_frames(const OpenStop& open, uint32_t seat) const;
   // The frames of the code that made the launch.
@@ -84,6 +93,7 @@ class DebugLaunch {
 
  private:
   void apply(Course course);
+  void stop_nothing(bool drops_bad_accesses);
   uint32_t choose_seat(const OpenStop& open) const;
   Arrival test_hits(const OpenStop& open, uint32_t seat);
   void test_finding(const OpenStop& open, const probe::Finding& found, Arrival& arrival);
@@ -104,6 +114,7 @@ class DebugLaunch {
   Course course_;
   std::optional<Arrival> awaiting_gather_;
   bool has_stopped_ = false;
+  std::string lapse_;
 };
 
 // The focus for the thread in this seat.

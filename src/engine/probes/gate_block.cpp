@@ -81,7 +81,7 @@ std::string GateBlock::gate_orders() {
   orders->hold = orders_->hold ? 1 : 0;
   orders->patience = orders_->patience != 0 ? kGatePatience : 0;
   orders->alert = orders_->checks.alert & probe::kAlertToProbes;
-  orders->skips = orders_->checks.kinds & probe::kBounds;
+  orders->drops = orders_->checks.drops ? 1 : 0;
   for (size_t gate = 0; gate < tables_.gates.size(); ++gate) orders->gates[gate] = open_gate(gate);
   for (Breakpoint* const breakpoint : triggers_.applicable()) conditions_.warn_if_bypassed(*breakpoint);
   return {reinterpret_cast<const char*>(orders.get()),
@@ -103,6 +103,9 @@ void GateBlock::write_orders() {
 void GateBlock::begin_course() {
   // A step that follows no program, as Ctrl-C's, may end anywhere.
   step_origin_ = orders_->focus_iteration == probe::kAny ? std::nullopt : std::optional<size_t>(report_.gate);
+  if (orders_->skipping == 0) return;
+  link_.write(space_, address_ + offsetof(probe::GateReport, skipping),
+              {reinterpret_cast<const char*>(&orders_->skipping), sizeof orders_->skipping});
 }
 
 // --- Stops ---

@@ -297,7 +297,8 @@ void ProbeStop::resume(Motion motion, int line) {
   // The selected function has no statement left if it is the one that is returning.
   const bool is_over = frame == 0 && seat().leaving && !hidden_;
   const int depth = static_cast<int>(kernel_depth_) - 1 - static_cast<int>(frame) - (is_over ? 1 : 0);
-  if (motion == Motion::kContinue) return go(course);
+  if (motion == Motion::kSkip) course.skipping = open_.seats[arrival_.seat].iteration;
+  if (motion == Motion::kContinue || motion == Motion::kSkip) return go(course);
   if (depth < 0) return go({.focus = course.focus, .ends_in_caller = true});
 
   course.depth = motion == Motion::kStep ? Course::kAnyDepth : static_cast<uint16_t>(depth);

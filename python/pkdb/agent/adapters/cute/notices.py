@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
-from pkdb.agent import checks
 from pkdb.agent.adapters.cute.outline import Function
 from pkdb.agent.adapters.cute.tracing import TracedKernel
 from pkdb.agent.launches import Launches
@@ -65,7 +64,7 @@ def is_checked_for_nan(launches: Launches, kernel: str) -> bool:
     settings = launches.session.settings.get("checks")
     if not settings:
         return False
-    kinds = settings["kinds"] if checks.is_checked(launches, [kernel], ()) else []
+    kinds = settings["kinds"] if launches.is_checked([kernel]) else []
     if "bounds" in kinds or settings["watches"]:
         launches.notice_once(
             "pkdb: bounds checks and watchpoints do not cover CuTe DSL kernels; the nan and inf checks do."

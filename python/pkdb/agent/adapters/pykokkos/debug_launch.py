@@ -38,6 +38,7 @@ def load(library: str) -> ctypes.CDLL:
     probed = ctypes.CDLL(library)
     probed.pkdb_probe_open.restype = ctypes.c_void_p
     probed.pkdb_probe_open.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_size_t]
+    probed.pkdb_probe_close.restype = ctypes.c_uint64
     return probed
 
 
@@ -67,12 +68,10 @@ def probing(
         orders, size = (bytes.fromhex(reply["orders"]), reply["bytes"]) if reply else (b"", _IDLE_BLOCK_BYTES)
         address = library.pkdb_probe_open(placement, orders, len(orders), size)
         if address:
-            stack.callback(library.pkdb_probe_close, placement)
+            stack.callback(lambda: launches.found(library.pkdb_probe_close(placement)))
             if reply:
                 launches.armed(address)
         else:
-            launches.session.notice(
-                f"pkdb: cannot allocate {size >> 20} MiB for the probes of {where.kernel}, "
-                "so this launch will not stop. Free some memory, or launch a smaller range."
-            )
+            why = f"its probes need {size >> 20} MiB; free some memory, or launch a smaller range"
+            launches.missed(where.kernel, why, plan.kernel if plan else None, arguments)
         yield bool(address)

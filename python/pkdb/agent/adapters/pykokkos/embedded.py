@@ -106,8 +106,7 @@ class _Workunit:
             failure = str(error)
         dispatch.prepare(launch)  # if the fault is the user's, this says so in the user's terms
         self._variants[key] = None
-        name = self._sources[0][1].name
-        launches.notice_once(f"pkdb: {name} runs undebugged, as its debug variant failed: {failure}")
+        launches.notice_once(f"pkdb: {self.names[0]} runs undebugged, as its debug variant failed: {failure}")
         return None
 
     def _instrument(

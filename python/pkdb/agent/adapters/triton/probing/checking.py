@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
-from pkdb.agent.adapters.triton.probing import layout
+from pkdb.agent.adapters.triton.probing import device, layout
 from pkdb.agent.adapters.triton.probing.frame import Frame
 from pkdb.agent.adapters.triton.probing.outline import called_name, names_in
 from pkdb.agent.adapters.triton.probing.pointers import origin_of
@@ -118,23 +118,26 @@ class Checker:
         check = facts | {"kind": "bounds", "products": self._products_behind()}
         self._frame.report(failed, check, {"bad": outside, "address": addresses})
 
-        def is_made() -> Tensor:
-            skips = writer.do(tl.load, writer.pointer(layout.SKIPS, tl.int32), volatile=True)
-            return self._op("invert", self._op("and", outside, self._op("ne", skips, 0)))
+        def leaves_out() -> Tensor:
+            return writer.call(device.note_bad_access, writer.control)
 
-        if name == "atomic_cas":
-            return access(writer.cast(self._diverted(addresses, is_made(), layout.SINK), pointer.dtype))
+        def is_made(is_left_out: Tensor) -> Tensor:
+            return self._op("invert", self._op("and", outside, is_left_out))
+
         if name.startswith("atomic"):
-            return access(only=is_made())
+            made = is_made(writer.when(failed, lambda: [leaves_out()], lambda: [failed], [failed.type])[0])
+            if name == "atomic_cas":
+                return access(writer.cast(self._diverted(addresses, made, layout.SINK), pointer.dtype))
+            return access(only=made)
         # A mask that is the same for the whole tile leaves the access its vectors. If it fails, the elements
-        # that are inside are seen to one by one.
+        # are seen to one by one.
         # Gluon can infer that mask's layout only if it is computed from the pointers.
         result = access(
             only=self._op("invert", self._op("or", outside, failed) if lacks_layout(pointer) else failed)
         )
 
         def one_by_one() -> list[Tensor]:
-            made = self._op("and", is_made(), active)
+            made = self._op("and", is_made(leaves_out()), active)
             if value is not None:
                 writer.poke(self._diverted(addresses, made, layout.SINK), value)
                 return []

@@ -184,6 +184,15 @@ def release(control: tl.tensor) -> None:
 
 
 @triton.jit
+def note_bad_access(control: tl.tensor) -> tl.tensor:
+    """Counts it, after its stop if it has had one. Returns whether it is to be left out."""
+    tl.atomic_add(_at(control, layout.BAD_ACCESSES, tl.int64), 1, sem="relaxed")
+    mark = locate(control, 0)[0] + 1
+    is_skipped = tl.atomic_cas(_at(control, layout.SKIPPING, tl.int64), mark, mark * 0) == mark
+    return is_skipped | (_read(control, layout.DROPS, tl.int32) != 0)
+
+
+@triton.jit
 def finish(control: tl.tensor, program: tl.tensor, standing: tl.tensor, IS_KERNEL: tl.constexpr) -> None:
     tl.store(standing, layout.FINISHED)
     if IS_KERNEL:

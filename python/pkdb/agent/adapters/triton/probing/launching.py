@@ -14,7 +14,7 @@ from pkdb.agent.adapters.triton.probing.build import Ordinary
 from pkdb.agent.adapters.triton.probing.pointers import Origins
 from pkdb.agent.adapters.triton.probing.trace import Filter, Recipe
 from pkdb.agent.adapters.triton.probing.variants import ARGUMENTS, STREAM, CannotBuild, Variant, Variants
-from pkdb.agent.checks import describe_array, span_of
+from pkdb.agent.export_arrays import describe_array, span_of
 from pkdb.agent.launches import Launches, Plan, Where
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.gpu import Gpu, open_gpu

@@ -1,0 +1,107 @@
+"""Ends a watchpoint when its array is freed, before the address can become another array's."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import sys
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from pkdb.agent.export_arrays import describe_array, framework_class, is_kokkos_view, span_of
+
+if TYPE_CHECKING:
+    from pkdb.agent.session import Session
+
+Span = tuple[int, int]
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_array_class(cls: Any) -> bool:
+    frameworks = (("numpy", "ndarray"), ("cupy", "ndarray"), ("torch", "Tensor"))
+    return is_kokkos_view(cls) or any(issubclass(cls, framework_class(*each)) for each in frameworks)
+
+
+def _is_array(value: object) -> bool:
+    cls: Any = type(value)
+    return _is_array_class(cls)
+
+
+def overlaps(value: object, spans: Iterable[Iterable[int]]) -> bool:
+    """Whether `value` is an array with a byte in any of these ranges of addresses."""
+    array = describe_array(value)
+    if array is None:
+        return False
+    low, high = span_of(array)
+    return any(low < end and start < high for start, end in spans)
+
+
+def _live_arrays() -> Iterator[object]:
+    """The collector lists neither NumPy's arrays nor the containers that hold nothing else."""
+    pending = gc.get_objects()
+    for frame in sys._current_frames().values():
+        while frame is not None:
+            pending += frame.f_locals.values()
+            frame = frame.f_back  # type: ignore[assignment]
+    pending += (each for each in gc.get_referents(*pending) if not gc.is_tracked(each))
+    for value in pending:  # grows as it is read
+        if type(value) in (dict, tuple) and not gc.is_tracked(value):
+            pending += gc.get_referents(value)
+        elif _is_array(value):
+            yield value
+
+
+def _keepers(value: Any) -> Iterator[object]:
+    """The array, and what it has its memory from. The memory lasts while any of them does."""
+    while value is not None:
+        yield value
+        if issubclass(type(value), tensor := framework_class("torch", "Tensor")):
+            with sys.modules["torch"]._C.DisableTorchFunction():
+                yield tensor.untyped_storage(value)
+            return
+        if type(value) is memoryview:
+            value = value.obj
+        elif _is_array(value):
+            value = getattr(value, "xp_array" if is_kokkos_view(type(value)) else "base", None)
+        else:
+            return
+
+
+def _find_keepers(span: Span) -> list[weakref.ref[object]]:
+    arrays = {id(each): each for each in _live_arrays()}.values()
+    keepers = (keeper for each in arrays if overlaps(each, [span]) for keeper in _keepers(each))
+    return [weakref.ref(each) for each in keepers if type(each).__weakrefoffset__]
+
+
+def _still_keeps(keeper: object, span: Span) -> bool:
+    """An array can be given other memory, as by `resize`."""
+    if issubclass(type(keeper), framework_class("torch", "UntypedStorage")):
+        storage: Any = keeper
+        return bool(storage.data_ptr() <= span[0] < storage.data_ptr() + storage.nbytes())
+    return keeper is not None and (not _is_array(keeper) or overlaps(keeper, [span]))
+
+
+class Watches:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._keepers: dict[int, list[weakref.ref[object]]] = {}  # by watchpoint; empty if none was found
+
+    def adopt(self) -> None:
+        """Finds whose memory the new watchpoints lie in. The program must not have run on."""
+        for number, span in self._listed():
+            if number not in self._keepers:
+                self._keepers[number] = _find_keepers(span)
+
+    def spans(self) -> list[Span]:
+        """The addresses that are watched, once the watchpoints whose arrays have gone are ended."""
+        for number, span in self._listed():
+            keepers = self._keepers[number]
+            if keepers and not any(_still_keeps(each(), span) for each in keepers):
+                self._session.flush_output()
+                self._session.request({"type": "watch_ended", "id": number})
+        return [span for _, span in self._listed()]
+
+    def _listed(self) -> list[tuple[int, Span]]:
+        checks = self._session.settings.get("checks")
+        return list(zip(checks["watch_ids"], checks["watches"], strict=True)) if checks else []
