@@ -80,6 +80,7 @@ class Builder:
         stock = self._stock
         errors.install()
         stock.module_setup.get_main_dir = staticmethod(_main_dir)
+        stock.cpp_setup.initialize_directory = _make_folder
         wrap(stock.cpp_setup, "compile")(self._compile)
         wrap(stock.cpp_setup, stock.build_step)(self._invoke)
 
@@ -161,6 +162,11 @@ def _installation(libraries: Path, compiler: str) -> str:
 def _main_dir(main: Path) -> Path:
     """Takes the place of pk_cpp/MAIN. It gets only headers, and what pk.compile_into_module builds."""
     return cache.root() / "stock-programs" / cache.key(str(Path(main).absolute()))
+
+
+def _make_folder(setup: Any, name: Path) -> None:
+    """PyKokkos of 2026 would take a neighbour for the kernel's last build, and move it here to build over."""
+    name.mkdir(parents=True, exist_ok=True)
 
 
 def _leave_header(path: Path, lines: list[str]) -> None:

@@ -15,7 +15,7 @@ from pkdb.agent.adapters.pykokkos.stock import job
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[mK]")
 _SYMBOL = re.compile(r'File ".*", line (\d+):\n (undefined|reserved) symbol (\S+) used')
-_TRANSLATION = re.compile(r"^Error(?: on line (\d+))? ?: (.*)", re.MULTILINE)
+_TRANSLATION = re.compile(r"^Error(?:(?: on line | in .*?:|:)(\d+)| in .*?)? ?: (.*)", re.MULTILINE)
 _COMPILER = re.compile(r"(?:error|ERROR): (.*)|(\S+: command not found)")
 
 

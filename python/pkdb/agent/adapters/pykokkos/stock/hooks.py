@@ -57,13 +57,14 @@ class Stock:
             "CppSetup",
             compile="self output_dir functor functor_filename functor_cast functor_cast_filename "
             "bindings bindings_filename space enable_uvm compiler",
+            initialize_directory="self name",
             get_kokkos_paths="self space compiler",
             get_cuda_compute_capability="self compiler",
         )
         # Versions of 2026 build with CMake in place of compile.sh.
         self.build_step = "invoke_cmake" if hasattr(self.cpp_setup, "invoke_cmake") else "invoke_script"
         _class("core.cpp_setup", "CppSetup", **{self.build_step: "self output_dir"})
-        # They also drop @pk.workload.
+        # Some versions have no @pk.workload.
         self.has_workloads = hasattr(self.runtime, "run_workload")
         self.compound_statement = find("core.cppast", "CompoundStmt")
         self.serializer = find("core.cppast", "Serializer")
