@@ -1,12 +1,15 @@
 """What is particular to stock PyKokkos. Each kernel takes it some ten seconds, so there are few."""
 
+import shutil
+
 import pytest
-from driver import PROGRAMS, line_of, run
+from driver import PROGRAMS, line_of, run, wait_until
 
 pytestmark = pytest.mark.stock
 
 WORKLOAD = PROGRAMS / "stock" / "workload.py"
 ARGUMENTS = PROGRAMS / "stock" / "arguments.py"
+TWO_KERNELS = PROGRAMS / "stock" / "two_kernels.py"
 
 
 def test_a_workload_is_followed_from_main_to_its_callback(start):
@@ -62,7 +65,7 @@ def test_builds_are_cached_by_content_and_misread_arrays_get_a_warning(tmp_path)
     edited = run("--batch", script, cwd=tmp_path)
     assert "Compiling scale" in edited.output
     assert "sum 32" in edited.output
-    assert not list(tmp_path.rglob("pk_cpp"))
+    assert not [*tmp_path.rglob("pk_cpp"), *tmp_path.rglob(".pykokkos")]
 
 
 @pytest.mark.parametrize(
@@ -81,3 +84,25 @@ def test_a_kernel_that_does_not_compile_gets_one_message(statement, reason, tmp_
     assert message.startswith(f"{script}:{line_of(ARGUMENTS, 'scale')}: ")
     assert reason in message
     assert result.status == 1
+
+
+def test_builds_leave_each_other_alone(mpirun, tmp_path):
+    options = {"env": {"PKDB_CACHE_DIR": str(tmp_path / "cache")}, "cwd": tmp_path}
+    together = run(*mpirun(2), "--runtime", "stock", "--batch", TWO_KERNELS, "ranks", **options)
+    assert "Compiling first" in together.output
+    assert (together.status, together.output.count("sum 8.0")) == (0, 2)
+
+    again = run("--batch", TWO_KERNELS, "crash", **options)
+    assert "Compiling" not in again.output
+    assert f"#0 first at two_kernels.py:{line_of(TWO_KERNELS, 'scatter')}\n" in again.output
+
+
+def test_ctrl_c_during_a_build_stops_the_program_and_not_the_compiler(start, tmp_path):
+    script = shutil.copy(ARGUMENTS, tmp_path)  # a new path, so that it is compiled
+    pkdb = start(script, terminal=True)
+    pkdb.type("continue")
+    wait_until(lambda: pkdb.pid_of("bindings.cpp"), "the kernel is being compiled")
+    pkdb.interrupt()
+    answer = pkdb.answer() + pkdb.send("continue")
+    assert "cannot compile" not in answer
+    assert "sum 16" in answer

@@ -10,14 +10,17 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pkdb
@@ -33,6 +36,9 @@ _INCLUDE = (_PACKAGE / "include").resolve()
 _COMPILE_ONLY = re.compile(r'(?<=\s)(?=-c "\$\{SRC\}")')
 _LINE_DIRECTIVE = re.compile(r"^#line .*", re.MULTILINE)
 _FIRST_GXX = re.compile(r"^[ \t]*(?=g\+\+ \\$)", re.MULTILINE)
+_LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("precompiled.py")))
+# What CMake takes from the environment.
+_CMAKE_SETTINGS = ("CXX", "CXXFLAGS", "LDFLAGS", "CMAKE_BUILD_TYPE", "CMAKE_TOOLCHAIN_FILE")
 
 
 def flags(compiler: str, debug: bool, checked: bool = False) -> list[str]:
@@ -57,17 +63,24 @@ def for_ptxas(code: list[str]) -> list[str]:
 def add_to_script(script: str, added: list[str]) -> str:
     """compile.sh with more flags, and with g++ going through precompiled.py."""
     script = _COMPILE_ONLY.sub(lambda _: shlex.join(added) + " ", script)
-    launcher = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("precompiled.py"))])
-    script = _FIRST_GXX.sub(lambda match: f"{match[0]}{launcher} ", script, count=1)
-    first, _, rest = script.partition("\n")
-    # Ctrl-C goes to the whole process group. It is meant to stop the program, not to fail its build.
-    return f"{first}\ntrap '' INT\n{rest}"
+    return _FIRST_GXX.sub(lambda match: f"{match[0]}{shlex.join(_LAUNCHER)} ", script, count=1)
 
 
 def add_to_cmake(text: str, added: list[str]) -> str:
-    # A bracket argument takes its text as it is.
-    options = " ".join(f"[=====[{each}]=====]" for each in added)
-    return f"{text}\ntarget_compile_options(${{MODULE_NAME}} PRIVATE {options})\n"
+    """The same for CMakeLists.txt."""
+
+    def verbatim(*words: str) -> str:
+        return " ".join(f"[=====[{each}]=====]" for each in words)
+
+    return f"""# PyKokkos names the program's Python only in a variable that pybind11 does not read.
+set(PYTHON_EXECUTABLE {verbatim(sys.executable)} CACHE FILEPATH "")
+set(Python_EXECUTABLE {verbatim(sys.executable)} CACHE FILEPATH "")
+{text}
+target_compile_options(${{MODULE_NAME}} PRIVATE {verbatim(*added)})
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
+  set_property(TARGET ${{MODULE_NAME}} PROPERTY CXX_COMPILER_LAUNCHER {verbatim(*_LAUNCHER)})
+endif()
+"""
 
 
 class Builder:
@@ -81,6 +94,10 @@ class Builder:
         errors.install()
         stock.module_setup.get_main_dir = staticmethod(_main_dir)
         stock.cpp_setup.initialize_directory = _make_folder
+        # Ctrl-C goes to the whole process group. It is meant to stop the program, not to fail its build.
+        apart = SimpleNamespace(**vars(subprocess))
+        apart.run = functools.partial(subprocess.run, start_new_session=True)
+        vars(sys.modules[stock.cpp_setup.__module__])["subprocess"] = apart
         wrap(stock.cpp_setup, "compile")(self._compile)
         wrap(stock.cpp_setup, stock.build_step)(self._invoke)
 
@@ -140,6 +157,7 @@ class Builder:
         return [
             _installation(libraries, compiler),
             setup.get_cuda_compute_capability(compiler),
+            _cmake_settings() if self._stock.build_step == "invoke_cmake" else "",
             repr((self._stock.default_precision(), getattr(setup, "gpu_module_files", None))),
         ]
 
@@ -154,8 +172,17 @@ def _installation(libraries: Path, compiler: str) -> str:
     with open("/proc/cpuinfo") as lines:  # the script compiles for this processor
         processor = next((line for line in lines if line.startswith(("flags", "Features"))), "")
     versions = [cache.program_version(each) for each in sorted({"g++", compiler}) if shutil.which(each)]
-    abi = sysconfig.get_config_var("EXT_SUFFIX")
+    # A module takes views only from bindings whose pybind11 is like its own.
+    binder = getattr(importlib.util.find_spec("pybind11"), "origin", None)
+    abi = sysconfig.get_config_var("EXT_SUFFIX"), binder and os.stat(binder).st_mtime_ns
     return cache.key(repr((stamps, processor, versions, abi)), cache.headers_key(_INCLUDE / "probe"))
+
+
+def _cmake_settings() -> str:
+    chosen = shutil.which(os.environ.get("CXX") or "c++")
+    return repr(
+        ([os.environ.get(name) for name in _CMAKE_SETTINGS], chosen and cache.program_version(chosen))
+    )
 
 
 @functools.cache

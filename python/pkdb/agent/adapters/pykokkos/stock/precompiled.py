@@ -1,4 +1,4 @@
-"""Runs a g++ command of PyKokkos' compile.sh with Kokkos' and pybind11's headers precompiled.
+"""Runs a g++ command of PyKokkos' build with Kokkos' and pybind11's headers precompiled.
 
 A program of its own, in front of the command. Parsing those headers is about half of a kernel's compile time.
 Precompiling them costs as much as a kernel and some 170 MB, so it waits until a second kernel needs the same.
@@ -7,6 +7,7 @@ Precompiling them costs as much as a kernel and some 170 MB, so it waits until a
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,16 +15,17 @@ from pathlib import Path
 # How the source of every kernel begins.
 _HEADERS = ("pybind11/pybind11.h", "Kokkos_Core.hpp", "Kokkos_Random.hpp", "Kokkos_Sort.hpp")
 # Every other option must match: g++ accepts a header precompiled at another -O level, and then crashes.
-_KERNEL_ONLY = ("-Dpk_", "-DSPACE=")
+_KERNEL_ONLY = re.compile(r"-Dpk_.*|-DSPACE=.*|-D\w+_EXPORTS|-I(.*/)?\.\.|-MD")
+_BEFORE_A_FILE = ("-c", "-o", "-MF", "-MT")
 
 
 def _header_options(command: list[str]) -> list[str]:
     """The command without its files and without what the headers do not depend on."""
     files = {
-        index + offset for index, word in enumerate(command) if word in ("-c", "-o") for offset in (0, 1)
+        index + offset for index, word in enumerate(command) if word in _BEFORE_A_FILE for offset in (0, 1)
     }
     kept = [word for index, word in enumerate(command) if index not in files]
-    return [word for word in kept if not word.startswith(_KERNEL_ONLY)]
+    return [word for word in kept if not _KERNEL_ONLY.fullmatch(word)]
 
 
 def _precompiled_header(command: list[str]) -> Path | None:
