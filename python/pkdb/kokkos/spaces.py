@@ -14,6 +14,14 @@ class ExecutionSpace(Enum):
     Serial = "Serial"
     Debug = "Debug"
     Default = "Default"
+    # The published pkdb could stop a kernel only in these.
+    DebugCuda = Cuda
+    DebugHIP = HIP
+    DebugOpenMP = OpenMP
+
+    @classmethod
+    def _missing_(cls, value: object) -> "ExecutionSpace | None":
+        return cls.__members__.get(value) if isinstance(value, str) else None
 
     # Every launch hashes its space, and Enum's own hash is written in Python.
     __hash__ = object.__hash__
@@ -52,6 +60,10 @@ MEMORY_NAMES = {
 }
 MEMORY_SPACES = {name: space for space, name in MEMORY_NAMES.items()}
 GPU_NAMES = {ExecutionSpace.Cuda: "cuda", ExecutionSpace.HIP: "hip"}
+
+DeviceExecutionSpace = frozenset(GPU_NAMES)
+HostParallelExecutionSpace = frozenset([ExecutionSpace.OpenMP, ExecutionSpace.Threads])
+HostSerialExecutionSpace = frozenset([ExecutionSpace.Serial])
 
 
 @dataclass

@@ -35,8 +35,10 @@ class Kokkos(Language):
 
     def call_of(self, operation: str, policy: Any, workunit: Any, arguments: dict[str, Any]) -> Call:
         space = getattr(policy.space, "space", policy.space)
-        name = (self.api.get_default_space() if space.name == "Default" else space).name
-        return Call(self.name, workunit, policy, arguments, operation=operation, space=name)
+        return Call(self.name, workunit, policy, arguments, operation=operation, space=self._name_of(space))
+
+    def _name_of(self, space: Any) -> str:
+        return str((self.api.get_default_space() if space.name == "Default" else space).name)
 
     def _parameters(self, kernel: Any) -> list[Parameter] | None:
         from pkdb.agent.adapters.pykokkos import signatures
@@ -94,9 +96,7 @@ class Kokkos(Language):
         }
 
     def space_of(self, value: object) -> str | None:
-        if not isinstance(value, self.api.ExecutionSpace):
-            return None
-        return str((self.api.get_default_space() if value.name == "Default" else value).name)
+        return self._name_of(value) if isinstance(value, self.api.ExecutionSpace) else None
 
     def gpu_of(self, call: Call) -> str | None:
         device = device_and_space(call.space)[0]
@@ -119,9 +119,14 @@ class Kokkos(Language):
         fields = self._fields(call.kernel.__self__) if type(call.kernel) is MethodType else {}
         return call.arguments | {f"self.{name}": value for name, value in fields.items()}
 
+    def _placed(self, policy: Any, space: Any) -> Any:
+        """A copy of the policy, for this instance of a space."""
+        placed = copy.copy(policy)
+        placed.space = space
+        return placed
+
     def portable(self, call: Call) -> Call:
-        policy, kernel = copy.copy(call.policy), call.kernel
-        policy.space = None
+        policy, kernel = self._placed(call.policy, None), call.kernel
         if type(kernel) is MethodType:
             kernel = MethodType(kernel.__func__, self._bare_functor(kernel))
         defaults = {"precision": self.api.get_default_precision().__name__, "uvm": self.api.is_uvm_enabled()}
@@ -138,7 +143,7 @@ class Kokkos(Language):
             api.enable_uvm()
 
     def warm_up(self, call: Call) -> None:
-        call.policy.space = self.api.RangePolicy(0, 0).space
+        call.policy = self._placed(call.policy, self.api.RangePolicy(0, 0).space)
         self.prepare(call)
         if type(call.policy) is self.api.RangePolicy:  # a launch of no iterations starts the threads
             self.run(dataclasses.replace(call, policy=self.api.RangePolicy(0, 0)))

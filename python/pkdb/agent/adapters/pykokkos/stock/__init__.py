@@ -13,7 +13,7 @@ import gc
 import os
 from types import ModuleType
 
-from pkdb.agent.adapters.pykokkos.stock import build, translate
+from pkdb.agent.adapters.pykokkos.stock import build, debug_spaces, translate
 from pkdb.agent.adapters.pykokkos.stock.hooks import MissingHook, Stock
 from pkdb.agent.adapters.pykokkos.stock.launch import Launcher
 from pkdb.agent.adapters.pykokkos.stock.live import StockKokkos
@@ -21,6 +21,7 @@ from pkdb.agent.launches import Launches
 
 
 def hook(launches: Launches, package: ModuleType) -> None:
+    debug_spaces.install()
     try:
         stock = Stock()
     except MissingHook as missing:

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from pkdb.agent.adapters.pykokkos.stock.debug_spaces import ordinary_name
+
 _as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
 
 
@@ -66,16 +68,25 @@ class Stock:
         _class("core.cpp_setup", "CppSetup", **{self.build_step: "self output_dir"})
         # Some versions have no @pk.workload.
         self.has_workloads = hasattr(self.runtime, "run_workload")
+        # Keywords of a launch that are not the kernel's arguments.
+        self.launch_options = ("reducer",) if "pykokkos.interface.reducers" in sys.modules else ()
         self.compound_statement = find("core.cppast", "CompoundStmt")
         self.serializer = find("core.cppast", "Serializer")
         self.view_type = find("interface.views", "ViewType")
         self.default_precision = find("kokkos_manager", "get_default_precision")
-        self.default_space = find("kokkos_manager", "get_default_space")
+        self._default_space = find("kokkos_manager", "get_default_space")
         self._device_id = find("kokkos_manager", "get_device_id")
+
+    def space_name(self, space: Any) -> str:
+        return ordinary_name(self._default_space() if space.name == "Default" else space)
 
     def library_name(self, module_setup: Any, space: Any) -> str:
         """The file that a launch loads. With several GPUs each has a copy of its own."""
-        copies = getattr(module_setup, "gpu_module_files", None) if space.name in ("Cuda", "HIP") else None
+        copies = (
+            getattr(module_setup, "gpu_module_files", None)
+            if self.space_name(space) in ("Cuda", "HIP")
+            else None
+        )
         return str(copies[self._device_id()] if copies else module_setup.module_file)
 
 

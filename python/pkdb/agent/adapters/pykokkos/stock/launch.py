@@ -337,7 +337,7 @@ class Launcher:
 
         with self._session.untraced():
             self._warnings.check(kernel.name, launch.arguments, launch.prefix)
-            name = (self._stock.default_space() if space.name == "Default" else space).name
+            name = self._stock.space_name(space)
             where = kernel.where(
                 name, os.path.join(built.folder, self._stock.library_name(module_setup, space))
             )

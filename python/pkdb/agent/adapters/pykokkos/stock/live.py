@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import copy
+import dataclasses
 import functools
 import inspect
 import io
@@ -142,7 +144,9 @@ class StockKokkos(Kokkos):
         # ExecutionSpace.Debug runs a kernel as Python, and cannot be made to build it only.
         is_compiled = self.live.engaged and not runtime.is_debug(policy.space)
         if is_compiled and not isinstance(workunit, list):
-            workunit = self.live.route(self.call_of(operation, policy, workunit, kwargs))
+            routed = self.live.route(self.call_of(operation, policy, workunit, kwargs))
+            if routed is not workunit:
+                workunit, policy = routed, _for_own_scratch(policy, routed)
         return original(runtime, name, policy, workunit, operation, *more, **kwargs)
 
     def _precompile(self, original: Any, runtime: Any, workunit: Any, /, *types: Any, **kwargs: Any) -> Any:
@@ -150,7 +154,8 @@ class StockKokkos(Kokkos):
         function = self.function_of(workunit)
         if function is not None and (self.live.engaged or function not in self._built):
             owner = type(workunit.__self__) if workunit is not function else None
-            self._built[function] = (_outline(function), owner, types)
+            options = {name: kwargs[name] for name in self._stock.launch_options if name in kwargs}
+            self._built[function] = (_outline(function), owner, types, options)
         return members
 
     def prepare(self, call: Call) -> None:
@@ -164,26 +169,48 @@ class StockKokkos(Kokkos):
         runtime = self._runtime()
         parser = runtime.compiler.get_parser(find("core.module_setup", "get_metadata")(call.kernel).path)
         arguments = dict(call.arguments)
-        find("interface.parallel_dispatch", "convert_arrays")(arguments)
-        runtime.execute_workunit(None, call.policy, call.kernel, call.operation, parser, **arguments)
+        policy = _for_own_scratch(call.policy, call.kernel)
+        convert = find("interface.parallel_dispatch", "convert_arrays")
+        # In 2026 it also takes the work unit, for the types of lists, and the space.
+        wanted = len(inspect.signature(convert).parameters)
+        convert(*(arguments, call.kernel, policy.space.space)[:wanted])
+        runtime.execute_workunit(None, policy, call.kernel, call.operation, parser, **arguments)
 
     def renew(self, function: FunctionType, lines: list[str]) -> None:
         """`runtime_for` goes by the definition's lines."""
 
     def rebuild(self, function: FunctionType) -> None:
-        outline, owner, types = self._built.get(function, (None, None, ()))
+        outline, owner, types, options = self._built.get(function, (None, None, (), {}))
         if outline == _outline(function):  # else the inferred types may no longer hold
             workunit = function if owner is None else function.__get__(object.__new__(owner))
             with _setting(on_trial, True):
-                self.runtime_for(self._runtime(), function).precompile_workunit(workunit, *types)
+                self.runtime_for(self._runtime(), function).precompile_workunit(workunit, *types, **options)
 
     def _fields(self, functor: object) -> dict[str, Any]:
         usable = numbers.Number | self._stock.view_type | self.api.RandomPool
-        return {name: each for name, each in vars(functor).items() if isinstance(each, usable)}
+        return {
+            name: each
+            for name, each in vars(functor).items()
+            if isinstance(each, usable) or self.describe(each) is not None
+        }
+
+    def _name_of(self, space: Any) -> str:
+        return self._stock.space_name(space)
+
+    def _placed(self, policy: Any, space: Any) -> Any:
+        if not isinstance(getattr(type(policy), "space", None), property):
+            return super()._placed(policy, space)
+        placed = copy.copy(policy)
+        placed._space = space  # since 2026 `space` has no setter
+        return placed
 
     def portable(self, call: Call) -> Call:
         if self._runtime().fusion_strategy is not None:
             self.api.flush()  # the launches that have been put off write these arrays
+        if hasattr(call.policy, "scratch_size_level"):
+            # Its sizes come from the program's own functions, which stay here.
+            call = dataclasses.replace(call, policy=_for_own_scratch(call.policy, call.kernel))
+            find("core.runtime", "apply_scratch_spec")(call.kernel, call.policy, **call.arguments)
         return super().portable(call)
 
     def environment(self, call: Call) -> dict[str, str | None]:
@@ -226,7 +253,16 @@ class StockKokkos(Kokkos):
             _copy(array.address, value.data.ctypes.data, value.data.nbytes, array.on_device and self._gpu())
 
     def _gpu(self) -> str:
-        return "hip" if self.api.get_default_space().name == "HIP" else "cuda"
+        return "hip" if self._name_of(self.api.get_default_space()) == "HIP" else "cuda"
+
+
+def _for_own_scratch(policy: Any, workunit: Any) -> Any:
+    """PyKokkos writes a work unit's `scratch=` into the policy, where the first size stays."""
+    if not (hasattr(workunit, "_pk_scratch") and hasattr(policy, "scratch_size_level")):
+        return policy
+    policy = copy.copy(policy)
+    policy.scratch_size_level = None
+    return policy
 
 
 def _outline(function: FunctionType) -> str:
