@@ -170,6 +170,7 @@ std::string Translator::augmented_assignment(const Node& node) {
 
 Value Translator::writable(const Node& target) {
   Value place = expression(target);
+  if (place.type.is(Type::Kind::Record)) refuse_whole_record(target);
   if (place.type.is(Type::Kind::Number) && place.type.read_only) {
     const Node* array = &target;
     while (array->kind == "Subscript") array = &(*array)["value"];

@@ -29,7 +29,7 @@ class Refusal : public Error {
 struct Translation {
   std::string source;
   std::vector<std::string> used;  // the arguments and fields that the kernel's own code can touch
-  std::string sum;                // the accumulator's dtype; empty for parallel_for
+  std::string sum;                // the dtype that the accumulator is annotated with; empty for parallel_for
   bool prints = false;
 };
 

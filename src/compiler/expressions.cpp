@@ -51,6 +51,7 @@ Value Translator::expression(const Node& node) {
 
 Value Translator::number(const Node& node) {
   Value value = expression(node);
+  if (value.type.is(Type::Kind::Record)) refuse_whole_record(node);
   if (!value.type.is(Type::Kind::Number)) {
     refuse(node, "a number is needed here, but {} is {}", spelling(node), describe(value.type));
   }
@@ -109,6 +110,7 @@ Value Translator::attribute(const Node& node) {
   const Value owner = expression(node["value"]);
   const std::string& name = node["attr"].text;
   if (owner.type.is(Type::Kind::Functor)) return field(node, true);
+  if (owner.type.is(Type::Kind::Record)) return record_field(owner, node);
   if (owner.type.is(Type::Kind::Number) && is_complex(owner.type.dtype) &&
       (name == "real" || name == "imag")) {
     const Dtype part = owner.type.dtype == Dtype::Complex64 ? Dtype::Float32 : Dtype::Float64;

@@ -142,7 +142,7 @@ std::vector<Parameter> Translator::match_call(const Node& call, const Node& defi
     if (value.type.is(Type::Kind::Nothing)) refuse(*given[i], "{} has no value", spelling(*given[i]));
     Type type =
         annotated_type(annotation, value.type, call, fmt::format("{}'s parameter {}", name, parameter));
-    const bool accumulator = annotation.kind == "accumulator";
+    const bool accumulator = annotation.kind == "accumulator" && !type.is(Type::Kind::Record);
     if (accumulator && (!value.assignable || value.type != type)) {
       refuse(call, "{}'s parameter {} needs a variable that is {}", name, parameter, describe(type));
     }

@@ -91,7 +91,7 @@ std::vector<Parameter> Translator::policy_parameters(const Node& workunit, size_
     const Type type =
         annotated_type(annotation, is_team ? Type{Type::Kind::Team} : Type::number(usual), node, name);
     if (i != rank && is_complex(type.dtype)) refuse(node, "{} cannot be complex", name);
-    parameters.push_back({name, type, is_team || i == rank});
+    parameters.push_back({name, i == rank ? accumulator_type(type, node) : type, is_team || i == rank});
   }
   return parameters;
 }
@@ -215,7 +215,8 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
   return fmt::format(
       "struct Body {{\n"
       "  using Index = {index};\n"
-      "  using Sum = {sum};\n"
+      "  using Reducer = pkrt::{reducer}<{number}>;\n"
+      "  using Sum = Reducer::Value;\n"
       "  using Runner = {runner};\n"
       "  Fields fields;\n"
       "{members}"
@@ -231,7 +232,8 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
       "  pkrt::{launch}(body, *call);\n"
       "}}\n",
       fmt::arg("index", cpp_name(narrow ? Dtype::Int32 : Dtype::Int64)),
-      fmt::arg("sum", cpp_name(operation == "for" ? Dtype::Int32 : parameters[rank].type.dtype)),
+      fmt::arg("reducer", request_["reducer"].text),
+      fmt::arg("number", cpp_name(operation == "for" ? Dtype::Int32 : parameters[rank].type.dtype)),
       fmt::arg("runner", has_screen() ? "Screened::Runner" : "pkrt::PlainRunner"),
       fmt::arg("members", members), fmt::arg("at", teams ? "pkrt::Team& at" : "const pkrt::int64* at"),
       fmt::arg("function", function), fmt::arg("passed", listed(passed)),

@@ -77,7 +77,9 @@ Type Translator::annotated_type(const Node& annotation, const Type& given, const
   if (!annotation || annotation.kind == "any") return given;
   Type type = given;
   bool matches = false;
-  if (annotation.kind == "number" || annotation.kind == "accumulator") {
+  if (annotation.kind == "accumulator" && given.is(Type::Kind::Record)) {
+    matches = element_type(annotation) == given.dtype;
+  } else if (annotation.kind == "number" || annotation.kind == "accumulator") {
     type = Type::number(element_type(annotation));
     matches = given.is(Type::Kind::Number) && (is_complex(type.dtype) || !is_complex(given.dtype));
   } else if (annotation.kind == "view") {

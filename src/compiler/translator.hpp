@@ -84,6 +84,11 @@ class Translator {
   std::string entry(const std::string& function, const std::vector<Parameter>& parameters,
                     size_t from_policy);
 
+  // reducers.cpp
+  Type accumulator_type(const Type& number, const Node& parameter) const;
+  Value record_field(const Value& record, const Node& attribute) const;
+  [[noreturn]] void refuse_whole_record(const Node& record) const;
+
   // scopes.cpp: names, annotations and lines.
   std::string fresh_name(std::string_view name);
   const Variable* find(const std::string& name) const;

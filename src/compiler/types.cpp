@@ -53,6 +53,8 @@ std::string describe(const Type& type) {
       return "the functor";
     case Type::Kind::Function:
       return "a function";
+    case Type::Kind::Record:
+      return "an accumulator of pk." + type.reducer;
   }
   return {};
 }
@@ -72,6 +74,8 @@ std::string declaration(const Type& type, const std::string& name) {
       return "pkrt::Team " + name;
     case Type::Kind::Functor:
       return "Fields " + name;
+    case Type::Kind::Record:
+      return fmt::format("pkrt::{}<{}>::Value {}", type.reducer, cpp_name(type.dtype), name);
     default:
       return "void " + name;
   }

@@ -41,7 +41,7 @@ Dtype promoted(Dtype dtype);
 Dtype common(Dtype left, Dtype right);
 
 struct Type {
-  enum class Kind { Nothing, Number, View, List, Team, Functor, Function };
+  enum class Kind { Nothing, Number, View, List, Team, Functor, Function, Record };
 
   Kind kind = Kind::Nothing;
   Dtype dtype = Dtype::Int32;
@@ -50,6 +50,7 @@ struct Type {
   bool read_only = false;       // of a view, and of its elements
   bool atomic = false;          // likewise: pk.Trait.Atomic
   std::vector<size_t> lengths;  // a list's
+  std::string reducer;          // a record is the accumulator of this one, such as MaxLoc
 
   static Type number(Dtype dtype) { return {Kind::Number, dtype}; }
   bool is(Kind other) const { return kind == other; }

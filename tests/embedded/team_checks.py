@@ -106,3 +106,36 @@ def check_nested_scans_and_single(on: Machine) -> None:
     same(views["cells"], np.broadcast_to([range(5), range(10, 15)], (4, 2, 5)))
     same(views["totals"], [[total, 45] for total in sums[:, -1]])
     same(views["census"], [4 * size * 4] * size)
+
+
+@pk.functor
+class Staging:
+    def __init__(self, on: Machine, n: int) -> None:
+        self.n = n
+        self.out = on.zeros(2)
+
+    @pk.workunit(scratch=[(int, lambda p: p.team_size), (pk.complex128, lambda p, self: self.n)])
+    def run(self, team: pk.TeamMember):
+        ranks: pk.ScratchView1D[int] = pk.ScratchView1D(team.team_scratch(0), team.team_size())
+        more: pk.ScratchView1D[pk.complex128] = pk.ScratchView1D(team.team_scratch(0), self.n)
+        ranks[team.team_rank()] = team.team_rank() + 1
+        more[self.n - 1] = 100
+        team.team_barrier()
+        self.out[team.league_rank()] = ranks[team.team_size() - 1] + more[self.n - 1].real
+
+
+@pk.workunit(scratch=[(float, lambda p: p.n)])
+def count_through_scratch(team: pk.TeamMember, acc: pk.Acc[float], n: int):
+    steps: pk.ScratchView1D[float] = pk.ScratchView1D(team.team_scratch(0), n)
+    for i in range(n):
+        steps[i] = i + 1
+    acc += steps[n - 1]
+
+
+def check_scratch_from_the_decorator(on: Machine) -> None:
+    functor = Staging(on, 9)
+    pk.parallel_for(pk.TeamPolicy(on.space, 2, on.team_size), functor.run)
+    same(functor.out, [100 + on.team_size] * 2)
+    policy = pk.TeamPolicy(on.space, 2, 1)
+    for n in (3, 2000):  # the policy does not keep the first size
+        assert pk.parallel_reduce(policy, count_through_scratch, n=n) == 2 * n

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pkdb.kokkos as pk
 import pytest
-from embedded import range_checks, team_checks
+from embedded import range_checks, reducer_checks, team_checks
 from embedded.machine import Machine
 from pkdb import _core
 from pkdb.kokkos import arrays, dispatch, toolchain
@@ -27,7 +27,7 @@ def check_printf(on: Machine) -> None:
 
 CHECKS = [
     check
-    for module in (range_checks, team_checks)
+    for module in (range_checks, reducer_checks, team_checks)
     for name, check in vars(module).items()
     if name.startswith("check_")
 ]
@@ -41,7 +41,13 @@ def test_results(check: Callable[[Machine], None], space: pk.ExecutionSpace) -> 
 
 
 @pytest.mark.parametrize(
-    "check", [range_checks.check_reduce, range_checks.check_scan, team_checks.check_nested_scans_and_single]
+    "check",
+    [
+        range_checks.check_reduce,
+        range_checks.check_scan,
+        reducer_checks.check_reducers_with_fields,
+        team_checks.check_nested_scans_and_single,
+    ],
 )
 def test_results_in_the_serial_space(check: Callable[[Machine], None]) -> None:
     check(Machine(pk.Serial))
@@ -62,7 +68,7 @@ def every_kernel() -> dict[str, str]:
         signature = _core.KernelArguments(launch.arguments, np.ndarray, arrays.describe).signature()
         entry = f"launch_{launch.workunit.__name__}"
         found[entry] = translate(
-            launch.workunit, launch.operation, launch.policy, signature, entry=entry
+            launch.workunit, launch.operation, launch.policy, signature, entry=entry, reducer=launch.reducer
         ).source
         return dispatch.run(launch)
 

@@ -180,3 +180,15 @@ def test_a_functor_has_the_slots_of_its_bases():
     counter = Counter()
     counter.weight = 3
     assert pk.parallel_reduce(2, counter.count) == 6
+
+
+def test_a_kernel_s_own_names_reducer_and_scratch_keep_their_meaning(tmp_path: Path) -> None:
+    text = """
+        @pk.workunit(scratch=pk.ViewTypeInfo(trait=pk.Trait.Atomic))
+        def kernel(i, acc, scratch, reducer):
+            scratch[0] += 1
+            acc += reducer
+    """
+    counter = np.zeros(1)
+    assert pk.parallel_reduce(4, load(tmp_path / "k.py", text)["kernel"], scratch=counter, reducer=2) == 8
+    same(counter, [4])

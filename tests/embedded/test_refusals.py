@@ -32,6 +32,7 @@ BODIES = [
     ("v[i] = np.sum(v)", "np.sum is not supported"),
     ("v[i] = np.remainder(i, 2)", "np.remainder is not supported"),
     ("v[i] = pk.rand(pk.double)", "pk.rand is not supported .* stock PyKokkos"),
+    ("pk.inclusive_scan(team, v)", "pk.inclusive_scan is not supported .* stock PyKokkos"),
     ("p: Point = Point()", "@pk.classtype .* stock PyKokkos"),
     ("pk.parallel_for(pk.TeamThreadRange(team, 2), lambda j: j)", "a lambda .* stock PyKokkos"),
     ("try:  # here\n    pass\nfinally:\n    pass", "try is not supported"),
@@ -103,6 +104,8 @@ def scale(i: int, v: pk.View1D[float], by: int):
 @pk.workunit
 def add(i: int, acc: pk.Acc[int]):
     acc += i
+@pk.workunit(scratch=[(float, lambda p: p.n / 2)])
+def staged(team: pk.TeamMember, n: int): pass
 @pk.workload
 class Load: pass
 def plain(i): pass
@@ -134,6 +137,14 @@ LAUNCHES = [
     ("pk.parallel_reduce(pk.RangePolicy(pk.Debug, 0, 4), add)", "the Debug execution space"),
     ("pk.parallel_reduce(4, add)", "CXX names the C.. compiler /nonexistent"),
     ("pk.execute(pk.OpenMP, Load())", "@pk.workload .* stock PyKokkos"),
+    ("pk.parallel_reduce(4, add, reducer=max)", "is not a reducer; use one of pk.Sum, pk.Prod"),
+    ("pk.parallel_reduce(4, add, reducer=pk.Reducer('Median'))", "Median.* is not a reducer"),
+    ("pk.parallel_scan(4, add, reducer=pk.Max)", "parallel_scan takes no reducer"),
+    ("pk.workunit(scratch=[(float, 8)])(plain)", "scratch= takes a list of"),
+    ("pk.parallel_for(pk.TeamPolicy(1, 1), staged)", "a scratch= function reads n, .* pass n="),
+    ("pk.parallel_for(pk.TeamPolicy(1, 1), staged, n=4)", "must return a number of elements, not 2.0"),
+    ("pk.TeamPolicy.scratch_size_max(0)", "TeamPolicy.scratch_size_max .* stock PyKokkos"),
+    ("pk.TeamPolicy(1, 1).scratch_size_level = 0", "scratch_size_level .* use set_scratch_size"),
     ("pk.BinSort(v)", "pk.BinSort .* stock PyKokkos"),
     ("pk.sqrt(v)", "pk.sqrt on the host"),
     ("pk.atomic_add(v, [0], 1)", "only inside a kernel"),
@@ -150,6 +161,30 @@ def test_at_a_launch(launch: str, message: str, tmp_path: Path) -> None:
     with pytest.raises(pk.KernelError, match=message) as caught:
         load(path, LAUNCH.format(launch=launch))
     assert (caught.value.file, caught.value.line) == (str(path), marked_line(path))
+
+
+@pytest.mark.parametrize(
+    ("reducer", "kernel", "message"),
+    [
+        (
+            "MaxLoc",
+            "(i, acc):\n    acc += i",
+            "acc is an accumulator of pk.MaxLoc; use its fields: acc.val, acc.loc",
+        ),
+        ("MinMax", "(i, acc):\n    acc.val = i", "use its fields: acc.min_val, acc.max_val"),
+        ("MinLoc", "(i, acc):\n    acc.loc = i < acc", "use its fields"),
+        ("BOr", "(i, acc): pass", "acc is a float64, which pk.BOr cannot reduce"),
+        ("Max", "(i, acc: pk.Acc[pk.complex64]): pass", "which pk.Max cannot reduce"),
+    ],
+)
+def test_an_accumulator_that_does_not_fit_its_reducer(
+    reducer: str, kernel: str, message: str, tmp_path: Path
+) -> None:
+    path = tmp_path / "kernel.py"
+    module = load(path, f"@pk.workunit\ndef kernel{kernel}  # here\n")
+    with pytest.raises(pk.KernelError, match=message) as caught:
+        pk.parallel_reduce(4, module["kernel"], reducer=getattr(pk, reducer))
+    assert caught.value.line == marked_line(path)
 
 
 def test_a_fault_in_a_function_names_that_function_s_file(tmp_path: Path) -> None:

@@ -74,9 +74,27 @@ from pkdb.kokkos.policies import (
     Rank,
     TeamPolicy,
 )
+from pkdb.kokkos.reducers import (
+    BAnd,
+    BOr,
+    LAnd,
+    LOr,
+    Max,
+    MaxLoc,
+    Min,
+    MinLoc,
+    MinMax,
+    MinMaxLoc,
+    Prod,
+    Reducer,
+    Sum,
+)
 from pkdb.kokkos.spaces import (
+    DeviceExecutionSpace,
     ExecutionSpace,
     ExecutionSpaceInstance,
+    HostParallelExecutionSpace,
+    HostSerialExecutionSpace,
     Layout,
     MemorySpace,
     Trait,
@@ -127,7 +145,7 @@ def set_device_id(device_id: int) -> None:
 
 # pk.OpenMP, pk.HostSpace, pk.LayoutLeft, pk.Atomic and the like.
 globals().update(
-    {member.name: member for kind in (ExecutionSpace, MemorySpace, Layout, Trait) for member in kind}
+    {**ExecutionSpace.__members__, **MemorySpace.__members__, **Layout.__members__, **Trait.__members__}
 )
 
 _PLACEHOLDERS = language.KERNEL_ONLY | language.MATH_FUNCTIONS | language.STOCK_ONLY

@@ -25,10 +25,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pkdb import _core
-from pkdb.kokkos import arrays, dtypes, toolchain
+from pkdb.kokkos import arrays, dtypes, language, reducers, scratch, toolchain
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.gpu import open_gpu
-from pkdb.kokkos.policies import ExecutionPolicy, RangePolicy
+from pkdb.kokkos.policies import ExecutionPolicy, RangePolicy, TeamPolicy
 from pkdb.kokkos.request import Program, Source
 from pkdb.kokkos.spaces import GPU_NAMES, ExecutionSpace
 from pkdb.kokkos.translation import ENTRY, Translation, translate
@@ -42,8 +42,9 @@ class Launch:
     policy: ExecutionPolicy  # its `kind` is "range", "mdrange" or "team"
     workunit: Callable[..., Any]  # a function, or a functor's bound method
     arguments: dict[str, Any]  # as given; a functor's numbers and arrays are here too, as "self.NAME"
-    initial: complex = 0  # of a reduction or scan
+    initial: complex = 0  # of a sum
     label: str | None = None
+    reducer: str = "Sum"
 
     @property
     def space(self) -> ExecutionSpace:
@@ -70,6 +71,7 @@ class Types(NamedTuple):
     kind: str
     rank: int
     owner: type | None
+    reducer: str
 
 
 interceptor: Callable[[Launch], Any] | None = None
@@ -86,7 +88,10 @@ class Kernel:
         self._translation = translation
         self._signature = signature
         self._gpu = GPU_NAMES.get(space)
-        self._sum_format = {"f": "d8x", "c": "dd", "u": "Q8x"}.get(translation.sum[:1], "q8x")
+        number = {"f": "d", "c": "dd", "u": "Q"}.get(translation.sum[:1], "q")
+        self._sum_format = (
+            "".join("q" if _is_place(name) else number for name in translation.fields) or number
+        )
         self._managed = [memory[:-1] for memory in translation.memories.values() if memory.endswith("+")]
 
     @functools.cached_property
@@ -101,7 +106,7 @@ class Kernel:
             ) from None
 
     def run(self, launch: Launch) -> Any:
-        """Returns the sum of a reduction or scan. A parallel_for on a GPU is only queued."""
+        """Returns the result of a reduction or scan. A parallel_for on a GPU is only queued."""
         packed = _pack(launch)
         if packed.signature() != self._signature:
             raise KernelError(f"{self._translation.name} was prepared for arguments of other types")
@@ -121,7 +126,13 @@ class Kernel:
             self._after(launch)
         if not translation.sum:
             return None
-        parts = struct.unpack(self._sum_format, outcome)
+        parts = struct.unpack_from(self._sum_format, outcome)
+        if translation.fields:
+            named = zip(translation.fields, parts, strict=True)
+            return tuple(
+                bool(part) if translation.sum == "bool" and not _is_place(name) else part
+                for name, part in named
+            )
         return (
             complex(*parts) if len(parts) == 2 else bool(parts[0]) if translation.sum == "bool" else parts[0]
         )
@@ -162,6 +173,10 @@ class Kernel:
             launch.arguments[name]._mirror.after_launch()
 
 
+def _is_place(field: str) -> bool:
+    return field.endswith("loc")
+
+
 _Key = tuple[Any, ...]
 _kernels: weakref.WeakKeyDictionary[Any, dict[_Key, Kernel]] = weakref.WeakKeyDictionary()
 _may_be_argument: Callable[[type], bool] = functools.lru_cache(maxsize=256)(arrays.may_be_argument)
@@ -174,7 +189,7 @@ def sources(workunit: Callable[..., Any]) -> list[Source]:
 
 def forget_kernels() -> dict[FunctionType, set[Types]]:
     """After a function has been given other code. Returns what each workunit had been built for."""
-    built = {function: {Types(*key[:5]) for key in known} for function, known in _kernels.items()}
+    built = {function: {Types(*key[:6]) for key in known} for function, known in _kernels.items()}
     _kernels.clear()
     return built
 
@@ -221,6 +236,7 @@ def _find(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> tuple[Ke
         policy.kind,
         policy.rank,
         owner,
+        launch.reducer,
         policy.space.space,
         precision,
         rewrite,
@@ -242,6 +258,7 @@ def _kernel(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> Kernel
             variant.functions,
             variant.prelude,
             screen=variant.screen,
+            reducer=launch.reducer,
         )
         translation.check_memory(space)
         library = toolchain.build(translation.source, space, variant.optimisation, variant.flags)
@@ -269,9 +286,32 @@ def make_launch(operation: str, given: Sequence[Any], arguments: dict[str, Any])
                 f"a policy is an integer, RangePolicy, MDRangePolicy or TeamPolicy, not {policy!r}"
             )
         policy = RangePolicy(0, policy)
+    reducer = "Sum"
+    # A kernel may have a parameter of that name.
+    if "reducer" in arguments and not _may_be_argument(type(arguments["reducer"])):
+        arguments = dict(arguments)
+        reducer = _reducer_name(operation, arguments.pop("reducer"))
+    if isinstance(policy, TeamPolicy):
+        policy = with_scratch(policy, workunit, arguments)
     if type(workunit) is MethodType:
         arguments = arguments | _fields(workunit.__self__)
-    return Launch(operation, policy, workunit, arguments, initial, label)
+    return Launch(operation, policy, workunit, arguments, initial if reducer == "Sum" else 0, label, reducer)
+
+
+def _reducer_name(operation: str, given: object) -> str:
+    if given is None:
+        return "Sum"
+    if operation != "reduce":
+        raise KernelError(f"parallel_{operation} takes no reducer; only parallel_reduce does")
+    return reducers.name_of(given)
+
+
+def with_scratch(policy: TeamPolicy, workunit: object, arguments: dict[str, Any]) -> TeamPolicy:
+    """The policy, or a copy with room for what the workunit's `scratch=` asks."""
+    mark = language.mark_of(getattr(workunit, "__func__", workunit))
+    if mark is None or not mark.scratch:
+        return policy
+    return scratch.reserve(mark.scratch, policy, arguments, getattr(workunit, "__self__", None))
 
 
 def attributes(functor: object) -> dict[str, Any]:
@@ -295,7 +335,7 @@ def parallel_for(*given: Any, **arguments: Any) -> None:
 
 
 def parallel_reduce(*given: Any, **arguments: Any) -> Any:
-    """parallel_reduce([label,] policy, workunit[, initial], **arguments) returns the sum."""
+    """parallel_reduce([label,] policy, workunit[, initial], reducer=Sum, **arguments) returns the result."""
     return (interceptor or run)(make_launch("reduce", given, arguments))
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from pkdb.kokkos import dtypes
 from pkdb.kokkos.errors import KernelError, only_in_stock
+from pkdb.kokkos.scratch import Region, scratch_regions
 from pkdb.kokkos.spaces import Layout, MemorySpace, Trait
 
 
@@ -40,6 +41,7 @@ class Mark:
     decorator: str
     atomic: frozenset[str]  # the views given pk.Trait.Atomic
     text: Text | None  # for a class, that of its __init__
+    scratch: tuple[Region, ...]
 
 
 _marks: weakref.WeakKeyDictionary[Any, Mark] = weakref.WeakKeyDictionary()
@@ -73,7 +75,11 @@ def _decorator(name: str) -> Callable[..., Any]:
             raise KernelError(f"@pk.{name} must be applied directly to a def or a class")
         written = inspect.getattr_static(marked, "__init__") if isinstance(marked, type) else marked
         atomic = frozenset(key for key, info in views.items() if getattr(info, "trait", None) is Trait.Atomic)
-        _marks[marked] = Mark(name, atomic, Text.of(written) if isinstance(written, FunctionType) else None)
+        asked = views.get("scratch") if name == "workunit" else None
+        # A view may be called scratch too.
+        regions = () if asked is None or isinstance(asked, ViewTypeInfo) else scratch_regions(asked)
+        text = Text.of(written) if isinstance(written, FunctionType) else None
+        _marks[marked] = Mark(name, atomic, text, regions)
         if on_mark is not None and isinstance(marked, FunctionType):
             on_mark(marked, name)
         return target
@@ -178,10 +184,10 @@ MATH_FUNCTIONS = _words(
 STOCK_ONLY = _words(
     """BinOp BinOp1D BinOp3D BinSort RandomPool Random_XorShift1024_Pool Random_XorShift64_Pool rand
     cyl_bessel_j0 cyl_bessel_j1 compile_into_module add all any argmax astype broadcast_view col copyto divide
-    dot equal expand_dims find_max finfo floor_divide greater hstack iinfo in1d index linspace logaddexp
-    logaddexp2 logical_and logical_not logical_or logical_xor logspace matmul mean multiply negative np_matmul
-    positive power ravel reciprocal reshape result_type searchsorted sign square subtract sum transpose
-    true_divide unique var"""
+    dot equal expand_dims find_max finfo floor_divide greater hstack iinfo in1d inclusive_scan index linspace
+    logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logspace matmul mean multiply negative
+    np_matmul positive power ravel reciprocal reshape result_type searchsorted sign square subtract sum
+    transpose true_divide unique var"""
 )
 
 

@@ -1,12 +1,13 @@
 """Execution policies: which iterations a launch has, and where they run."""
 
+import copy
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
-from pkdb.kokkos.errors import KernelError
+from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.spaces import ExecutionSpace, ExecutionSpaceInstance, default_instance, instance_of
 
 _MAX_RANK = 6
@@ -128,6 +129,27 @@ class TeamPolicy(ExecutionPolicy):
             by_level = self._team_bytes if isinstance(size, PerTeam) else self._thread_bytes
             by_level[level] = _count(size.value, "a scratch size", least=0)
         return self
+
+    def _with_team_bytes(self, least: int) -> Self:
+        """A copy with at least so much level 0 scratch memory for each team."""
+        roomy = copy.copy(self)
+        roomy._team_bytes = [
+            max(self._team_bytes[0], _count(least, "a scratch size", least=0)),
+            self._team_bytes[1],
+        ]
+        return roomy
+
+    @staticmethod
+    def scratch_size_max(level: int = 0) -> NoReturn:
+        raise KernelError(only_in_stock("TeamPolicy.scratch_size_max"))
+
+    def _refuse_scratch_field(self, *value: object) -> NoReturn:
+        raise KernelError(
+            "TeamPolicy.scratch_size_level and scratch_size_value are not supported by pkdb's embedded "
+            "runtime; use set_scratch_size, or @pk.workunit(scratch=...)"
+        )
+
+    scratch_size_level = scratch_size_value = property(_refuse_scratch_field, _refuse_scratch_field)
 
     def words(self) -> Sequence[int]:
         return self.league_size, self.team_size, self.vector_length, *self._team_bytes, *self._thread_bytes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pkdb import _core
-from pkdb.kokkos import dtypes
+from pkdb.kokkos import dtypes, reducers
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import ExecutionPolicy
 from pkdb.kokkos.request import Program
@@ -23,6 +23,7 @@ class Translation:
     name: str
     source: str
     sum: str  # the accumulator's dtype; empty for parallel_for
+    fields: tuple[str, ...]  # the accumulator's, if it is a record
     prints: bool
     memories: dict[str, str]  # of each array that the kernel uses
     mirrored: tuple[str, ...]  # those that are pk.Views on a GPU
@@ -54,6 +55,7 @@ def translate(
     prelude: str = "",
     entry: str = ENTRY,
     screen: str = "",
+    reducer: str = "Sum",
 ) -> Translation:
     """`signature` is that of _core.KernelArguments. Sources with different entries can share one file."""
     if operation == "scan" and (policy.kind == "team" or policy.rank != 1):
@@ -66,6 +68,8 @@ def translate(
             "arguments": list(arguments.values()),
             "method": program.owner is not None,
             "operation": operation,
+            "reducer": reducer,
+            "reducer_fields": reducers.fields_of(reducer),
             "policy": policy.kind,
             "rank": policy.rank,
             "real": dtypes.get_default_precision().__name__,
@@ -87,6 +91,7 @@ def translate(
         program.workunit.__name__,
         source,
         total,
+        reducers.fields_of(reducer),
         prints,
         {name: array["memory"] for name, array in arrays.items()},
         tuple(name for name, array in arrays.items() if array["mirrored"]),

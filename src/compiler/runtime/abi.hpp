@@ -14,8 +14,8 @@ struct Call {
   // its address, then its extents, then its strides in elements.
   const Word* arguments;
   void* stream;
-  // In: where a reduction or scan starts. Out: its result. Encoded as an argument is.
-  Word sum[2];
+  // In: where a sum starts. Out: the result. Encoded as an argument is; a reducer's record, field by field.
+  Word sum[4];
   // Set if the launch failed. Without a file, the place is the launch itself.
   const char* error;
   const char* file;

@@ -3,6 +3,7 @@
 
 #include "compiler/runtime/abi.hpp"
 #include "compiler/runtime/complex.hpp"
+#include "compiler/runtime/reducers.hpp"
 #include "compiler/runtime/team.hpp"
 
 namespace pkrt {
@@ -40,6 +41,41 @@ void write_number(T value, Word* words) {
   } else {
     words[0] = Word(value);
   }
+}
+
+// Where a launch's result starts.
+template <class Reducer>
+typename Reducer::Value read_initial(const Call& call) {
+  if constexpr (kAdds<Reducer>) {
+    return read_number<typename Reducer::Value>(call.sum);
+  } else {
+    return Reducer::identity();
+  }
+}
+
+template <class T>
+void write_result(T value, Call& call) {
+  write_number(value, call.sum);
+}
+
+template <class T>
+void write_result(Located<T> value, Call& call) {
+  write_number(value.val, call.sum);
+  call.sum[1] = value.loc;
+}
+
+template <class T>
+void write_result(Extremes<T> value, Call& call) {
+  write_number(value.min_val, call.sum);
+  write_number(value.max_val, call.sum + 1);
+}
+
+template <class T>
+void write_result(LocatedExtremes<T> value, Call& call) {
+  write_number(value.min_val, call.sum);
+  call.sum[1] = value.min_loc;
+  write_number(value.max_val, call.sum + 2);
+  call.sum[3] = value.max_loc;
 }
 
 // Whether the integer keeps its value as a `To`.

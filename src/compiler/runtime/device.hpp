@@ -59,8 +59,9 @@ struct Workspace {
 
 thread_local Workspace workspace;
 
+template <class Sum>
 __device__ inline Group whole_block() {
-  __shared__ Slot slots[kBlockSize];
+  __shared__ Slot slots[kBlockSize * kSlotsFor<Sum>];
   return {int(threadIdx.x), kBlockSize, true, slots};
 }
 
@@ -70,8 +71,10 @@ __global__ void run_range(const Body body, const Box<Rank> box, Sum* sums, bool 
   const int64 number = int64(blockIdx.x) * kBlockSize + threadIdx.x;
   const int64 of_block = 1 + int64(blockIdx.x);
   const int64 of_thread = 1 + int64(gridDim.x) + number;
-  Sum sum = Sum();
-  if (kOperation == Operation::Scan && final_pass) sum = Sum(sums[of_block] + sums[of_thread]);
+  Sum sum = Body::Reducer::identity();
+  if constexpr (kOperation == Operation::Scan) {
+    if (final_pass) sum = Sum(sums[of_block] + sums[of_thread]);
+  }
   typename Body::Runner runner;
   if (number < box.size()) {
     int64 at[Rank];
@@ -79,28 +82,29 @@ __global__ void run_range(const Body body, const Box<Rank> box, Sum* sums, bool 
     runner.run(body, body, at, sum, final_pass);
   }
   if constexpr (kOperation == Operation::Reduce) {
-    sum = whole_block().sum(sum);
+    sum = whole_block<Sum>().template reduce<typename Body::Reducer>(sum);
     if (threadIdx.x == 0) sums[of_block] = sum;
   } else if constexpr (kOperation == Operation::Scan) {
     if (final_pass) return;
-    const Prefix<Sum> prefix = whole_block().prefix(sum);
+    const Prefix<Sum> prefix = whole_block<Sum>().prefix(sum);
     sums[of_thread] = prefix.before;
     if (threadIdx.x == 0) sums[of_block] = prefix.total;
   }
 }
 
 // Stores the total. For a scan, also replaces each block's sum by the sum of everything before that block.
-template <Operation kOperation, class Sum>
+template <Operation kOperation, class Reducer, class Sum>
 __global__ void join_blocks(Sum* sums, int64 blocks, Sum initial) {
-  Sum mine = Sum();
+  Sum mine = Reducer::identity();
   if constexpr (kOperation == Operation::Reduce) {
-    for (int64 block = threadIdx.x; block < blocks; block += kBlockSize) mine = Sum(mine + sums[1 + block]);
-    mine = whole_block().sum(mine);
-    if (threadIdx.x == 0) sums[0] = Sum(initial + mine);
+    for (int64 block = threadIdx.x; block < blocks; block += kBlockSize)
+      mine = Reducer::join(mine, sums[1 + block]);
+    mine = whole_block<Sum>().template reduce<Reducer>(mine);
+    if (threadIdx.x == 0) sums[0] = Reducer::join(initial, mine);
   } else {
     const Span span = piece({0, blocks}, int(threadIdx.x), kBlockSize);
     for (int64 block = span.begin; block < span.end; ++block) mine = Sum(mine + sums[1 + block]);
-    const Prefix<Sum> prefix = whole_block().prefix(mine);
+    const Prefix<Sum> prefix = whole_block<Sum>().prefix(mine);
     Sum running = Sum(initial + prefix.before);
     for (int64 block = span.begin; block < span.end; ++block) {
       const Sum own = sums[1 + block];
@@ -119,18 +123,19 @@ void fetch_total(const Sum* sums, Call& call) {
       succeeded(PKRT_API(MemcpyAsync)(&total, sums, sizeof total, PKRT_API(MemcpyDeviceToHost), stream),
                 call) &&
       succeeded(PKRT_API(StreamSynchronize)(stream), call)) {
-    write_number(total, call.sum);
+    write_result(total, call);
   }
   if (workspace.bytes > kKeptWorkspaceBytes) workspace.release();
 }
 
 template <Operation kOperation, int Rank, class Body>
 void launch_range(const Body& body, Call& call) {
+  using Reducer = typename Body::Reducer;
   using Sum = typename Body::Sum;
   const auto stream = static_cast<Stream>(call.stream);
   const Box<Rank> box = read_box<Rank>(call);
   const int64 blocks = (box.size() + kBlockSize - 1) / kBlockSize;
-  if (blocks == 0) return;
+  if (blocks == 0) return write_result(read_initial<Reducer>(call), call);
   if (blocks > kMaxBlocks) {
     call.error = "the range has more iterations than a GPU has threads; launch it in parts";
     return;
@@ -145,7 +150,8 @@ void launch_range(const Body& body, Call& call) {
   kernel<<<unsigned(blocks), kBlockSize, 0, stream>>>(body, box, sums, false);
   if (!succeeded(PKRT_API(GetLastError)(), call)) return;
   if constexpr (kOperation != Operation::For) {
-    join_blocks<kOperation, Sum><<<1, kBlockSize, 0, stream>>>(sums, blocks, read_number<Sum>(call.sum));
+    join_blocks<kOperation, Reducer, Sum>
+        <<<1, kBlockSize, 0, stream>>>(sums, blocks, read_initial<Reducer>(call));
     if (kOperation == Operation::Scan)
       kernel<<<unsigned(blocks), kBlockSize, 0, stream>>>(body, box, sums, true);
     fetch_total(sums, call);
@@ -163,22 +169,23 @@ template <Operation kOperation, class Body, class Sum>
 __global__ void run_team(const Body body, const TeamShape shape, char* level1, Sum* sums) {
   const Group group{int(threadIdx.y), int(blockDim.y), threadIdx.x == 0, team_memory};
   Team team{int(blockIdx.x), int(gridDim.x), group, {}, {}, nullptr};
-  team.use_scratch(shape, 0, reinterpret_cast<char*>(team_memory + blockDim.y));
+  team.use_scratch(shape, 0, reinterpret_cast<char*>(team_memory + blockDim.y * kSlotsFor<Sum>));
   team.use_scratch(shape, 1, level1 + scratch_bytes(shape, 1) * blockIdx.x);
-  Sum sum = Sum();
+  Sum sum = Body::Reducer::identity();
   body(team, sum);
   if constexpr (kOperation == Operation::Reduce) {
-    sum = group.sum(sum);
+    sum = group.reduce<typename Body::Reducer>(sum);
     if (threadIdx.x == 0 && threadIdx.y == 0) sums[1 + int64(blockIdx.x)] = sum;
   }
 }
 
 template <Operation kOperation, class Body>
 void launch_teams(const Body& body, Call& call) {
+  using Reducer = typename Body::Reducer;
   using Sum = typename Body::Sum;
   const auto stream = static_cast<Stream>(call.stream);
   TeamShape shape = read_team_shape(call);
-  if (shape.league_size == 0) return;
+  if (shape.league_size == 0) return write_result(read_initial<Reducer>(call), call);
   // As in Kokkos, the vector length is a wish: lanes come in powers of two, within one warp.
   int lanes = 1;
   while (lanes * 2 <= least<int64>(shape.vector_length, kMaxVectorLength)) lanes *= 2;
@@ -190,7 +197,7 @@ void launch_teams(const Body& body, Call& call) {
   }
 
   const auto kernel = run_team<kOperation, Body, Sum>;
-  const int64 shared_bytes = sizeof(Slot) * shape.team_size + scratch_bytes(shape, 0);
+  const int64 shared_bytes = sizeof(Slot) * kSlotsFor<Sum> * shape.team_size + scratch_bytes(shape, 0);
   // Up to 48 kB needs no permission, but a debug variant's probe takes some of that.
   if (shared_bytes > (32 << 10) &&
       !succeeded(PKRT_API(FuncSetAttribute)(reinterpret_cast<const void*>(kernel),
@@ -216,8 +223,8 @@ void launch_teams(const Body& body, Call& call) {
   if (level1 != nullptr) succeeded(PKRT_API(FreeAsync)(level1, stream), call);
   if constexpr (kOperation == Operation::Reduce) {
     if (!launched) return;
-    join_blocks<kOperation, Sum>
-        <<<1, kBlockSize, 0, stream>>>(sums, shape.league_size, read_number<Sum>(call.sum));
+    join_blocks<kOperation, Reducer, Sum>
+        <<<1, kBlockSize, 0, stream>>>(sums, shape.league_size, read_initial<Reducer>(call));
     fetch_total(sums, call);
   }
 }

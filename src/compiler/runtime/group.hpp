@@ -1,14 +1,17 @@
 // Threads that wait for each other and add up their values: a team, or a block of a GPU reduction.
 #pragma once
 
-#include "compiler/runtime/base.hpp"
+#include "compiler/runtime/reducers.hpp"
 
 namespace pkrt {
 
-// Room for one value of any type.
+// Room for one number of any type.
 struct alignas(16) Slot {
   char bytes[16];
 };
+
+template <class T>
+constexpr int kSlotsFor = int((sizeof(T) + sizeof(Slot) - 1) / sizeof(Slot));
 
 #ifndef PKRT_GPU
 int yield_processor() __asm__("sched_yield");
@@ -42,7 +45,7 @@ struct Group {
   int member;
   int members;
   bool writes;  // false in all vector lanes but the first: they hold copies, and only read
-  Slot* slots;  // one a member
+  Slot* slots;  // for one value a member
 
 #ifdef PKRT_GPU
   __device__ void wait() const {
@@ -56,15 +59,15 @@ struct Group {
   }
 #endif
 
-  // Every member gets the same sum, added in an order that depends only on the group's size.
-  template <class T>
-  PKRT_KERNEL_CODE T sum(T value) const {
+  // Every member gets the same result, joined in an order that depends only on the group's size.
+  template <class Reducer, class T>
+  PKRT_KERNEL_CODE T reduce(T value) const {
     T* values = reinterpret_cast<T*>(slots);
     if (writes) values[member] = value;
     wait();
     for (int left = members; left > 1; left = (left + 1) / 2) {
       const int partner = member + (left + 1) / 2;
-      if (writes && partner < left) values[member] = values[member] + values[partner];
+      if (writes && partner < left) values[member] = Reducer::join(values[member], values[partner]);
       wait();
     }
     const T total = values[0];

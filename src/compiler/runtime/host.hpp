@@ -50,9 +50,12 @@ class Buffer {
   void* memory_;
 };
 
-template <class T>
-T add_up(T total, const T* partials, int count) {
-  for (int thread = 0; thread < count; ++thread) total = T(total + partials[thread]);
+// As in Kokkos, what is not a sum begins with the first thread's value, so that a NaN there is kept.
+template <class Reducer, class T>
+T join_threads(const Call& call, const T* partials, int count) {
+  T total = kAdds<Reducer> ? read_initial<Reducer>(call) : partials[0];
+  for (int thread = kAdds<Reducer> ? 0 : 1; thread < count; ++thread)
+    total = Reducer::join(total, partials[thread]);
   return total;
 }
 
@@ -77,30 +80,31 @@ PKRT_LOOP Sum run_piece(const Body& original, const Box<Rank> box, Span mine, Su
 
 template <Operation kOperation, int Rank, class Body>
 void launch_range(const Body& body, Call& call) {
+  using Reducer = typename Body::Reducer;
   using Sum = typename Body::Sum;
   const Box<Rank> box = read_box<Rank>(call);
-  const Sum initial = read_number<Sum>(call.sum);
   if constexpr (kOperation == Operation::Scan && !kThreaded) {
-    return write_number(run_piece(body, box, {0, box.size()}, initial, true), call.sum);
+    return write_result(run_piece(body, box, {0, box.size()}, read_initial<Reducer>(call), true), call);
   }
   const int threads = available_threads();
   auto* partials = static_cast<Sum*>(__builtin_alloca(sizeof(Sum) * threads));
-  for (int thread = 0; thread < threads; ++thread) partials[thread] = Sum();
+  for (int thread = 0; thread < threads; ++thread) partials[thread] = Reducer::identity();
 #pragma omp parallel num_threads(threads)
   {
     const int thread = this_thread();
     const Span mine = piece({0, box.size()}, thread, running_threads());
-    partials[thread] = run_piece(body, box, mine, Sum(), false);
+    partials[thread] = run_piece(body, box, mine, Reducer::identity(), false);
     if constexpr (kOperation == Operation::Scan) {
 #pragma omp barrier
-      run_piece(body, box, mine, add_up(initial, partials, thread), true);
+      run_piece(body, box, mine, join_threads<Reducer>(call, partials, thread), true);
     }
   }
-  write_number(add_up(initial, partials, threads), call.sum);
+  write_result(join_threads<Reducer>(call, partials, threads), call);
 }
 
 template <Operation kOperation, class Body>
 void launch_teams(const Body& shared_body, Call& call) {
+  using Reducer = typename Body::Reducer;
   using Sum = typename Body::Sum;
   TeamShape shape = read_team_shape(call);
   if (shape.team_size < 0) shape.team_size = 1;
@@ -122,6 +126,7 @@ void launch_teams(const Body& shared_body, Call& call) {
     call.error = "there is not enough memory for the teams' scratch size";
     return;
   }
+  for (int thread = 0; thread < threads; ++thread) partials.as<Sum>()[thread] = Reducer::identity();
 #pragma omp parallel num_threads(threads)
   {
     const int thread = this_thread();
@@ -134,7 +139,7 @@ void launch_teams(const Body& shared_body, Call& call) {
       const Group group{thread % size, size, true, reinterpret_cast<Slot*>(block + sizeof(Barrier)),
                         reinterpret_cast<Barrier*>(block)};
       const Span mine = piece({0, shape.league_size}, thread / size, teams);
-      Sum sum = Sum();
+      Sum sum = Reducer::identity();
       for (int64 league_rank = mine.begin; league_rank < mine.end; ++league_rank) {
         Team team{int(league_rank), int(shape.league_size), group, {}, {}, &call};
         team.use_scratch(shape, 0, block + level0_at);
@@ -145,7 +150,7 @@ void launch_teams(const Body& shared_body, Call& call) {
       partials.as<Sum>()[thread] = sum;
     }
   }
-  write_number(add_up(read_number<Sum>(call.sum), partials.as<Sum>(), threads), call.sum);
+  write_result(join_threads<Reducer>(call, partials.as<Sum>(), threads), call);
 }
 
 }  // namespace pkrt

@@ -103,7 +103,7 @@ struct OverThreads {
   PKRT_KERNEL_CODE void finish() const {}
   template <class T>
   PKRT_KERNEL_CODE T sum(T value) const {
-    return team.threads.sum(value);
+    return team.threads.reduce<Sum<T>>(value);
   }
   template <class T>
   PKRT_KERNEL_CODE Prefix<T> prefix(T value) const {

@@ -5,14 +5,16 @@ from __future__ import annotations
 import numbers
 import weakref
 from collections.abc import Callable
+from dataclasses import replace
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.adapters import real_path
 from pkdb.agent.adapters.pykokkos.live import Kokkos
 from pkdb.agent.live.language import Array, Call
-from pkdb.kokkos import arrays, dispatch, language, translation
+from pkdb.kokkos import arrays, dispatch, language, reducers, translation
 from pkdb.kokkos.errors import KernelError
+from pkdb.kokkos.policies import TeamPolicy
 from pkdb.kokkos.spaces import GPU_NAMES
 from pkdb.kokkos.views import ViewType
 
@@ -45,6 +47,8 @@ class Embedded(Kokkos):
 
     def route(self, launch: dispatch.Launch) -> dispatch.Launch:
         arguments = {name: value for name, value in launch.arguments.items() if not name.startswith("self.")}
+        if launch.reducer != "Sum":
+            arguments["reducer"] = reducers.Reducer(launch.reducer)
         call = self.call_of(launch.operation, launch.policy, launch.workunit, arguments)
         call.options["initial"] = launch.initial
         call.kernel = self.live.route(call)
@@ -70,7 +74,9 @@ class Embedded(Kokkos):
             workunit = function if types.owner is None else MethodType(function, object.__new__(types.owner))
             policy: Any = SimpleNamespace(kind=types.kind, rank=types.rank)
             try:
-                translation.translate(workunit, types.operation, policy, types.signature)
+                translation.translate(
+                    workunit, types.operation, policy, types.signature, reducer=types.reducer
+                )
             except KernelError as error:
                 if not error.blames_call:
                     raise
@@ -87,6 +93,8 @@ class Embedded(Kokkos):
         }
 
     def portable(self, call: Call) -> Call:
+        if isinstance(call.policy, TeamPolicy):  # the functions of `scratch=` stay in the program
+            call = replace(call, policy=dispatch.with_scratch(call.policy, call.kernel, call.arguments))
         call = super().portable(call)
         marks = {each: language.mark_of(each) for each in (self.function_of(call.kernel), *_owners(call))}
         call.options["atomic"] = {
