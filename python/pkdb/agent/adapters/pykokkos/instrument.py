@@ -30,6 +30,8 @@ CHECKED_PRELUDE = '#include "probe/check.hpp"\n'
 _MOST_COPIES = 1500
 _RESULT = "__return__"
 _ARITHMETIC = (ast.BinOp, ast.BoolOp, ast.Compare, ast.Constant, ast.UnaryOp)  # never gives a view
+# What the accumulators of MaxLoc and MinLoc, of MinMax, and of MinMaxLoc hold.
+_REDUCER_FIELDS = (("val", "loc"), ("min_val", "max_val"), ("min_val", "min_loc", "max_val", "max_loc"))
 
 Classtypes = Mapping[str, Mapping[str, ast.expr]]
 """For each @pk.classtype, its fields' annotations."""
@@ -46,6 +48,16 @@ def _probe(at: ast.AST, *parts: str | ast.expr) -> Verbatim:
 
 def _parameters(node: ast.FunctionDef) -> list[ast.arg]:
     return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
+
+
+def _reducer_fields(node: ast.FunctionDef, parameter: str) -> tuple[str, ...]:
+    """An accumulator's annotation is the same under every reducer. Only the fields in use tell them apart."""
+    used = {
+        each.attr
+        for each in ast.walk(node)
+        if isinstance(each, ast.Attribute) and isinstance(each.value, ast.Name) and each.value.id == parameter
+    }
+    return next((fields for fields in _REDUCER_FIELDS if used and used <= set(fields)), ())
 
 
 @dataclass
@@ -173,11 +185,14 @@ class Instrumenter:
         known += [
             (field_of("self", name), kind) for name, kind in self._classtypes.get(classtype or "", {}).items()
         ]
-        known += [
-            (ast.Name(each.arg, ast.Load()), each.annotation)
-            for each in _parameters(node)
-            if each.arg != function.receiver
-        ]
+        for each in _parameters(node):
+            if each.arg == function.receiver:
+                continue
+            is_object = isinstance(each.annotation, ast.Name) and each.annotation.id in self._classtypes
+            if not is_object and (fields := _reducer_fields(node, each.arg)):
+                known += [(field_of(each.arg, name), None) for name in fields]
+            else:
+                known.append((ast.Name(each.arg, ast.Load()), each.annotation))
         body: list[ast.stmt] = []
         for variable, annotation in known:
             body += self._bind(function, node, variable, annotation)
