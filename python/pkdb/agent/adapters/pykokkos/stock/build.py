@@ -24,7 +24,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pkdb
-from pkdb import cache
+from pkdb import cache, compilers
 from pkdb.agent.adapters.pykokkos.stock import errors, job
 from pkdb.agent.adapters.pykokkos.stock.hooks import Stock, wrap
 
@@ -94,10 +94,8 @@ class Builder:
         errors.install()
         stock.module_setup.get_main_dir = staticmethod(_main_dir)
         stock.cpp_setup.initialize_directory = _make_folder
-        # Ctrl-C goes to the whole process group. It is meant to stop the program, not to fail its build.
-        apart = SimpleNamespace(**vars(subprocess))
-        apart.run = functools.partial(subprocess.run, start_new_session=True)
-        vars(sys.modules[stock.cpp_setup.__module__])["subprocess"] = apart
+        guarded = SimpleNamespace(**{**vars(subprocess), "run": compilers.run})
+        vars(sys.modules[stock.cpp_setup.__module__])["subprocess"] = guarded
         wrap(stock.cpp_setup, "compile")(self._compile)
         wrap(stock.cpp_setup, stock.build_step)(self._invoke)
 
@@ -188,7 +186,7 @@ def _cmake_settings() -> str:
 @functools.cache
 def _main_dir(main: Path) -> Path:
     """Takes the place of pk_cpp/MAIN. It gets only headers, and what pk.compile_into_module builds."""
-    return cache.root() / "stock-programs" / cache.key(str(Path(main).absolute()))
+    return cache.open_folder("stock-programs", cache.key(str(Path(main).absolute())))
 
 
 def _make_folder(setup: Any, name: Path) -> None:
