@@ -150,7 +150,6 @@ std::string Translator::augmented_assignment(const Node& node) {
   const bool whole = op == "Div" && is_integer(common(place.type.dtype, operand.type.dtype));
   if (op == "Div") check_narrowing(target, Dtype::Float64);
   const std::string applied = whole ? "FloorDiv" : op == "Div" ? "Quotient" : op;
-  updates_in_place_ = updates_in_place_ || place.type.atomic;
   if (place.type.atomic) return atomic_update(place, applied, operand, node).code + ";";
 
   // The operand first, as in C++: it may be a call that changes the target.

@@ -182,7 +182,6 @@ std::optional<Value> Translator::atomic_function(const Node& call, const std::st
   const Type type = Type::number(dtype);
   const Value one{Type::number(Dtype::Int32), "1"};
   const std::string operand = convert(count == 2 ? one : real(given[2]), dtype, call);
-  updates_in_place_ = true;
   if (count < 4) return atomic_update(element, known->second, {type, operand}, call);
   return Value{type, fmt::format("pkrt::atomic_swap_if<{}>({}, {}, {})", cpp_name(dtype), element.code,
                                  operand, convert(real(given[3]), dtype, call))};

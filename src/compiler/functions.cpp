@@ -49,7 +49,6 @@ std::string Translator::instantiate(const Node& function, const std::vector<Para
     key += fmt::format(";{}{}{}", declaration(parameter.type, ""), parameter.type.read_only,
                        parameter.type.atomic);
   }
-  recurses_ = recurses_ || open_instances_.contains(key);
   if (const auto known = instances_.find(key); known != instances_.end()) return known->second;
 
   const Node& definition = function["tree"];
@@ -60,9 +59,7 @@ std::string Translator::instantiate(const Node& function, const std::vector<Para
   const std::string head =
       "PKRT_KERNEL_CODE inline " + declaration(frame_.result, name) + parameter_list(parameters);
   prototypes_ += at_line(definition.line) + head + ";";
-  open_instances_.insert(key);
   const std::string body = function_body(definition);
-  open_instances_.erase(key);
   definitions_ += at_line(definition.line) + head + body;
   frame_ = std::move(caller);
   return name;
@@ -146,7 +143,6 @@ std::vector<Parameter> Translator::match_call(const Node& call, const Node& defi
     if (accumulator && (!value.assignable || value.type != type)) {
       refuse(call, "{}'s parameter {} needs a variable that is {}", name, parameter, describe(type));
     }
-    updates_in_place_ = updates_in_place_ || (accumulator && given[i]->kind == "Subscript");
     const bool is_number = type.is(Type::Kind::Number);
     if (is_number) type = Type::number(type.dtype);
     codes.push_back(is_number && !accumulator ? convert(value, type.dtype, call) : value.code);

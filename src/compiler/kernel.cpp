@@ -158,12 +158,6 @@ std::string Translator::read_argument(const Argument& argument) const {
   return code + fmt::format("  {} = {};\n", place, convert(value, type.dtype, *argument.node));
 }
 
-// A screen (probe/screen.hpp) is a second copy of the functions, whose work must be brief and can be undone.
-bool Translator::has_screen() const {
-  return !request_["screen"].text.empty() && request_["policy"].text != "team" && !prints_ && !recurses_ &&
-         !updates_in_place_;
-}
-
 // `parameters` are the workunit's, without self.
 std::string Translator::entry(const std::string& function, const std::vector<Parameter>& parameters,
                               size_t from_policy) {
@@ -200,16 +194,6 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
     }
   }
 
-  if (has_screen()) {
-    members += fmt::format(
-        "  PKRT_KERNEL_CODE void screened(Screened& copy, const pkrt::int64* at, Sum& sum, bool final_pass) "
-        "const {{\n"
-        "    Fields self = fields;\n"
-        "    copy.{}({});\n"
-        "  }}\n",
-        function, listed(passed));
-  }
-
   const bool narrow = !teams && parameters[rank - 1].type.dtype == Dtype::Int32;
   const std::string kind = operation == "for" ? "For" : operation == "reduce" ? "Reduce" : "Scan";
   return fmt::format(
@@ -217,7 +201,6 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
       "  using Index = {index};\n"
       "  using Reducer = pkrt::{reducer}<{number}>;\n"
       "  using Sum = Reducer::Value;\n"
-      "  using Runner = {runner};\n"
       "  Fields fields;\n"
       "{members}"
       "  PKRT_KERNEL_CODE void operator()({at}, Sum& sum, bool final_pass = false) const {{\n"
@@ -234,7 +217,7 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
       fmt::arg("index", cpp_name(narrow ? Dtype::Int32 : Dtype::Int64)),
       fmt::arg("reducer", request_["reducer"].text),
       fmt::arg("number", cpp_name(operation == "for" ? Dtype::Int32 : parameters[rank].type.dtype)),
-      fmt::arg("runner", has_screen() ? "Screened::Runner" : "pkrt::PlainRunner"),
+
       fmt::arg("members", members), fmt::arg("at", teams ? "pkrt::Team& at" : "const pkrt::int64* at"),
       fmt::arg("function", function), fmt::arg("passed", listed(passed)),
       fmt::arg("entry", request_["entry"].text), fmt::arg("reads", reads),
@@ -288,10 +271,6 @@ Translation Translator::translate() {
     if (argument.used) translation.used.push_back(argument_name);
     if (argument.type && is_field(argument))
       fields += "  " + declaration(*argument.type, argument.member) + ";\n";
-  }
-  if (has_screen()) {
-    definitions_ +=
-        fmt::format("{}struct Screened {{\n{}{}}};", kGlueLine, request_["screen"].text, definitions_);
   }
   translation.source = fmt::format(
       "#include \"compiler/runtime/runtime.hpp\"\n{0}{1}namespace {{\nnamespace {2}_code {{\nstruct Fields "

@@ -18,11 +18,9 @@ const std::map<std::string, std::string> kComparisonSigns = {{"Eq", "=="},  {"No
 Value Translator::binary(const std::string& op, const Value& left, const Value& right, const Node& at) const {
   const Dtype both = common(left.type.dtype, right.type.dtype);
   const auto infix = [&](const std::string& sign, Dtype dtype) {
-    const bool may_trap = is_integer(dtype) && (sign == "/" || sign == "%");
     const std::string first = convert(left, dtype, at);
     const std::string second = convert(right, dtype, at);
-    return Value{Type::number(dtype),
-                 fmt::format("({} {} {})", first, sign, may_trap ? "PKRT_DIVISOR(" + second + ")" : second)};
+    return Value{Type::number(dtype), fmt::format("({} {} {})", first, sign, second)};
   };
   const auto applied = [&](const std::string& function, Dtype dtype) {
     return Value{Type::number(dtype),

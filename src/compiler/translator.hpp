@@ -80,7 +80,6 @@ class Translator {
   Type argument_type(Argument& argument, const Node& annotation);
   Value field(const Node& attribute, bool used);
   std::string read_argument(const Argument& argument) const;
-  bool has_screen() const;
   std::string entry(const std::string& function, const std::vector<Parameter>& parameters,
                     size_t from_policy);
 
@@ -183,9 +182,6 @@ class Translator {
   int names_made_ = 0;
   int line_ = 0;  // of the statement being translated
   bool prints_ = false;
-  std::set<std::string> open_instances_;
-  bool recurses_ = false;
-  bool updates_in_place_ = false;  // through an atomic, or an element that is passed as an accumulator
 };
 
 }  // namespace pkdb::compiler

@@ -60,7 +60,6 @@ class Rewrite:
     prelude: str = ""  # C++ for the top of the file; pkdb/include is on the include path
     flags: Sequence[str] = ()  # for the space's compiler, after all others; -G replaces nvcc's -lineinfo
     optimisation: int = 0  # -ON
-    screen: str = ""  # C++ for the top of a second copy of the functions, if the kernel can have one
 
 
 class Types(NamedTuple):
@@ -257,7 +256,6 @@ def _kernel(launch: Launch, signature: bytes, rewrite: Rewrite | None) -> Kernel
             signature,
             variant.functions,
             variant.prelude,
-            screen=variant.screen,
             reducer=launch.reducer,
         )
         translation.check_memory(space)

@@ -54,7 +54,6 @@ def translate(
     rewritten: Sequence[ast.FunctionDef] = (),
     prelude: str = "",
     entry: str = ENTRY,
-    screen: str = "",
     reducer: str = "Sum",
 ) -> Translation:
     """`signature` is that of _core.KernelArguments. Sources with different entries can share one file."""
@@ -75,7 +74,6 @@ def translate(
             "real": dtypes.get_default_precision().__name__,
             "prelude": prelude,
             "entry": entry,
-            "screen": screen,
         }
         # A path or a string may hold bytes that are not UTF-8.
         text = json.dumps(request, ensure_ascii=False).encode(errors="replace").decode()

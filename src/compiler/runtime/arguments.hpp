@@ -10,16 +10,6 @@ namespace pkrt {
 
 enum class Operation { For, Reduce, Scan };
 
-// Runs a thread's iterations of a range. A checked variant may bring its own, for which `original` is a body
-// that can stay in memory while `body` is in registers.
-struct PlainRunner {
-  template <class Body, class Sum>
-  PKRT_KERNEL_CODE __attribute__((always_inline)) void run(const Body& body, const Body& /*original*/,
-                                                           const int64* at, Sum& sum, bool final_pass) const {
-    body(at, sum, final_pass);
-  }
-};
-
 template <class T>
 T read_number(const Word* words) {
   if constexpr (kComplex<T>) {

@@ -21,9 +21,6 @@
 #define PKRT_MATH(name) __builtin_##name
 #endif
 
-// Round an integer's divisor. A checked variant's screen gives it another meaning.
-#define PKRT_DIVISOR(...) (__VA_ARGS__)
-
 namespace pkrt {
 
 using int8 = signed char;

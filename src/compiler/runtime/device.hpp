@@ -75,11 +75,10 @@ __global__ void run_range(const Body body, const Box<Rank> box, Sum* sums, bool 
   if constexpr (kOperation == Operation::Scan) {
     if (final_pass) sum = Sum(sums[of_block] + sums[of_thread]);
   }
-  typename Body::Runner runner;
   if (number < box.size()) {
     int64 at[Rank];
     box.locate(number, at);
-    runner.run(body, body, at, sum, final_pass);
+    body(at, sum, final_pass);
   }
   if constexpr (kOperation == Operation::Reduce) {
     sum = whole_block<Sum>().template reduce<typename Body::Reducer>(sum);

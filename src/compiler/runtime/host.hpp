@@ -63,7 +63,6 @@ template <class Body, int Rank, class Sum>
 PKRT_LOOP Sum run_piece(const Body& original, const Box<Rank> box, Span mine, Sum sum, bool final_pass) {
   using Index = typename Body::Index;
   const Body body = original;  // A private copy, so that the compiler knows that no store changes it.
-  typename Body::Runner runner;
   while (mine.begin < mine.end) {
     int64 at[Rank];
     box.locate(mine.begin, at);
@@ -71,7 +70,7 @@ PKRT_LOOP Sum run_piece(const Body& original, const Box<Rank> box, Span mine, Su
     const auto row_end = Index(at[Rank - 1] + row);
     for (auto last = Index(at[Rank - 1]); last < row_end; ++last) {
       at[Rank - 1] = last;
-      runner.run(body, original, at, sum, final_pass);
+      body(at, sum, final_pass);
     }
     mine.begin += row;
   }
