@@ -14,12 +14,12 @@ const std::map<std::string, size_t> kMathFunctions = {
     {"pow", 2},  {"round", 1},  {"sin", 1},   {"remainder", 2}, {"sinh", 1},  {"sqrt", 1},  {"tan", 1},
     {"tanh", 1}, {"tgamma", 1}, {"trunc", 1}};
 
+// By what follows "atomic_" or "atomic_fetch_".
 const std::map<std::string, std::string> kAtomicOperators = {
-    {"atomic_add", "Add"},           {"atomic_increment", "Add"},       {"atomic_fetch_add", "Add"},
-    {"atomic_fetch_sub", "Sub"},     {"atomic_fetch_mul", "Mult"},      {"atomic_fetch_div", "Quotient"},
-    {"atomic_fetch_mod", "Mod"},     {"atomic_fetch_min", "Min"},       {"atomic_fetch_max", "Max"},
-    {"atomic_fetch_or", "BitOr"},    {"atomic_fetch_and", "BitAnd"},    {"atomic_fetch_xor", "BitXor"},
-    {"atomic_compare_exchange", ""}, {"atomic_fetch_lshift", "LShift"}, {"atomic_fetch_rshift", "RShift"}};
+    {"add", "Add"},       {"increment", "Add"},    {"sub", "Sub"},    {"mul", "Mult"},
+    {"div", "Quotient"},  {"mod", "Mod"},          {"min", "Min"},    {"max", "Max"},
+    {"or", "BitOr"},      {"and", "BitAnd"},       {"xor", "BitXor"}, {"lshift", "LShift"},
+    {"rshift", "RShift"}, {"compare_exchange", ""}};
 
 constexpr size_t kAnyNumber = 1000;
 
@@ -161,7 +161,9 @@ std::optional<Value> Translator::math_function(const Node& call, const std::stri
 }
 
 std::optional<Value> Translator::atomic_function(const Node& call, const std::string& name) {
-  const auto known = kAtomicOperators.find(name);
+  if (!name.starts_with("atomic_")) return std::nullopt;
+  const std::string prefix = name.starts_with("atomic_fetch_") ? "atomic_fetch_" : "atomic_";
+  const auto known = kAtomicOperators.find(name.substr(prefix.size()));
   if (known == kAtomicOperators.end()) return std::nullopt;
   const size_t count = name == "atomic_increment" ? 2 : name == "atomic_compare_exchange" ? 4 : 3;
   const std::vector<Node>& given = operands(call, count, count);

@@ -102,6 +102,13 @@ Type Translator::argument_type(Argument& argument, const Node& annotation) {
   const std::string& name = node["name"].text;
   if (node["refusal"]) throw Refusal(name + " " + node["refusal"].text, "", 0);
   const Type given = given_type(node);
+  if (annotation.kind == "list" && given.is(Type::Kind::View)) {
+    throw Refusal(
+        fmt::format(
+            "{0} is annotated {1}, which as a parameter needs stock PyKokkos; annotate it `{0}: pk.View{2}D`",
+            name, annotation["text"].text, given.rank),
+        "", 0);
+  }
   Type type;
   try {
     type = annotated_type(annotation, given, annotation, name);

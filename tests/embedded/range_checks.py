@@ -218,11 +218,11 @@ def check_subviews(on: Machine) -> None:
 def atomics(i: int, reals, whole, narrow, tickets, marked):
     pk.atomic_add(reals, [0], 0.5)
     pk.atomic_fetch_max(reals, [1], i)
-    pk.atomic_fetch_min(reals, [2], -i)
+    pk.atomic_min(reals, [2], -i)
     pk.atomic_fetch_sub(reals, [3], 1)
     pk.atomic_increment(narrow, [i % 3])
     pk.atomic_fetch_or(whole, [0, 0], 1 << i % 20)
-    pk.atomic_fetch_xor(whole, [0, 1], i)
+    pk.atomic_xor(whole, [0, 1], i)
     tickets[pk.atomic_fetch_add(whole, [1, 0], 1)] += 1
     if pk.atomic_compare_exchange(whole, [1, 1], 0, 9) == 0:
         pk.atomic_fetch_mul(reals, [4], 3)

@@ -138,4 +138,4 @@ def check_scratch_from_the_decorator(on: Machine) -> None:
     same(functor.out, [100 + on.team_size] * 2)
     policy = pk.TeamPolicy(on.space, 2, 1)
     for n in (3, 2000):  # the policy does not keep the first size
-        assert pk.parallel_reduce(policy, count_through_scratch, n=n) == 2 * n
+        assert pk.parallel_reduce(policy, count_through_scratch, acc=0.0, n=n) == 2 * n

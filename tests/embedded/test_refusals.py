@@ -106,6 +106,8 @@ def add(i: int, acc: pk.Acc[int]):
     acc += i
 @pk.workunit(scratch=[(float, lambda p: p.n / 2)])
 def staged(team: pk.TeamMember, n: int): pass
+@pk.workunit
+def listed(i: int, v: list[float]): pass
 @pk.workload
 class Load: pass
 def plain(i): pass
@@ -145,6 +147,7 @@ LAUNCHES = [
     ("pk.parallel_for(pk.TeamPolicy(1, 1), staged, n=4)", "must return a number of elements, not 2.0"),
     ("pk.TeamPolicy.scratch_size_max(0)", "TeamPolicy.scratch_size_max .* stock PyKokkos"),
     ("pk.TeamPolicy(1, 1).scratch_size_level = 0", "scratch_size_level .* use set_scratch_size"),
+    ("pk.parallel_for(4, listed, v=v)", "as a parameter needs stock PyKokkos; annotate it `v: pk.View1D`"),
     ("pk.BinSort(v)", "pk.BinSort .* stock PyKokkos"),
     ("pk.sqrt(v)", "pk.sqrt on the host"),
     ("pk.atomic_add(v, [0], 1)", "only inside a kernel"),

@@ -289,6 +289,8 @@ def make_launch(operation: str, given: Sequence[Any], arguments: dict[str, Any])
     if "reducer" in arguments and not _may_be_argument(type(arguments["reducer"])):
         arguments = dict(arguments)
         reducer = _reducer_name(operation, arguments.pop("reducer"))
+    if operation != "for" and arguments:
+        arguments = _without_accumulator(workunit, policy.rank, arguments)
     if isinstance(policy, TeamPolicy):
         policy = with_scratch(policy, workunit, arguments)
     if type(workunit) is MethodType:
@@ -302,6 +304,15 @@ def _reducer_name(operation: str, given: object) -> str:
     if operation != "reduce":
         raise KernelError(f"parallel_{operation} takes no reducer; only parallel_reduce does")
     return reducers.name_of(given)
+
+
+def _without_accumulator(workunit: Any, indices: int, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Programs for PyKokkos pass `acc=0`, which it ignores. Any other value would mislead, and is refused."""
+    code, at = getattr(workunit, "__code__", None), indices + (type(workunit) is MethodType)
+    name = code.co_varnames[at] if code is not None and at < code.co_argcount else ""
+    if type(given := arguments.get(name)) in (int, float) and given == 0:
+        return {key: value for key, value in arguments.items() if key != name}
+    return arguments
 
 
 def with_scratch(policy: TeamPolicy, workunit: object, arguments: dict[str, Any]) -> TeamPolicy:

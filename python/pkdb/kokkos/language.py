@@ -164,8 +164,8 @@ def printf(text: str, *values: object) -> None:
 
 _ATOMICS = ["add", "and", "div", "lshift", "max", "min", "mod", "mul", "or", "rshift", "sub", "xor"]
 KERNEL_ONLY = frozenset(
-    [f"atomic_fetch_{name}" for name in _ATOMICS]
-    + ["atomic_add", "atomic_increment", "atomic_compare_exchange"]
+    [f"atomic_{fetch}{name}" for name in _ATOMICS for fetch in ("", "fetch_")]
+    + ["atomic_increment", "atomic_compare_exchange"]
     + ["single", "TeamThreadRange", "TeamThreadMDRange", "ThreadVectorRange"]
 )
 
