@@ -45,6 +45,12 @@ def test_checks_leave_a_reducer_s_results_alone(backend):
     assert (result.status, result.output.count("maxloc (-1.0, 1)\n")) == (0, 2)
 
 
+def test_a_functor_s_reducer_is_used_or_warned_of(backend):
+    output = run(*backend.options, "--batch", REDUCERS, "functor", *backend.arguments).output
+    warned = "PyKokkos ignores reducer=pk.Max for a functor, so top is summed" in output
+    assert warned == ("top -2.0" not in output) == (backend.runtime == "stock")
+
+
 def test_compare_and_hotswap_keep_the_reducer(stopped_at):
     pkdb = stopped_at(REDUCERS, "launch")
     answer = pkdb.send("compare where_last")

@@ -1,5 +1,6 @@
 """What is particular to stock PyKokkos. Each kernel takes it some ten seconds, so there are few."""
 
+import re
 import shutil
 
 import pytest
@@ -58,7 +59,8 @@ def test_builds_are_cached_by_content_and_misread_arrays_get_a_warning(tmp_path)
 
     second = run("--batch", script, "misread", cwd=tmp_path)
     assert "Compiling" not in second.output
-    assert second.output.count("v of scale is not contiguous") == 1
+    # Since 2026 PyKokkos refuses it itself.
+    assert len(re.findall("(?:v of scale|refused: numpy array) is not contiguous", second.output)) == 1
     assert second.output.count("v of scale is a bool array") == 1
 
     script.write_text(ARGUMENTS.read_text().replace("*=", "+="))

@@ -18,4 +18,7 @@ pk.flush()
 print("sum", sum(ones))
 if "misread" in sys.argv:
     for array in (np.ones(8, np.uint8)[::2], np.ones(8, bool), np.ones(8, bool)):
-        pk.parallel_for(4, scale, v=array, k=1)
+        try:
+            pk.parallel_for(4, scale, v=array, k=1)
+        except ValueError as error:
+            print("refused:", error)

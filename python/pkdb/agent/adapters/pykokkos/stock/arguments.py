@@ -27,6 +27,15 @@ class Warnings:
             view._pkdb_copied_bools = self.has_copied_bools = True
         return view
 
+    def check_reducer(self, method: str, keywords: dict[str, Any]) -> None:
+        """For the launch of a functor's work unit."""
+        reducer = getattr(keywords.get("reducer"), "name", "Sum")
+        if reducer != "Sum":
+            self._notice(
+                f"pkdb: warning: PyKokkos ignores reducer=pk.{reducer} for a functor, so {method} is summed "
+                "from 0. Make it a standalone work unit."
+            )
+
     def check(self, kernel: str, arguments: dict[str, Any], prefix: str) -> None:
         for name, value in arguments.items():
             if not isinstance(value, self._view_type):

@@ -112,12 +112,13 @@ class Launcher:
                 wrap(module, name)(self._interpret)
 
     def _interpret(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-        self._warn_undebugged("a kernel", "ExecutionSpace.Debug runs it as Python; use Serial or OpenMP")
+        # It is given a workload, or a policy and a work unit.
+        name = getattr(args[1], "__name__", "a kernel") if len(args) > 1 else type(args[0]).__name__
+        self._warn_undebugged(name, "ExecutionSpace.Debug runs it as Python; use Serial or OpenMP", kwargs)
         return original(*args, **kwargs)
 
-    def _warn_undebugged(self, name: str, reason: str) -> None:
-        if self._session.settings.get("checks"):
-            self._launches.notice_once(f"pkdb: checks and watchpoints do not cover {name}: {reason}")
+    def _warn_undebugged(self, name: str, reason: str, arguments: dict[str, Any]) -> None:
+        self._launches.missed(name, reason, arguments=arguments.values())
         if any(each["kernel"] for each in self._session.breakpoints):
             self._launches.notice_once(f"pkdb: no breakpoint will stop {name}: {reason}")
 
@@ -162,12 +163,14 @@ class Launcher:
             kernel = self._kernels.workunit(workunit, parser) if hasattr(workunit, "__code__") else None
             if kernel is None:
                 self._warn_undebugged(
-                    getattr(workunit, "__name__", "a kernel"), "pkdb cannot find its source"
+                    getattr(workunit, "__name__", "a kernel"), "pkdb cannot find its source", kwargs
                 )
                 return self._run(runtime, run, None)
             if not needs_variant(None):
                 self._launched[parser, workunit.__code__] = kernel
             given, prefix = _given(workunit, kwargs)
+            if prefix:
+                self._warnings.check_reducer(kernel.name, kwargs)
             plan = self._launches.plan(kernel.kernel)
             plan = with_checks(self._launches, plan, kernel.kernel, [kernel.name], given.values())
             return self._run(
@@ -214,6 +217,7 @@ class Launcher:
         parser = runtime.compiler.get_parser(inspect.getfile(type(workload)))
         main = self._kernels.main(type(workload), parser, vars(sys.modules[type(workload).__module__]))
         if main is None:
+            self._warn_undebugged(type(workload).__name__, "pkdb cannot find its @pk.main", vars(workload))
             return None
         plan = self._launches.plan(main.kernel)
         if plan is None and any(self._launches.may_stop(each.kernel) for each in main.inner):
