@@ -13,6 +13,8 @@ import subprocess
 import weakref
 from typing import Any
 
+from pkdb.children.spawning import Exempt
+
 # SIGTERM first, on which a compiler removes its temporary files, and ninja ends the groups that it has made.
 _LEADER = "trap '' TERM; read -r _ || { kill -TERM 0; { sleep 0.5; kill -KILL 0; } & }"
 
@@ -25,7 +27,7 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
         options.setdefault("stdin", subprocess.DEVNULL)
     ours, theirs = socket.socketpair()
     _lifelines.add(ours)
-    with theirs:
+    with theirs, Exempt():
         leader = subprocess.Popen(
             ["/bin/sh", "-c", _LEADER, "pkdb-build"],
             stdin=theirs.fileno(),
@@ -35,7 +37,7 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
             env={"PATH": "/usr/bin:/bin"},
             process_group=0,
         )
-    with leader, ours:
+    with leader, ours, Exempt():
         done = subprocess.run(command, process_group=leader.pid, **options)
         with contextlib.suppress(OSError):
             ours.send(b"\n", socket.MSG_NOSIGNAL)  # A compiler cache's server may stay.

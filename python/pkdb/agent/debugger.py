@@ -53,6 +53,7 @@ class HostDebugger(Prompt, HostControl):
         self._exiting = False
         self._tracer = self._make_tracer()
         self.on_release: list[Callable[[], None]] = []
+        self.around_stops: list[Callable[[], None]] = []  # called before each, and after it
         self.reset()
         # bdb takes the first frame that it meets for the outermost, unless it has one.
         self.botframe = sys._getframe()
@@ -134,7 +135,11 @@ class HostDebugger(Prompt, HostControl):
                 return
             self._points.report({})
             self._stepper, self._step_typed, self.awaited = threading.get_ident(), False, None
+            for report in self.around_stops:
+                report()
             self.converse(reason, banner, frame, failure)
+            for report in self.around_stops:
+                report()
             if final:
                 # The program is over already, so `quit` has nothing to cut short.
                 self.session.quitting = False

@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import pkdb
 from pkdb.agent import adapters, observer, program, sentinel, stdin
+from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
 from pkdb.agent.session import Quit, Session, exit_after_quit
@@ -46,6 +47,8 @@ def _debug(session: Session) -> NoReturn:
         stdin.share_with_prompt()
     sentinel.install(debugger, target)
     adapters.install(session)
+    assert session.live is not None
+    Children(debugger, session.live.launches).install()
     debugger.replace_pdb()
     _run(session, debugger, target)
 

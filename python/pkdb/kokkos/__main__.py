@@ -5,6 +5,7 @@ import os
 import sys
 from types import ModuleType, TracebackType
 
+from pkdb.children import spawning
 from pkdb.kokkos.errors import KernelError, is_pkdb_file
 from pkdb.kokkos.gpu import fence
 from pkdb.kokkos.importing import install
@@ -42,6 +43,7 @@ def main() -> int:
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(script))
     install()
+    spawning.install("embedded")
     sys.excepthook = _report
     program = sys.modules["__main__"] = ModuleType("__main__")
     program.__file__ = script

@@ -1,7 +1,10 @@
 """Answers `import pykokkos` with this runtime."""
 
+import contextlib
+import ctypes
 import importlib.abc
 import importlib.machinery
+import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -26,6 +29,7 @@ _INTERFACE = (
     "views",
 )
 _SUBMODULES = ("kokkos_manager", "lib", "lib.constants", "lib.create", "interface")
+_PAUSE_SOFT = 1  # omp_pause_soft
 
 
 class _MissingModule(KernelError, ModuleNotFoundError):
@@ -54,3 +58,10 @@ def install() -> None:
         setattr(sys.modules[parent], child, module)
     if not any(isinstance(finder, _OtherSubmodules) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OtherSubmodules())
+        os.register_at_fork(before=_end_openmp_threads)
+
+
+def _end_openmp_threads() -> None:
+    """A forked child's first kernel would wait for ever for the threads that its parent had kept."""
+    with contextlib.suppress(OSError, AttributeError):  # No kernel has loaded it, or it is older than GCC 9.
+        ctypes.CDLL("libgomp.so.1", os.RTLD_NOLOAD).omp_pause_resource_all(_PAUSE_SOFT)

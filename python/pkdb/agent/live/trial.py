@@ -19,6 +19,7 @@ from pkdb.agent.live.entries import Entry
 from pkdb.agent.live.entry_process import Job
 from pkdb.agent.live.language import Array, explain
 from pkdb.agent.live.shipping import Packer
+from pkdb.children.spawning import Exempt
 from pkdb.descriptors import memory_file
 from pkdb.evaluate.errors import Refusal
 
@@ -72,7 +73,7 @@ class Trial:
         self.link, theirs = socket.socketpair()
         stack.enter_context(self.link)
         changed = {**environment, **self.language.environment(self._call)}
-        with theirs, open(memory_file("pkdb-entry"), "w+b") as job:
+        with Exempt(), theirs, open(memory_file("pkdb-entry"), "w+b") as job:
             pickle.dump(self._job(), job)
             job.seek(0)
             fds = (theirs.fileno(), job.fileno(), self.copy.fd)

@@ -1,0 +1,139 @@
+"""Adds to the environment of the programs that this process starts, and leaves its own alone.
+
+So a child is reached even if it is given an environment of its own. The functions that start a program are
+replaced; those of `subprocess`, `multiprocessing`, `asyncio` and the rest of `os` all end in them.
+"""
+
+from __future__ import annotations
+
+import _posixsubprocess
+import _thread
+import os
+import sys
+
+TYPE_CHECKING = False  # Importing `typing` would cost a child more than all the rest.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping
+    from typing import Any
+
+STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+RUNTIME = "PKDB_CHILD_RUNTIME"  # "embedded", or "auto" for wherever PyKokkos is not installed
+TALLY = "PKDB_CHILD_TALLY"  # see tally.py
+
+_SIGNS_OF_PYTHON = (b"python", b".py", b"pytest")
+
+
+class _State:
+    runtime: str | None = None
+    tally: Callable[[], str | None] | None = None  # None until `install`
+    exempt: set[int] = set()  # noqa: RUF012
+
+
+class Exempt:
+    """What this thread starts inside the block is pkdb's own, and no child of the program's."""
+
+    def __enter__(self) -> None:
+        _State.exempt.add(_thread.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        _State.exempt.discard(_thread.get_ident())
+
+
+def install(runtime: str | None, tally: Callable[[], str | None] = lambda: None) -> None:
+    """`tally` is asked at each start whether, and where, launches are to be counted. The first call holds."""
+    if _State.tally is not None:
+        return
+    _State.runtime, _State.tally = runtime, tally
+    _Replacement(_posixsubprocess, "fork_exec", _fork_exec)
+    if hasattr(sys.modules.get("subprocess"), "_fork_exec"):
+        _Replacement(sys.modules["subprocess"], "_fork_exec", _fork_exec)
+    for name in ("posix_spawn", "posix_spawnp", "execve"):
+        _Replacement(os, name, _with_environment)
+    _Replacement(os, "execv", _execv)
+    _Replacement(os, "system", _system)
+
+
+class _Replacement:
+    """Like the built-in function that it replaces, it can be pickled and does not bind as a method."""
+
+    def __init__(self, module: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        self.__wrapped__ = getattr(module, name)
+        self.__module__, self.__name__, self.__doc__ = module.__name__, name, self.__wrapped__.__doc__
+        self.__qualname__ = name
+        self._wrapper = wrapper
+        setattr(module, name, self)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._wrapper(self.__wrapped__, *arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+
+def _additions(command: Iterable[Any]) -> dict[str, str]:
+    if _State.tally is None or _thread.get_ident() in _State.exempt:
+        return {}
+    tally, runtime = _State.tally(), _State.runtime
+    imported = getattr(sys.modules.get("pykokkos"), "__name__", None)
+    if runtime == "auto" and imported != "pkdb.kokkos":
+        # Most programs have no use for PyKokkos. Only a Python takes the additions out again.
+        words = b" ".join(map(os.fsencode, command))
+        signs = (*_SIGNS_OF_PYTHON, os.fsencode(sys.executable))
+        if imported is not None or not (tally or any(sign in words for sign in signs)):
+            runtime = None
+    return {name: value for name, value in ((RUNTIME, runtime), (TALLY, tally)) if value is not None}
+
+
+def _extended(environment: Mapping[Any, Any] | None, additions: dict[str, str]) -> dict[bytes, bytes]:
+    """None stands for this process's own."""
+    given = _split(_own_environment()) if environment is None else environment
+    result = {os.fsencode(name): os.fsencode(given[name]) for name in given}
+    path, startup = result.get(b"PYTHONPATH"), os.fsencode(STARTUP)
+    result[b"PYTHONPATH"] = startup + b":" + path if path else startup
+    return result | {os.fsencode(name): os.fsencode(value) for name, value in additions.items()}
+
+
+def _own_environment() -> list[bytes]:
+    """`os.environ` lacks what `os.putenv` and C code have set."""
+    import ctypes
+
+    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    found: list[bytes] = []
+    while entries and (entry := entries[len(found)]) is not None:
+        found.append(entry)
+    return found
+
+
+def _split(entries: Iterable[bytes]) -> dict[bytes, bytes]:
+    return {name: value for name, _, value in (entry.partition(b"=") for entry in entries)}
+
+
+def _fork_exec(plain: Callable[..., int], /, *arguments: Any) -> int:
+    command, executables, close_fds, kept, folder, entries, *rest = arguments
+    if additions := _additions([*executables[-1:], *(command or ())]):
+        extended = _extended(None if entries is None else _split(entries), additions)
+        entries = [name + b"=" + value for name, value in extended.items()]
+    return plain(command, executables, close_fds, kept, folder, entries, *rest)
+
+
+def _with_environment(plain: Callable[..., Any], /, path: Any, argv: Any, env: Any, **options: Any) -> Any:
+    additions = _additions(argv)
+    return plain(path, argv, _extended(env, additions) if additions else env, **options)
+
+
+def _execv(plain: Callable[..., Any], path: Any, argv: Any, /) -> Any:
+    # os.execve makes the additions.
+    return os.execve(path, argv, _split(_own_environment())) if _additions(argv) else plain(path, argv)
+
+
+def _system(plain: Callable[..., int], /, command: Any) -> int:
+    if not (additions := _additions([command])):
+        return plain(command)
+    from shlex import quote
+
+    words = [f"{name}={quote(value)}" for name, value in additions.items()]
+    words.append(f'PYTHONPATH={quote(STARTUP)}"${{PYTHONPATH:+:$PYTHONPATH}}"')
+    return plain(f"export {' '.join(words)}; {os.fsdecode(command)}")

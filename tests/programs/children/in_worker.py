@@ -1,0 +1,6 @@
+"""For pytest under pkdb, whose first process imports no test and so no PyKokkos."""
+from pooled import work
+
+
+def test_work():
+    assert work(0) == 12.0
