@@ -24,8 +24,9 @@ SCRIPTS = {
     """,
     "frames": """
         b 19 | cont | w | u | up | d | down | down | u 2 | d -1 | up x | bt | u | where | p first | l
-        n | n
-    """,
+    """
+    # The pdb of 3.14 loses a `next` that is given in an outer frame, and runs to the end.
+    + ("n | n" if sys.version_info < (3, 14) else "d | n | n"),
     "displays": """
         b 8 | continue | display result | display missing | display | c | c | undisplay missing | c
         undisplay x | undisplay | n | display
@@ -68,9 +69,9 @@ def commands_of(script: str) -> list[str]:
     return [command.strip().format(tour=TOUR) for command in re.split(r"[|\n]", script.strip())]
 
 
-def answers(debugger: str, commands: list[str], home: Path) -> list[str]:
+def answers(debugger: str, commands: list[str], home: Path, program: str = "tour.py") -> list[str]:
     done = subprocess.run(
-        [sys.executable, "-m", debugger, "tour.py", "an argument"],
+        [sys.executable, "-m", debugger, program, "an argument"],
         input="".join(f"{command}\n" for command in [*commands, "quit"]),
         cwd=TOUR.parent,
         env={**os.environ, "HOME": str(home)},
@@ -91,6 +92,32 @@ def test_answers_match(name, tmp_path):
     assert len(expected) > len(commands) // 2
     assert "will be restarted" not in "".join(expected), "the script must end before the program does"
     assert answers("pkdb", commands, tmp_path) == expected
+
+
+@pytest.mark.parametrize("script", ["n | n | n | n | n", "s | s | s | s | s | s", "b 4 | c | n | n | n"])
+def test_loops_on_one_line(script, tmp_path):
+    commands = commands_of(script)
+    assert answers("pkdb", commands, tmp_path, "one_line_loops.py") == answers(
+        "pdb", commands, tmp_path, "one_line_loops.py"
+    )
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="these are new in Python 3.14")
+@pytest.mark.parametrize(
+    "script",
+    [
+        "c | p $_asynctask.get_name() | await doubled(1) | kept = await doubled(size) | n | n | p kept, size",
+        "c | await doubled(None) | await missing | s | s | s | await doubled(1)",
+        "b 6 | c | print(await doubled(4)) | p number | c | p size",
+    ],
+)
+def test_awaiting_at_the_prompt(script, tmp_path):
+    def shown(debugger):
+        commands = commands_of(script)
+        # pdb asks before it quits from `set_trace_async`.
+        return answers(debugger, commands, tmp_path, "awaiting.py")[: len(commands) + 1]
+
+    assert shown("pkdb") == shown("pdb")
 
 
 def test_the_scripts_cover_every_command():

@@ -17,18 +17,15 @@ from __future__ import annotations
 
 import contextlib
 import dis
-import functools
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType
 from typing import Any
 
 from pkdb.agent.frames import callers, headroom
 from pkdb.agent.host_breakpoints import HostBreakpoints, Lines
 from pkdb.agent.monitor import Monitor
-from pkdb.agent.plain_pdb import pdb
 from pkdb.agent.prompt import Failure, Prompt
 from pkdb.agent.session import HostControl, Session
 
@@ -39,6 +36,9 @@ _POST_MORTEM = (
 
 
 class HostDebugger(Prompt, HostControl):
+    cmdframe: FrameType | None = None
+    cmdlineno: int | None = None
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._points = HostBreakpoints(session)
@@ -143,45 +143,16 @@ class HostDebugger(Prompt, HostControl):
             if final:
                 # The program is over already, so `quit` has nothing to cut short.
                 self.session.quitting = False
-            if final or frame is None or not self.session.active:
+            if final or frame is None or self.async_awaitable is not None or not self.session.active:
                 self.set_continue()
             self.update_tracing()
             self.session.raise_pending()
 
-    def replace_pdb(self) -> None:
-        """Makes `breakpoint()` and pdb's own ways in stop at this prompt."""
-
-        def set_trace(*, header: str | None = None, **_newer: object) -> None:
-            frame = sys._getframe(1)
-            if self.stopped_thread == threading.get_ident():
-                return
-            if header is not None:
-                print(header)
-            if sys.version_info >= (3, 13):
-                self.stop("step", "", frame)
-                return
-            with self.session.lock:
-                self.set_step()
-                self._stepper, self._step_typed, self.awaited = threading.get_ident(), False, None
-                self.update_tracing()
-
-        def post_mortem(t: TracebackType | BaseException | None = None) -> None:
-            failure = sys.exc_info()[2] if t is None else t
-            if failure is None or (isinstance(failure, BaseException) and failure.__traceback__ is None):
-                raise ValueError("A valid traceback must be passed if no exception is being handled")
-            self.stop("step", "", None, failure)
-
-        replacements: list[tuple[object, str, object]] = [
-            (pdb, "set_trace", set_trace),
-            (pdb, "post_mortem", post_mortem),
-        ]
-        if not os.environ.get("PYTHONBREAKPOINT"):
-            # Directly, because the program may have a `pdb` of its own, or patch this one as pytest does.
-            replacements.append((sys, "breakpointhook", set_trace))
-        for owner, name, replacement in replacements:
-            original = getattr(owner, name)
-            setattr(owner, name, replacement)
-            self.on_release.append(functools.partial(setattr, owner, name, original))
+    def step_from_here(self) -> None:
+        with self.session.lock:
+            self.set_step()
+            self._stepper, self._step_typed, self.awaited = threading.get_ident(), False, None
+            self.update_tracing()
 
     # bdb's side.
 
@@ -194,7 +165,7 @@ class HostDebugger(Prompt, HostControl):
 
     def set_continue(self) -> None:
         self._stepper, self._step_typed, self.awaited = None, False, None
-        self.stopframe = self.returnframe = None
+        self.stopframe = self.returnframe = self.cmdframe = None
 
     def break_here(self, frame: FrameType) -> bool:
         return False
@@ -276,6 +247,9 @@ class HostDebugger(Prompt, HostControl):
         if event == "call" and frame.f_code is self._main_code:
             self.visibility.main_frame, self._main_code = frame, None
         if event == "line":
+            # Newer pdbs note the line of a `step` or `next`, and do not stop at each turn of its loops.
+            if frame is self.cmdframe and frame.f_lineno == self.cmdlineno:
+                return False
             if frame.f_lineno and self.stop_here(frame):
                 self.stop(self.awaited or "step", INTERRUPTED if self.awaited == "interrupt" else "", frame)
             else:

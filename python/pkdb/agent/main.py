@@ -9,7 +9,7 @@ import sys
 from typing import NoReturn
 
 import pkdb
-from pkdb.agent import adapters, observer, program, sentinel, stdin
+from pkdb.agent import adapters, entry_points, observer, program, sentinel, stdin
 from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
@@ -49,7 +49,7 @@ def _debug(session: Session) -> NoReturn:
     adapters.install(session)
     assert session.live is not None
     Children(debugger, session.live.launches).install()
-    debugger.replace_pdb()
+    entry_points.replace(debugger)
     _run(session, debugger, target)
 
 

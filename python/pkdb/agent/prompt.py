@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -21,9 +21,14 @@ Failure = TracebackType | BaseException | None
 
 
 class Prompt(Commands):
+    # From 3.14, pdb leaves a statement with `await` here if that frame is there to wait for it.
+    async_shim_frame: FrameType | None = None
+    async_awaitable: Awaitable[None] | None = None
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, Console(session, self._ask_raw))
         self.stopped_thread: int | None = None
+        self.queued: list[str] = []  # the commands that the program has given to `set_trace`
         self._failure: Failure = None
         # A command is running, which Ctrl-C may cut short.
         self.evaluating = False
@@ -40,13 +45,15 @@ class Prompt(Commands):
                 self.session.flush_output()
                 if self.session.live is not None:
                     self.session.live.before_stop()
+                commands, goes_on = self._take_queued()
                 self.session.send(
                     {
                         "type": "stopped",
                         "reason": reason,
                         "banner": banner,
-                        "location": location,
-                        "displays": displays,
+                        "location": "" if goes_on else location,
+                        "displays": "" if goes_on else displays,
+                        "commands": commands,
                     }
                 )
                 while self.session.active and not self._run(self._next_command(self.prompt, raw=False)):
@@ -56,8 +63,22 @@ class Prompt(Commands):
         finally:
             self.stopped_thread = self._failure = None
 
+    def _take_queued(self) -> tuple[list[str], bool]:
+        """Those for this stop, and whether the last of them resumes. The rest are for the next stop."""
+        taken: list[str] = []
+        while self.queued:
+            taken.append(self.queued.pop(0))
+            handler = getattr(self, f"do_{self.parseline(taken[-1])[0]}", None)
+            if getattr(handler, "__name__", "") in self.commands_resuming:
+                return taken, True
+        return taken, False
+
     def _selecting(self, frame: FrameType | None, failure: Failure) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
+        # What pdb's own way to a stop would have set, for `step` and for `$_asynctask`.
+        task = self._get_asyncio_task() if hasattr(self, "_get_asyncio_task") else None
+        vars(self).update(enterframe=frame, _current_task=task)
+        stack.callback(vars(self).update, enterframe=None, _current_task=None)
         if hasattr(self, "_hold_exceptions"):
             # From 3.13, for the `exceptions` command.
             chain, failure = getattr(self, "_get_tb_and_exceptions")(failure)  # noqa: B009
@@ -142,6 +163,7 @@ class Prompt(Commands):
                 try:
                     if command.get("python"):
                         self.default(self.expand(line))
+                        resume = self.async_awaitable is not None
                     elif line.strip():
                         resume = bool(
                             self.onecmd(line if line.split()[0] in ("eval", "print") else self.expand(line))
