@@ -186,7 +186,14 @@ def test_children_run_undisturbed(folder):
 
 
 def test_program_that_closes_every_descriptor(folder):
-    source = "import os\nos.closerange(3, 200)\nfiles = [open('data', 'a') for _ in range(200)]"
+    source = """
+        import os
+        taken = list(map(int, os.listdir("/proc/self/fd")))
+        os.closerange(3, max(taken) + 1)
+        file = open("data", "a")
+        for number in taken:
+            number > 2 and os.dup2(file.fileno(), number)
+    """
     done = folder.debug(source, "continue")
     assert "runs on undebugged" in done.stdout
     assert (folder.path / "data").read_text() == ""
@@ -215,3 +222,21 @@ def test_with_no_prompt_to_share_it_with_input_is_pythons_own(folder):
     plain = folder.python("program.py", typed="a\nb\nc\n").stdout
     assert plain.endswith("a b'' 2\n")
     assert folder.pkdb("a | b | c", "--batch", "program.py").stdout == plain
+
+
+AS_PLAIN = {
+    "descriptors": "import os\nprint([os.dup(0) for _ in range(40)])",
+    "failing hook": "import sys\nsys.excepthook = lambda *_: [][0]\n1 / 0",
+    "missing hook": "import sys\ndel sys.excepthook\n1 / 0",
+    "hook that exits": "import sys\nsys.excepthook = lambda *_: sys.exit(5)\n1 / 0",
+    "status that is no number": "raise SystemExit((1, 2))",
+    "closed output": "import os\nos.close(1)\nprint('lost')",
+    "names": "print(list(globals()))",
+}
+
+
+@pytest.mark.parametrize("name", AS_PLAIN)
+def test_a_batch_run_is_as_plain(folder, name):
+    folder.write(AS_PLAIN[name])
+    plain, debugged = folder.python("program.py"), folder.pkdb("", "--batch", "program.py")
+    assert (debugged.stdout, debugged.returncode) == (plain.stdout, plain.returncode)

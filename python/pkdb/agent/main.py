@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
-import os
 import sys
 from typing import NoReturn
 
@@ -14,15 +12,14 @@ from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
 from pkdb.agent.session import Quit, Session, exit_after_quit
+from pkdb.descriptors import set_aside
 from pkdb.link import Link, Message
 
 
 def main() -> NoReturn:
     link_fd, ring_fd, warden = map(int, sys.argv[1:4])
     pkdb.allow_attach(warden)
-    with contextlib.suppress(OSError):
-        os.set_inheritable(ring_fd, False)
-    session = Session(Link(link_fd), ring_fd)
+    session = Session(Link(set_aside(link_fd)), set_aside(ring_fd) if ring_fd >= 0 else ring_fd)
     try:
         _debug(session)
     except BaseException:
@@ -36,7 +33,7 @@ def _debug(session: Session) -> NoReturn:
     debugger = HostDebugger(session)
     Interrupts(debugger).install()
     if len(sys.argv) > 4:
-        observer.start(debugger, *map(int, sys.argv[4:]))
+        observer.start(debugger, *map(set_aside, map(int, sys.argv[4:])))
     # Registered first, so it runs last: the program's own exit handlers can still be debugged.
     atexit.register(session.detach)
     target = session.request({"type": "hello", "python": sys.version.split()[0]})

@@ -124,10 +124,15 @@ def report(error: BaseException) -> None:
     vars(sys).update(last_type=type(error), last_value=error, last_traceback=error.__traceback__)
     if sys.version_info >= (3, 12):
         vars(sys).update(last_exc=error)
+    if not hasattr(sys, "excepthook"):
+        print("sys.excepthook is missing", file=sys.stderr)
     try:
-        sys.excepthook(type(error), error, error.__traceback__)
-    except Exception:
-        sys.__excepthook__(type(error), error, error.__traceback__)
+        getattr(sys, "excepthook", sys.__excepthook__)(type(error), error, error.__traceback__)
+    except Exception as failure:
+        _drop_own_frames(failure)
+        for heading, each in (("Error in sys.excepthook:", failure), ("\nOriginal exception was:", error)):
+            print(heading, file=sys.stderr)
+            sys.__excepthook__(type(each), each, each.__traceback__)
 
 
 def _drop_own_frames(error: BaseException | None) -> None:
