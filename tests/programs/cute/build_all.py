@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import cutlass.cute as cute
+import newer_names
 from cutlass import AddressSpace, Float32, Int32
 from cutlass.cute.runtime import make_fake_compact_tensor as fake
 

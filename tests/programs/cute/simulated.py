@@ -1,9 +1,14 @@
 """Lets CuTe DSL use the simulated GPU, on NumPy arrays that say they are on a device."""
 import ctypes
+import os
 
-from cutlass.cutlass_dsl import cuda_jit_executor
+import newer_names
+from cutlass.cutlass_dsl import CuTeDSL, cuda_jit_executor
 
 _CUDA = 2
+
+# Older releases put their own runtime ahead of the simulator's.
+CuTeDSL._get_dsl().envar.shared_libs = os.environ["CUTE_DSL_LIBS"].rpartition(":")[2]
 
 # The DSL asks CUDA's own runtime these two things, and that cannot start on a simulated driver.
 cuda_jit_executor.CudaDialectJitCompiledFunction.num_devices = 1

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cutlass._mlir import ir
+from cutlass._mlir_helpers import op
 
 import pkdb
 from pkdb.agent.adapters.cute.outline import Function, Outlines
@@ -31,13 +32,21 @@ def _leave_out_own_files() -> None:
         ir._globals.register_traceback_file_exclusion(folder + os.sep)
 
 
-def recording() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def recording() -> Iterator[None]:
     """Operations made inside it have their Python stack as their location."""
     _leave_out_own_files()
-    manager: contextlib.AbstractContextManager[None] = ir.loc_tracebacks(
-        max_depth=_DEEPEST, on_explicit_actn=ir.OnExplicitAction.USE_TRACEBACK
-    )
-    return manager
+    if hasattr(ir, "OnExplicitAction"):
+        with ir.loc_tracebacks(max_depth=_DEEPEST, on_explicit_actn=ir.OnExplicitAction.USE_TRACEBACK):
+            yield
+        return
+    # Before 4.8 an operation that is given a location keeps it, so `dsl_user_op` must make none.
+    plain, op._get_location_from_frame_info = op._get_location_from_frame_info, lambda _frame: None
+    try:
+        with ir.loc_tracebacks(max_depth=_DEEPEST):
+            yield
+    finally:
+        op._get_location_from_frame_info = plain
 
 
 def operations(root: Any) -> list[Any]:

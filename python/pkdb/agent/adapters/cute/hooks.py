@@ -42,8 +42,7 @@ def hook_dsl(module: ModuleType, launches: Launches) -> None:
     tracing.hook(module, Watcher(launches))
     for owner, name, wrapper in wrapped:
         setattr(owner, name, wrapper)
-    if hasattr(module.BaseDSL, "_call_jit_target"):
-        Cute(launches.live, module)
+    Cute(launches.live, module)
 
 
 def _notes_arguments(launches: Launches, plain: Callable[..., Any]) -> Callable[..., Any]:

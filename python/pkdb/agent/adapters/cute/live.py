@@ -14,7 +14,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from cutlass._mlir import ir
 
@@ -32,7 +32,8 @@ _HOST, _KERNEL = "_func", "_kernel_helper"  # the DSL's names for what runs each
 
 
 class Decorated(NamedTuple):
-    wrapper: FunctionType
+    wrapper: FunctionType  # pkdb's, which the program has
+    plain: Callable[..., Any]  # the DSL's
     executor: str
     options: dict[str, Any]
 
@@ -54,22 +55,28 @@ class Cute(Language):
         self._direct = _DirectCall()
         self._substitutes: dict[FunctionType, FunctionType] = {}  # in an entry's process
         dsl = module.BaseDSL
-        self._plain_call: Callable[..., Any] = dsl._call_jit_target
         self._plain_preprocess: Callable[[Any], None] = dsl._preprocess_and_replace_code
         dsl.jit_runner = staticmethod(self._noting(dsl.jit_runner))
-        dsl._call_jit_target = staticmethod(self._call)
         dsl._preprocess_and_replace_code = staticmethod(self._preprocess)
         live.add(self)
 
     def _noting(self, plain: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(plain)
         def jit_runner(cls: type, executor: str, location: Any, *given: Any, **options: Any) -> Any:
-            def note(wrapper: Any) -> Any:
-                function = wrapper.__wrapped__
-                if type(function) is FunctionType and not adapters.hidden(function.__code__.co_filename):
-                    vars(function)["pkdb_decorated"] = Decorated(wrapper, executor, options)
-                    with self._live.session.untraced():
-                        self._live.defined(self, function, launchable=True)
+            def note(theirs: Any) -> Any:
+                function = theirs.__wrapped__
+                if type(function) is not FunctionType or adapters.hidden(function.__code__.co_filename):
+                    return theirs
+
+                @functools.wraps(theirs)
+                def routed(*arguments: Any, **keywords: Any) -> Any:
+                    return self._call(function, theirs, executor, arguments, keywords)
+
+                wrapper = cast(FunctionType, routed)
+                vars(wrapper)["__wrapped__"] = function
+                vars(function)["pkdb_decorated"] = Decorated(wrapper, theirs, executor, options)
+                with self._live.session.untraced():
+                    self._live.defined(self, function, launchable=True)
                 return wrapper
 
             made = plain(cls, executor, location, *given, **options)
@@ -79,17 +86,22 @@ class Cute(Language):
 
     def _preprocess(self, function: Any) -> None:
         definition = self._live.definitions.get(function)
+        if definition is not None and not vars(function).get("_preprocessed"):
+            vars(function).setdefault("_original_code", function.__code__)  # which 4.6 does not keep
         if definition is None or not definition.reloaded:
             return self._plain_preprocess(function)
         with showing(function.__code__.co_filename, definition.lines):
             return self._plain_preprocess(function)
 
-    def _call(self, function: Any, executor: str, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        function = self._substitutes.get(function, function)
+    def _call(
+        self, function: Any, plain: Any, executor: str, given: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        if function in self._substitutes:
+            return _plain(self._substitutes[function])(*given, **named)
         is_direct = ir.Context.current is None
         is_launch = is_direct or (executor == _KERNEL and self._direct.swaps is not None)
         if not (self._live.engaged and is_launch and _decorated(function)):
-            return self._plain_call(function, executor, given, named)
+            return plain(*given, **named)
         call = self._call_of(function, given, named)
         # In a trace even asking for a value's type may leave an operation behind.
         blind = dataclasses.replace(
@@ -98,9 +110,8 @@ class Cute(Language):
         kernel = self._live.route(call if is_direct else blind)
         if kernel is not call.kernel and self._direct.swaps is not None:
             self._direct.swaps.append(self._live.swaps.latest)
-        run = functools.partial(
-            self._plain_call, self.function_of(kernel), executor, _receiver(kernel) + call.positional, named
-        )
+        chosen = plain if kernel is call.kernel else _plain(self.function_of(kernel))
+        run = functools.partial(chosen, *_receiver(kernel), *call.positional, **named)
         return self._call_directly(run) if is_direct else run()
 
     def _call_directly(self, run: Callable[[], Any]) -> Any:
@@ -256,6 +267,10 @@ class Cute(Language):
 def _decorated(function: object) -> Decorated | None:
     found = vars(function).get("pkdb_decorated") if type(function) is FunctionType else None
     return found if found and found.wrapper is not function else None
+
+
+def _plain(function: object) -> Any:
+    return vars(function)["pkdb_decorated"].plain
 
 
 def _receiver(kernel: Any) -> tuple[Any, ...]:

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutlass._mlir import ir
-from cutlass._mlir_helpers.dominance import value_reaches_current_ip
 from cutlass.base_dsl.typing import Numeric
 
 from pkdb.agent.export import export_value
@@ -40,6 +39,25 @@ def absent(reason: str) -> Form:
 
 def described(type_name: str, text: str, **attributes: Form) -> Form:
     return {"kind": "object", "class": type_name, "text": text, "attributes": attributes}
+
+
+def _lies_in_an_open_block(value: Any) -> bool:
+    """Whether it was made in the block that is being traced, or in one round that."""
+    owner = value.owner
+    home = owner if isinstance(owner, ir.Block) else owner.operation.block
+    block = ir.InsertionPoint.current.block
+    while block != home:
+        operation = block.owner.operation
+        if not operation.attached or operation.parent is None:
+            return False
+        block = operation.block
+    return True
+
+
+try:
+    from cutlass._mlir_helpers.dominance import value_reaches_current_ip as _is_in_scope
+except ImportError:  # before 4.8
+    _is_in_scope = _lies_in_an_open_block
 
 
 class Snapshots:
@@ -75,7 +93,7 @@ class Snapshots:
 
     def _leaf(self, value: Any, holder: Any) -> Form:
         # An object may still hold a value of an earlier trace, whose operation no longer exists.
-        if value.context is not ir.Context.current or not value_reaches_current_ip(value):
+        if value.context is not ir.Context.current or not _is_in_scope(value):
             return absent("out of scope")
         fields = instance_dict(holder)
         numeric = type(holder) if issubclass(type(holder), Numeric) else fields.get("_dtype")

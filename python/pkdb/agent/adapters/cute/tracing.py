@@ -111,7 +111,7 @@ def hook(module: ModuleType, observer: Observer) -> None:
     dsl_class, launcher = module.CutlassBaseDSL, module.KernelLauncher
     if "_func" in vars(dsl_class) and hasattr(dsl_class._func, "__wrapped__"):
         return  # `pkdb.inline.enable()` under the debugger, whose hook came first
-    _ = ir.OnExplicitAction.USE_TRACEBACK, dsl_class.trace_finalize_hooks, compiler.GenerateLineInfo
+    _ = ir.loc_tracebacks, dsl_class.trace_finalize_hooks, compiler.GenerateLineInfo
     dsl_class._func, dsl_class.compile_and_cache, launcher.launch = (
         _traces(dsl_class._func, observer),
         _compiles(dsl_class.compile_and_cache),
