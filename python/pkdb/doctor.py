@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pkdb import __version__, cache
+from pkdb.agent.adapters import versions
 
 _KOKKOS_TRIAL = """\
 import pykokkos as pk
@@ -43,6 +44,20 @@ def trial(out):
     tl.store(out + i, square)
 
 trial[(16,)](torch.zeros(16, dtype=torch.int32, device="cuda"))
+"""
+_CUTE_TRIAL = """\
+import cutlass.cute as cute
+
+@cute.kernel
+def trial():
+    i, _, _ = cute.arch.thread_idx(); square = i * i
+    cute.arch.sync_threads()
+
+@cute.jit
+def launch():
+    trial().launch(grid=(1, 1, 1), block=(32, 1, 1))
+
+launch()
 """
 _TRIAL_COMMANDS = "break 6 if i == 7\nrun\nprint square\nquit\n"
 _TRIAL_ANSWER = "square = 49"
@@ -70,6 +85,7 @@ def main(arguments: list[str]) -> int:
             works = _show("OpenMP", _openmp(folder))
             _show("CUDA", _cuda(folder))
             _show("Triton", _triton(folder))
+            _show("CuTe DSL", _cute(folder))
             _show("HIP (compiled, not run on hardware)", _hip())
     except KeyboardInterrupt:
         return 130
@@ -120,17 +136,29 @@ def _openmp(folder: Path) -> Iterator[Finding]:
 
 
 def _cuda(folder: Path) -> Iterator[Finding]:
-    nvcc = _tool("nvcc", None, "install the CUDA toolkit, and put it on PATH or in CUDA_HOME", _cuda_home())
-    yield from _then_trial([nvcc, _cuda_gdb(), _nvidia_device()], folder, _KOKKOS_TRIAL.format(space="Cuda"))
+    needs = [_nvcc(), _cuda_gdb(), _nvidia_device()]
+    yield from _then_trial(needs, folder, _KOKKOS_TRIAL.format(space="Cuda"))
 
 
 def _triton(folder: Path) -> Iterator[Finding]:
-    packages = [
-        Finding(name, found, _version(name) if found else "not installed", f"pip install {name}")
-        for name in ("triton", "torch")
-        for found in [importlib.util.find_spec(name) is not None]
-    ]
-    yield from _then_trial([*packages, _cuda_gdb(), _nvidia_device()], folder, _TRITON_TRIAL)
+    found = importlib.util.find_spec("torch") is not None
+    torch = Finding("torch", found, _version("torch") if found else "not installed", "pip install torch")
+    needs = [_language("triton", "triton"), torch, _cuda_gdb(), _nvidia_device()]
+    yield from _then_trial(needs, folder, _TRITON_TRIAL)
+
+
+def _cute(folder: Path) -> Iterator[Finding]:
+    needs = [_language("cutlass", "nvidia-cutlass-dsl"), _nvcc(), _cuda_gdb(), _nvidia_device()]
+    yield from _then_trial(needs, folder, _CUTE_TRIAL)
+
+
+def _language(package: str, distribution: str) -> Finding:
+    remedy = f"pip install '{versions.requirement(distribution)}'"
+    if importlib.util.find_spec(package) is None:
+        return Finding(distribution, False, "not installed", remedy)
+    version = _version(distribution)
+    need = versions.too_old(distribution, version.removeprefix("version "))
+    return Finding(distribution, not need, need or version, remedy)
 
 
 def _hip() -> Iterator[Finding]:
@@ -177,6 +205,10 @@ def _compiler(folder: Path) -> Finding:
 
 def _cuda_home() -> str:
     return os.environ.get("CUDA_HOME") or "/usr/local/cuda"
+
+
+def _nvcc() -> Finding:
+    return _tool("nvcc", None, "install the CUDA toolkit, and put it on PATH or in CUDA_HOME", _cuda_home())
 
 
 def _cuda_gdb() -> Finding:

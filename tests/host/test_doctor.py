@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -32,3 +33,23 @@ def test_says_what_is_wrong(folder, environment, complaint):
     assert complaint in section
     assert "NO  debugging" in section
     assert status == 1
+
+
+def test_says_which_release_of_a_language_is_needed(folder, tmp_path):
+    old = tmp_path / "old"
+    for package, distribution, version in (
+        ("triton", "triton", "3.4.0"),
+        ("cutlass", "nvidia_cutlass_dsl", "4.5.3"),
+    ):
+        (old / package).mkdir(parents=True)
+        (old / package / "__init__.py").touch()
+        (old / f"{distribution}-{version}.dist-info").mkdir()
+        (old / f"{distribution}-{version}.dist-info/METADATA").write_text(
+            f"Name: {distribution}\nVersion: {version}\n"
+        )
+    path = os.pathsep.join(filter(None, [str(old), os.environ.get("PYTHONPATH")]))
+    folder.environment.update(PYTHONPATH=path, GDB="no-such-gdb", CUDA_VISIBLE_DEVICES="")
+    said = folder.pkdb("", "doctor").stdout
+    assert "NO  triton: pkdb needs Triton 3.6 or later, and this is 3.4.0\n" in said
+    assert "NO  nvidia-cutlass-dsl: pkdb needs CuTe DSL 4.6.2 or later, and this is 4.5.3\n" in said
+    assert "To mend it: pip install 'nvidia-cutlass-dsl>=4.6.2'" in said
