@@ -8,7 +8,10 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pkdb.agent.launches import Launches
 
 
 def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
@@ -20,6 +23,21 @@ def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
     watcher = next((each for each in sys.meta_path if isinstance(each, _Watcher)), None) or _Watcher()
     watcher.hooks.setdefault(name, []).append(hook)
     sys.meta_path[:] = [watcher, *(each for each in sys.meta_path if each is not watcher)]
+
+
+def hook_after_import(
+    launches: Launches, name: str, hook: Callable[[ModuleType, Launches], None], otherwise: str
+) -> None:
+    """`otherwise` says what the user loses if that module lacks what the hook needs."""
+
+    def guarded(module: ModuleType) -> None:
+        try:
+            with launches.session.untraced():
+                hook(module, launches)
+        except (AttributeError, ImportError) as error:
+            launches.notice_once(f"pkdb cannot hook this version of {name} ({error}). {otherwise}")
+
+    after_import(name, guarded)
 
 
 def find_after(

@@ -1,0 +1,54 @@
+"""A kernel of a language that pkdb has no adapter for. The argument names it."""
+import sys
+
+import numpy as np
+
+language = sys.argv[1]
+values = np.zeros(4, np.float32)
+
+if language == "numba":
+    import numba
+
+    @numba.njit
+    def serial(x):
+        return x + 1
+
+    @numba.njit(parallel=True)
+    def fill(out):
+        for i in numba.prange(4):
+            out[i] = serial(i)  # numba
+
+    fill(values)
+
+elif language == "numba.cuda":
+    np.row_stack = np.vstack  # which it needs, and the newest NumPy lacks
+    from numba import cuda
+
+    @cuda.jit
+    def fill(out):
+        out[cuda.grid(1)] = cuda.grid(1) + 1  # numba.cuda
+
+    fill[1, 4](values)
+
+elif language == "cupyx.jit":
+    import cupy
+    from cupyx import jit
+
+    @jit.rawkernel()
+    def fill(out):
+        out[jit.threadIdx.x] = jit.threadIdx.x + 1  # cupyx.jit
+
+    fill[1, 4](on_device := cupy.asarray(values))
+    values = on_device.get()
+
+elif language == "warp":
+    import warp as wp
+
+    @wp.kernel
+    def fill(out: wp.array(dtype=float)):
+        out[wp.tid()] = float(wp.tid() + 1)  # warp
+
+    wp.launch(fill, dim=4, inputs=[held := wp.array(values, device="cpu")], device="cpu")
+    values = held.numpy()
+
+print("values", values.tolist())
