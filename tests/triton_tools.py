@@ -22,11 +22,7 @@ TRITONS = [
         id="installed",
         marks=pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed"),
     ),
-    pytest.param(
-        OTHER_TRITON,
-        id="other",
-        marks=pytest.mark.skipif(not OTHER_TRITON, reason="PKDB_OTHER_TRITON is not set"),
-    ),
+    *([pytest.param(OTHER_TRITON, id="other")] if OTHER_TRITON else []),
 ]
 
 

@@ -82,6 +82,26 @@ def test_steps_through_branches_loops_and_helpers(debug):
     assert "flow [1.0, 3.0, 7.0, 13.0, 23.0]" in run.send("continue")
 
 
+def test_helpers_that_are_not_called_by_name(debug):
+    run = debug("indirect.py")
+    run.send(f"break {run.at('launch')}")
+    run.send("continue")
+    run.send(f"tbreak {run.at('unused')}")
+    assert "Compiling" not in run.send("continue")
+    # One in each launch, so that none has the others to thank for its debug variant.
+    for marker in (
+        *("returned", "in a dict", "in an attribute", "in a tuple", "disguised", "enclosed"),
+        *("defined on the spot", "method", "operator"),
+    ):
+        run.stop_at(marker, "tl.program_id(0) == 0")
+        assert "# launch" in run.send("continue")
+    run.send("clear 1")
+    run.send(f"break {run.at('combined')}")
+    rest = run.send("continue")
+    assert rest.count("cannot stop where Triton calls its function for each element") == 1
+    assert "total 2044.0" in rest
+
+
 def test_every_type_of_value(debug):
     run = debug("language.py", "types")
     run.stop_at("typed")
@@ -114,8 +134,10 @@ def test_a_variant_that_cannot_be_built_costs_one_line(debug):
     run.send("gates._FENCE = gates.tl.constexpr('nonsense;')")
     run.send(f"break {run.at('typed')}")
     said = [line for line in run.send("continue").splitlines() if not line.startswith("Compiling")]
-    assert said[0].startswith("pkdb: cannot stop in types: its debug variant cannot be built (")
-    assert said[0].endswith("It runs undebugged.") and said[1] == "types [1.5, -2.0]"
+    assert said[0].startswith(
+        f"pkdb: breakpoint 1 at {run.at('typed')} cannot stop in types: its debug variant cannot be built ("
+    )
+    assert said[1] == "types [1.5, -2.0]"
 
 
 def test_a_variant_that_the_driver_refuses_costs_one_line(debug):
@@ -125,7 +147,7 @@ def test_a_variant_that_the_driver_refuses_costs_one_line(debug):
         "Variant.launch = lambda *_: exec('raise RuntimeError(\"Triton Error [CUDA]: too many blocks\")')"
     )
     run.send(f"break {run.at('typed')}")
-    assert "too many blocks). It runs undebugged.\ntypes [1.5, -2.0]" in run.send("continue")
+    assert "too many blocks).\ntypes [1.5, -2.0]" in run.send("continue")
 
 
 def test_tuning_threads_streams_and_graphs(debug):
@@ -136,7 +158,7 @@ def test_tuning_threads_streams_and_graphs(debug):
     assert f"chose {block}\n" in run.stop_at("filled")
     assert f"#1 backward at {run.at('in a thread')}" in run.send("bt")
     stop = run.stop_at("filled", "num_programs(0) == 3 or $launch == 6")
-    assert "fill is being captured into a CUDA graph" in stop and " of 6\n" in stop
+    assert "cannot stop in fill: it runs in a CUDA graph" in stop and " of 6\n" in stop
     assert "filled 14.0" in run.send("continue")
 
 

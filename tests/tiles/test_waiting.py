@@ -16,5 +16,5 @@ def test_spin_loops_and_branches_on_a_threads_number(debug):
 
 def test_a_checked_lock(env):
     done = run("--batch", "--check", "bounds", PROGRAMS / "triton/waiting.py", "locked", env=env)
-    assert done.status == 0 and "pkdb:" not in done.output, done.output
+    assert done.status == 0 and done.output.endswith("; not checked: nothing\n"), done.output
     assert "locked [6.0, 6.0]" in done.output

@@ -6,7 +6,6 @@ import sys
 import torch
 import torch._inductor.config
 
-torch._inductor.config.compile_threads = 1
 torch._inductor.config.assert_indirect_indexing = sys.argv[1:] != ["unchecked"]
 
 

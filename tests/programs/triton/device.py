@@ -3,7 +3,9 @@
 There Triton still uses its own launcher and driver module. Only what it would ask of PyTorch is replaced.
 """
 import contextlib
+import importlib
 import os
+import sys
 import threading
 import types
 
@@ -95,6 +97,19 @@ if "simulated-gpu" in os.environ.get("TRITON_LIBCUDA_PATH", ""):
     def capture():
         return stream(0xCA)
 
+    class Graph:
+        def __init__(self):
+            sys.path.insert(0, os.path.join(os.path.dirname(__file__), "stand_ins"))
+            self._graph = importlib.import_module("torch.cuda.graphs").CUDAGraph()
+            self.replay = self._graph.replay
+
+        @contextlib.contextmanager
+        def capture(self):
+            self._graph.capture_begin()
+            with capture():
+                yield
+            self._graph.capture_end()
+
 else:
     import torch
 
@@ -114,3 +129,7 @@ else:
 
     def capture():
         return torch.cuda.graph(torch.cuda.CUDAGraph())
+
+    class Graph(torch.cuda.CUDAGraph):
+        def capture(self):
+            return torch.cuda.graph(self)

@@ -1,10 +1,7 @@
 """Launches through torch.compile and a CUDA graph. Needs a GPU."""
 import torch
-import torch._inductor.config
 import triton
 import triton.language as tl
-
-torch._inductor.config.compile_threads = 1
 
 
 @triton.jit

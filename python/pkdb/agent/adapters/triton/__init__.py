@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from pkdb.agent.adapters.imports import after_import
+from pkdb.agent.adapters.imports import hook_after_import
 from pkdb.agent.adapters.triton.source import kernel_functions
 
 if TYPE_CHECKING:
@@ -23,23 +24,15 @@ _HOOKS = (
     ("triton.runtime.autotuner", "tuning", "hook_autotuner"),
     ("triton.tools.tensor_descriptor", "compiled", "hook_descriptors"),
     ("triton.experimental.gluon.nvidia.hopper", "compiled", "hook_descriptors"),
-    ("torch._inductor.runtime.triton_heuristics", "pytorch", "hook_inductor"),
-    ("torch.cuda.graphs", "pytorch", "hook_graphs"),
+    ("torch._inductor.runtime.triton_heuristics", "inductor", "hook_inductor"),
 )
 
 
 def install(launches: Launches) -> None:
-    def arrange(theirs: str, ours: str, function: str) -> None:
-        def hook(module: ModuleType) -> None:
-            try:
-                getattr(importlib.import_module(f"{__name__}.{ours}"), function)(module, launches)
-            except AttributeError as error:
-                launches.notice_once(
-                    f"pkdb cannot hook this version of {theirs} ({error}). "
-                    "Its kernels run as usual, but a diagnosis may lack their launch."
-                )
+    otherwise = "Its kernels run as usual, but a diagnosis may lack their launch."
+    for theirs, ours, function in _HOOKS:
+        hook_after_import(launches, theirs, functools.partial(_hook, ours, function), otherwise)
 
-        after_import(theirs, hook)
 
-    for row in _HOOKS:
-        arrange(*row)
+def _hook(ours: str, function: str, module: ModuleType, launches: Launches) -> None:
+    getattr(importlib.import_module(f"{__name__}.{ours}"), function)(module, launches)

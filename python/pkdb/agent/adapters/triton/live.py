@@ -15,7 +15,7 @@ import functools
 import inspect
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,12 @@ def hook_interpreted(module: ModuleType, launches: Launches) -> None:
     language = launches.live.languages["triton"]
     assert isinstance(language, Triton)
     language.hear_of(module.InterpretedFunction)
+
+
+def jits_named(live: Live, names: Collection[str]) -> list[Any]:
+    """The program's @jit functions that have any of these names."""
+    language = live.languages.get("triton")
+    return language.jits_named(names) if isinstance(language, Triton) else []
 
 
 def _is_interpreted(kernel: Any) -> bool:
@@ -93,6 +99,9 @@ class Triton(Language):
 
     def _jits_of(self, function: FunctionType) -> list[Any]:
         return [jit for each in self._jits.get(function, ()) if (jit := each()) is not None]
+
+    def jits_named(self, names: Collection[str]) -> list[Any]:
+        return [jit for each in list(self._jits) if each.__name__ in names for jit in self._jits_of(each)]
 
     def call_of(self, kernel: Any, grid: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
         return Call(

@@ -1,4 +1,4 @@
-"""The circumstances of a launch that its arguments do not show: autotuning, and capture into a graph."""
+"""Autotuning, which the arguments of a launch do not show."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class _Circumstances(threading.local):
     tuner: Any = None  # the Autotuner whose `run` this thread is in
     trying: Any = None  # the configuration that it is timing
-    capturing = False
+    is_warming_up = False  # that trial has yet to make its first launch, which is not timed
 
 
 circumstances = _Circumstances()
@@ -49,9 +49,11 @@ def hook_autotuner(module: ModuleType, launches: Launches) -> None:
     def bench(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         outer = circumstances.tuner, circumstances.trying
         circumstances.tuner, circumstances.trying = self, keywords.get("config")
+        circumstances.is_warming_up = True
         try:
             return plain_bench(self, *arguments, **keywords)
         finally:
             circumstances.tuner, circumstances.trying = outer
+            circumstances.is_warming_up = False
 
     autotuner.run, autotuner._bench = run, bench

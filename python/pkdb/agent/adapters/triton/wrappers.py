@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pkdb.agent.live.language import Call
@@ -28,6 +28,15 @@ def innermost(kernel: Any) -> Any:
 
 def tensor_in(argument: Any) -> Any:
     return argument.base if _is(argument, "TensorWrapper", "TensorDescriptor") else argument
+
+
+def tensors(arguments: Iterable[Any]) -> Iterator[Any]:
+    """The arguments, with the arrays that lie inside them brought out."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from tensors(argument)
+        else:
+            yield tensor_in(argument)
 
 
 def _configuration(tuner: Any, given: dict[str, Any], keywords: dict[str, Any]) -> Any:

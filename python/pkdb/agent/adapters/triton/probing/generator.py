@@ -16,7 +16,7 @@ from triton.compiler import code_generator
 from triton.runtime.jit import JITFunction
 
 from pkdb.agent import adapters
-from pkdb.agent.adapters.triton.probing import lockstep, returns, shared_memory
+from pkdb.agent.adapters.triton.probing import blind_spots, lockstep, returns, shared_memory
 from pkdb.agent.adapters.triton.probing.checking import Checker
 from pkdb.agent.adapters.triton.probing.frame import Frame
 from pkdb.agent.adapters.triton.probing.pointers import keep_origins_in_casts
@@ -208,6 +208,9 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
         else:
             result = self._call_with_gates(frame, node, function, arguments, keywords)
         if trace and (self.frame or _is_users(self.jit_fn)):
+            if trace.recipe.is_checked and not trace.rehearsing:
+                place = adapters.real_path(self.file_name), self.begin_line + node.lineno
+                blind_spots.note_call(trace, place, function, arguments, keywords, frame is not None)
             trace.uneven_reads += lockstep.differs_by_thread(
                 function, [*arguments, *keywords.values()], result
             )

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from pkdb.agent.adapters.triton.probing import forms, layout
 from pkdb.agent.adapters.triton.probing.build import Ordinary
 from pkdb.agent.adapters.triton.probing.pointers import Origins
-from pkdb.agent.adapters.triton.probing.trace import Filter, Recipe
+from pkdb.agent.adapters.triton.probing.trace import Filter, Recipe, Trace, named
 from pkdb.agent.adapters.triton.probing.variants import ARGUMENTS, STREAM, CannotBuild, Variant, Variants
+from pkdb.agent.adapters.triton.wrappers import tensors
 from pkdb.agent.export_arrays import describe_array, span_of
 from pkdb.agent.launches import Launches, Plan, Where
 from pkdb.kokkos.errors import KernelError
@@ -60,16 +61,10 @@ class DebugLauncher:
 
     def launch(self, plan: Plan, names: Collection[str], given: Sequence[Any], record: Record) -> bool:
         """False if nothing has been launched, and the ordinary kernel is to run."""
-        kernel = self._where.kernel
+        kernel, arguments = self._where.kernel, list(tensors(given[ARGUMENTS:]))
         with contextlib.ExitStack() as stack:
             try:
                 gpu = open_gpu(self._where.device)
-                if gpu.is_capturing(given[STREAM] or 0):
-                    self._launches.notice_once(
-                        f"pkdb: {kernel} is being captured into a CUDA graph, so neither this launch nor the "
-                        "graph's replays can stop or be checked. To debug it, launch it without the graph."
-                    )
-                    return False
                 variant, probes, words = self._prepare(plan, names, given)
                 where = self._where._replace(library=variant.library)
                 grid = list(given[:STREAM])
@@ -80,24 +75,39 @@ class DebugLauncher:
                     self._launches.debugging(plan, where, policy, probes, arguments=given[ARGUMENTS:])
                 )
                 if reply is None:
+                    self._report_bypassed(plan, variant.trace)
                     return False
                 control = stack.enter_context(control_block(gpu, reply, variant, words))
             except (CannotBuild, KernelError, OSError) as error:
-                self._launches.notice_once(f"pkdb: cannot stop in {kernel}: {error}. It runs undebugged.")
+                self._launches.missed(kernel, str(error), plan.kernel, arguments)
                 return False
             self._launches.armed(control)
+            self._report_blind_spots(variant.trace, arguments)
             try:
                 record(lambda *passed: variant.launch(control, passed), where)
             except RuntimeError as error:
                 # Nothing has run. A cooperative grid may no longer be resident at once, for example.
                 if not str(error).startswith(_REFUSED):
                     raise
-                self._launches.notice_once(
-                    f"pkdb: cannot stop in {kernel}: its debug variant was not launched ({error}). "
-                    "It runs undebugged."
-                )
+                why = f"its debug variant was not launched ({error})"
+                self._launches.missed(kernel, why, plan.kernel, arguments)
                 return False
         return True
+
+    def _report_bypassed(self, plan: Plan, trace: Trace) -> None:
+        """The engine tells of a breakpoint that has no gate only if the launch can stop elsewhere."""
+        for each, _ in self._launches.breakpoints_in(plan.kernel):
+            if why := trace.bypassed.get(place := (each["file"], each["line"])):
+                self._launches.notice_once(f"Breakpoint {each['id']} at {named([place])} {why}.")
+
+    def _report_blind_spots(self, trace: Trace, arguments: list[Any]) -> None:
+        launches, kernel = self._launches, self._where.kernel
+        if "bounds" in trace.recipe.checks and trace.unbounded:
+            launches.missed(kernel, f"its access at {named(trace.unbounded)} has no bounds test")
+        if trace.unwatched and launches.is_watched(arguments):
+            launches.notice_once(
+                f"pkdb: watchpoints cannot see what {kernel} writes at {named(trace.unwatched)}."
+            )
 
     def _prepare(
         self, plan: Plan, names: Collection[str], given: Sequence[Any]

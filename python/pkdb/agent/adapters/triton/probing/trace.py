@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Hashable
+import os
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from pkdb.link import Message
 
 Place = tuple[str, int]
+
+
+def named(places: Iterable[Place]) -> str:
+    return ", ".join(f"{os.path.basename(file)}:{line}" for file, line in sorted(places))
 
 
 class TooLarge(Exception):
@@ -72,6 +77,8 @@ class Trace:
         self.words: dict[Hashable, int] = {}
         self.obstacles: dict[int, str] = {}  # by filter
         self.bypassed: dict[Place, str] = {}
+        self.unbounded: set[Place] = set()  # accesses that the bounds check does not test
+        self.unwatched: set[Place] = set()  # writes that a watchpoint does not see
         self.loops_round: dict[Place, set[Place]] = {}
         self.remarks: dict[str, None] = {}
         self.copies = Copies()

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb.agent.adapters.triton.probing import pipelining
 from pkdb.agent.adapters.triton.probing.build import Ordinary, compile_variant, trace_variant
-from pkdb.agent.adapters.triton.probing.trace import Place, Recipe, TooLarge, Trace
+from pkdb.agent.adapters.triton.probing.trace import Place, Recipe, TooLarge, Trace, named
 
 if TYPE_CHECKING:
     from pkdb.link import Message
@@ -54,8 +53,7 @@ def _reason(error: BaseException) -> str:
 
 
 def _loops(places: set[Place] | frozenset[Place]) -> str:
-    named = ", ".join(f"{os.path.basename(file)}:{line}" for file, line in sorted(places))
-    return f"the loop{'s' * (len(places) > 1)} at {named}"
+    return f"the loop{'s' * (len(places) > 1)} at {named(places)}"
 
 
 class Variants:
