@@ -43,11 +43,15 @@ def _adapters() -> list[Adapter]:
 
 def install(session: Session) -> None:
     """Hooks each framework as the program imports it."""
+    from pkdb.agent.adapters import dynamo, graphs, unsupported
     from pkdb.agent.launches import Launches
 
     launches = Launches(session)
     for adapter in _adapters():
         adapter.install(launches)
+    dynamo.install(launches)
+    graphs.install(launches)
+    unsupported.install(launches)
 
 
 def finish() -> None:
