@@ -132,7 +132,10 @@ def test_a_stop_in_one_block_of_a_cluster(start, device):
 
 def test_the_nan_check(device):
     result = run("--batch", "--check", "nan,bounds", FLOW, env=device)
-    assert result.status == 70 and result.output.count("do not cover CuTe DSL kernels") == 1
+    assert (
+        result.status == 70
+        and result.output.count("walk is not checked: CuTe DSL kernels have no bounds check") == 1
+    )
     assert (
         f"out [52, 48, 50, 72]\nNaN check failed at flow.py:{line_of(FLOW, 'root')}: root became nan\n"
         in result.output

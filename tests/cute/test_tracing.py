@@ -33,5 +33,5 @@ def test_a_line_without_code_is_reported_once_it_is_traced(simulated):
 def test_a_kernel_that_would_come_out_differently_runs_undebugged(device):
     commands = [f"break {line_of(FLOW, 'last')}", "continue"]
     output = run(FLOW, "changed", commands=commands, env=device).output
-    assert output.count("Cannot stop in walk: tracing it again gives other code") == 1
+    assert output.count("cannot stop in walk: tracing it again gives other code") == 1
     assert "breakpoint hit" not in output and "out [60, 52, 54, 76]" in output

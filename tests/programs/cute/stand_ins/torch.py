@@ -3,7 +3,7 @@ import contextlib
 import sys
 
 import numpy as np
-from simulated import Tensor
+import simulated
 
 # TVM-FFI must not take this for PyTorch.
 _self, sys.modules["torch"] = sys.modules["torch"], None
@@ -15,8 +15,8 @@ float32, int32 = np.float32, np.int32
 
 
 def tensor(values, dtype=float32, device=None):
-    return Tensor(np.array(values, dtype))
+    return simulated.Tensor(np.array(values, dtype))
 
 
 def zeros(*shape, dtype=float32, device=None):
-    return Tensor(np.zeros(shape, dtype))
+    return simulated.Tensor(np.zeros(shape, dtype))

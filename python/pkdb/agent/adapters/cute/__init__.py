@@ -7,17 +7,20 @@ time, with a marker before each statement (`statements`), and the markers become
 
 from __future__ import annotations
 
+import functools
 import importlib
+import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from pkdb.agent.adapters import versions
 from pkdb.agent.adapters.cute.source import kernel_functions
-from pkdb.agent.adapters.imports import after_import
+from pkdb.agent.adapters.imports import hook_after_import
 
 if TYPE_CHECKING:
     from pkdb.agent.launches import Launches
 
-__all__ = ["DSL_MODULE", "install", "kernel_functions"]
+__all__ = ["DSL_MODULE", "install", "kernel_functions", "too_old"]
 
 DSL_MODULE = "cutlass.cutlass_dsl.cutlass"
 
@@ -31,17 +34,19 @@ _HOOKS = (
 
 
 def install(launches: Launches) -> None:
-    def arrange(theirs: str, function: str) -> None:
-        def hook(module: ModuleType) -> None:
-            try:
-                with launches.session.untraced():
-                    getattr(importlib.import_module(f"{__name__}.hooks"), function)(module, launches)
-            except (AttributeError, ImportError) as error:
-                launches.notice_once(
-                    f"pkdb cannot hook this version of {theirs} ({error}). CuTe DSL kernels run undebugged."
-                )
+    for theirs, function in _HOOKS:
+        hook_after_import(launches, theirs, functools.partial(_hook, function), "Its kernels run undebugged.")
 
-        after_import(theirs, hook)
 
-    for row in _HOOKS:
-        arrange(*row)
+def _hook(function: str, module: ModuleType, launches: Launches) -> None:
+    try:
+        getattr(importlib.import_module(f"{__name__}.hooks"), function)(module, launches)
+    except (AttributeError, ImportError):
+        if not (need := too_old()):
+            raise
+        launches.notice_once(f"pkdb: CuTe DSL kernels run undebugged: {need}.")
+
+
+def too_old() -> str:
+    """Says which release is needed, if the program has imported an older one."""
+    return versions.too_old("nvidia-cutlass-dsl", getattr(sys.modules["cutlass"], "__version__", "0"))

@@ -8,20 +8,23 @@ given. With TVM-FFI there is no such step, and `__call__` is the launch.
 from __future__ import annotations
 
 import functools
-import os
+import sys
 import threading
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.adapters.cute import elements, entry, tracing
-from pkdb.agent.adapters.cute.live import Cute
-from pkdb.agent.adapters.cute.program import ATTRIBUTE, Call, Program, Watcher
+from pkdb.agent.adapters.cute import elements, entry, too_old
+from pkdb.agent.adapters.cute.calls import ATTRIBUTE, Call, Unfollowed
 from pkdb.agent.launches import Launches
+
+if TYPE_CHECKING:
+    from pkdb.agent.adapters.cute.program import Program
 
 
 class _Given(threading.local):
     call: Call | None = None
+    traced: tuple[str, ...] = ()  # kernels, on a release that pkdb cannot follow
 
 
 _given = _Given()
@@ -39,10 +42,41 @@ def hook_dsl(module: ModuleType, launches: Launches) -> None:
         (compiled, "to", _passes_program_on),
     ]
     wrapped = [(owner, name, wrap(getattr(owner, name))) for owner, name, wrap in wrappers]
-    tracing.hook(module, Watcher(launches))
+    try:
+        from pkdb.agent.adapters.cute import live, program, tracing
+
+        tracing.hook(module, program.Watcher(launches))
+    except (AttributeError, ImportError) as error:
+        _only_notice(module, launches, f"pkdb cannot hook this version of CuTe DSL ({error})")
+    else:
+        live.Cute(launches.live, module)
     for owner, name, wrapper in wrapped:
         setattr(owner, name, wrapper)
-    Cute(launches.live, module)
+
+
+def _only_notice(module: ModuleType, launches: Launches, why: str) -> None:
+    """Learns no more of a compiled function than its kernels' names."""
+    plain_launch, plain_compile = module.KernelLauncher.launch, module.CutlassBaseDSL.compile_and_cache
+
+    @functools.wraps(plain_launch)
+    def launch(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        _given.traced += (self.funcBody.__name__,)
+        return plain_launch(self, *arguments, **keywords)
+
+    @functools.wraps(plain_compile)
+    def compile_and_cache(*arguments: Any, **keywords: Any) -> Any:
+        compiled = plain_compile(*arguments, **keywords)
+        setattr(compiled, ATTRIBUTE, Unfollowed(launches, _given.traced, too_old() or why))
+        return compiled
+
+    @functools.wraps(plain_call := module.CutlassBaseDSL._func)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if sys.modules["cutlass._mlir.ir"].Context.current is None:  # not from another @cute.jit function
+            _given.traced = ()
+        return plain_call(*arguments, **keywords)
+
+    module.KernelLauncher.launch = launch
+    module.CutlassBaseDSL.compile_and_cache, module.CutlassBaseDSL._func = compile_and_cache, call
 
 
 def _notes_arguments(launches: Launches, plain: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,7 +105,7 @@ def _passes_program_on(plain: Callable[..., Any]) -> Callable[..., Any]:
 def _runs(plain: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(plain)
     def run_compiled_program(self: Any, packed: Any) -> Any:
-        program: Program | None = getattr(self, ATTRIBUTE, None)
+        program: Program | Unfollowed | None = getattr(self, ATTRIBUTE, None)
         if program is None:
             return plain(self, packed)
         return program.run(
@@ -89,7 +123,7 @@ def hook_tvm_ffi(module: ModuleType, launches: Launches) -> None:
 def _calls_through_tvm_ffi(plain: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(plain)
     def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        program: Program | None = getattr(self, ATTRIBUTE, None)
+        program: Program | Unfollowed | None = getattr(self, ATTRIBUTE, None)
         if program is None:
             return plain(self, *arguments, **keywords)
         return program.run(
@@ -115,15 +149,16 @@ def _describe_tensor(tensor: Any) -> tuple[int, str, Any, Any, bool]:
 
 
 def hook_precompiled(module: ModuleType, launches: Launches) -> None:
-    plain = module.ExternalBinaryModule.__init__
+    plain = module.ExternalBinaryModule.__getattr__
+    why = "it was compiled earlier; turn off the library's kernel cache to debug it"
 
     @functools.wraps(plain)
-    def load(self: Any, file_path: str, *arguments: Any, **keywords: Any) -> None:
-        if any(each["kernel"] for each in launches.session.breakpoints):
-            launches.notice_once(
-                f"pkdb: the kernels of {os.path.basename(file_path)} were compiled earlier, so no breakpoint "
-                "stops in them. Turn off the library's kernel cache to debug them."
-            )
-        plain(self, file_path, *arguments, **keywords)
+    def look_up(self: Any, name: str) -> Any:
+        function, program = plain(self, name), Unfollowed(launches, [name], why)
+        if type(function).__module__.startswith("cutlass."):
+            setattr(function, ATTRIBUTE, program)
+        else:  # TVM-FFI's own, which is called without Python
+            program.report(None)
+        return function
 
-    module.ExternalBinaryModule.__init__ = load
+    module.ExternalBinaryModule.__getattr__ = look_up

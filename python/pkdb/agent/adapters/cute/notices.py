@@ -60,16 +60,19 @@ def after_building(launches: Launches, points: list[Message], tables: Collection
             _no_code(launches, point)
 
 
+def _kinds(launches: Launches, kernel: str) -> list[str]:
+    return launches.session.settings["checks"]["kinds"] if launches.is_checked([kernel]) else []
+
+
 def is_checked_for_nan(launches: Launches, kernel: str) -> bool:
-    settings = launches.session.settings.get("checks")
-    if not settings:
-        return False
-    kinds = settings["kinds"] if launches.is_checked([kernel]) else []
-    if "bounds" in kinds or settings["watches"]:
-        launches.notice_once(
-            "pkdb: bounds checks and watchpoints do not cover CuTe DSL kernels; the nan and inf checks do."
-        )
-    return "nan" in kinds or "inf" in kinds
+    return any(kind in ("nan", "inf") for kind in _kinds(launches, kernel))
+
+
+def of_missing_checks(launches: Launches, kernel: str, arrays: Iterable[object]) -> None:
+    if "bounds" in _kinds(launches, kernel):
+        launches.missed(kernel, "CuTe DSL kernels have no bounds check")
+    if launches.is_watched(arrays):
+        launches.notice_once(f"pkdb: watchpoints cannot see what {kernel} writes: it is a CuTe DSL kernel.")
 
 
 def reason(error: BaseException) -> str:

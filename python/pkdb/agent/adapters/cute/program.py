@@ -8,11 +8,13 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
 
 from pkdb.agent import adapters
+from pkdb.agent.adapters import graphs
 from pkdb.agent.adapters.cute import notices, tracing
+from pkdb.agent.adapters.cute.calls import ATTRIBUTE, Call, Unfollowed, arrays_in, stream_in
 from pkdb.agent.adapters.cute.outline import Function
 from pkdb.agent.adapters.cute.recipe import Recipe, fingerprint
 from pkdb.agent.adapters.cute.tracing import Trace, TracedKernel
@@ -22,17 +24,8 @@ from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, 
 if TYPE_CHECKING:
     from pkdb.agent.adapters.cute.variant import Variant
 
-ATTRIBUTE = "_pkdb_program"  # of the DSL's compiled function
-
 # Launches so far, by definition: `$launch` counts every specialisation together.
 _counts: dict[tuple[str, int], int] = {}
-
-
-class Call(NamedTuple):
-    """A compiled function's arguments, which lack the compile-time ones."""
-
-    arguments: tuple[Any, ...]
-    keywords: dict[str, Any]
 
 
 def _scopes(functions: set[Function]) -> list[Scope]:
@@ -71,7 +64,7 @@ class Program:
         self._kernels: list[Launched] = []
         self._fingerprint = fingerprint(module, name)
         self._recipe = Recipe.to_keep(trace) if trace.options is not None else None
-        self._variants: dict[tuple[tuple[int, bool], ...], Variant | None] = {}
+        self._variants: dict[tuple[tuple[int, bool], ...], Variant | str] = {}  # or why there is none
         self._told_of = -1  # the version of the breakpoint table
 
     def adopt(self, trace: Trace, compiled: Any) -> None:
@@ -84,21 +77,34 @@ class Program:
         with launches.session.untraced():
             arguments = self._named(call)
             plans = self._plans()
-            if plans and (variant := self._variant(plans)) is not None:
+            variant = self._variant(plans) if plans and not graphs.captures else ""
+            if not isinstance(variant, str):
                 from pkdb.agent.adapters.cute.variant import Run
 
                 wheres = [each.where._replace(library=variant.cubin) for each in self._kernels]
-                counts = [each.kernel.count for each in self._kernels]
-                return variant.run(Run(launches, wheres, counts, plans, arguments), run_variant)
-            serials = [
-                launches.record(each.where, each.kernel.count, each.policy, arguments)
-                for each in self._kernels
-            ]
+                kernels = [each.kernel for each in self._kernels]
+                counts = [each.count for each in kernels]
+                return variant.run(Run(launches, wheres, kernels, counts, plans, arguments), run_variant)
+            serials = []
+            for number, each in enumerate(self._kernels):
+                if graphs.captures or plans or launches.session.settings.get("checks"):
+                    self._report(each, variant if number in plans else "", arguments.values())
+                serials.append(launches.record(each.where, each.kernel.count, each.policy, arguments))
             try:
                 return ordinary()
             finally:
                 for serial in serials:
                     launches.ended(serial)
+
+    def _report(self, launched: Launched, failure: str, arguments: Collection[Any]) -> None:
+        """Tells of what an ordinary launch passes over. `failure` is why its variant could not be built."""
+        launches, where, arrays = self._launches, launched.where, list(arrays_in(arguments))
+        if graphs.captures:
+            graphs.takes_over(launches, where.kernel, launched.kernel, "cuda", stream_in(arguments), arrays)
+        elif failure:
+            launches.missed(where.kernel, failure, launched.kernel, arrays)
+        else:
+            notices.of_missing_checks(launches, where.kernel, arrays)
 
     def _named(self, call: Call | None) -> dict[str, Any]:
         if (direct := tracing.state.trace) is not None:
@@ -123,17 +129,17 @@ class Program:
                 plans[number] = plan
         return plans
 
-    def _variant(self, plans: dict[int, Plan]) -> Variant | None:
+    def _variant(self, plans: dict[int, Plan]) -> Variant | str:
         probed = tuple((number, plan.checked) for number, plan in plans.items())
         if probed not in self._variants:
             self._variants[probed] = self._build(dict(probed))
         variant = self._variants[probed]
-        if variant is not None:
+        if not isinstance(variant, str):
             wanted = (pair for plan in plans.values() for pair in self._launches.breakpoints_in(plan.kernel))
             notices.after_building(self._launches, [point for point, _ in wanted], variant.tables.values())
         return variant
 
-    def _build(self, probed: dict[int, bool]) -> Variant | None:
+    def _build(self, probed: dict[int, bool]) -> Variant | str:
         session, direct = self._launches.session, tracing.state.trace
         names = " and ".join(dict.fromkeys(self._kernels[number].where.kernel for number in probed))
         try:
@@ -150,8 +156,7 @@ class Program:
         except Exception as error:
             if session.settings["verbose"]:
                 session.notice("".join(traceback.format_exception(error)))
-            session.notice(f"Cannot stop in {names}: {notices.reason(error)}. It runs undebugged.")
-            return None
+            return notices.reason(error)
 
 
 class Watcher(tracing.Observer):
@@ -179,5 +184,5 @@ class Watcher(tracing.Observer):
         try:
             return functools.partial(Program(self._launches, trace, module, name).adopt, trace)
         except Exception as error:
-            self.warn(f"pkdb cannot follow {trace.function.__name__} ({error}). Its kernels run undebugged.")
-            return None
+            names, why = [each.function.name for each in trace.kernels], f"pkdb cannot follow it ({error})"
+            return lambda compiled: setattr(compiled, ATTRIBUTE, Unfollowed(self._launches, names, why))

@@ -21,14 +21,17 @@ from cutlass._mlir import ir
 from cutlass._mlir.dialects import builtin, llvm
 from cutlass.base_dsl.compiler import PtxasOptions
 
-from pkdb.agent.adapters.cute import chains, lowering, runtime, tracing
+from pkdb.agent.adapters import graphs
+from pkdb.agent.adapters.cute import chains, lowering, notices, runtime, tracing
+from pkdb.agent.adapters.cute.calls import arrays_in
 from pkdb.agent.adapters.cute.outline import Function
 from pkdb.agent.adapters.cute.recipe import Recipe, fingerprint
 from pkdb.agent.adapters.cute.statements import MARKER, Follower
 from pkdb.agent.adapters.cute.storing import constant, integer, plain
 from pkdb.agent.adapters.cute.table import Table
 from pkdb.agent.adapters.cute.tracing import Trace
-from pkdb.agent.launches import Launches, Plan, Where
+from pkdb.agent.launches import Kernel, Launches, Plan, Where
+from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.gpu import open_gpu
 
 # The DSL's compiler crashes on an indirect call. So the host function has libc make it: `bsearch`, over one
@@ -45,6 +48,7 @@ class Run:
 
     launches: Launches
     wheres: list[Where]
+    kernels: list[Kernel]
     counts: list[int]
     plans: dict[int, Plan]
     arguments: dict[str, Any]
@@ -53,11 +57,15 @@ class Run:
     raised: BaseException | None = None  # in a call from compiled code, which cannot pass it on
 
     def begin(self, kernel: int, stream: int, grid: tuple[int, ...], block: tuple[int, ...]) -> int:
-        address = 0
-        if kernel in self.plans and self.raised is None:
-            address = self.held.enter_context(
-                self._probing(kernel, stream, math.prod(grid) * math.prod(block))
-            )
+        address, where, arrays = 0, self.wheres[kernel], list(arrays_in(self.arguments.values()))
+        if not graphs.takes_over(self.launches, where.kernel, self.kernels[kernel], "cuda", stream, arrays):
+            if kernel in self.plans and self.raised is None:
+                try:
+                    probing = self._probing(kernel, math.prod(grid) * math.prod(block))
+                    address = self.held.enter_context(probing)
+                except (KernelError, OSError) as error:
+                    self.launches.missed(where.kernel, str(error), self.kernels[kernel], arrays)
+            notices.of_missing_checks(self.launches, where.kernel, arrays)
         policy = ("grid", (0, 0, 0), grid)
         serial = self.launches.record(self.wheres[kernel], self.counts[kernel], policy, self.arguments)
         self.held.callback(self.launches.ended, serial)
@@ -66,17 +74,13 @@ class Run:
         return address
 
     @contextlib.contextmanager
-    def _probing(self, kernel: int, stream: int, threads: int) -> Iterator[int]:
+    def _probing(self, kernel: int, threads: int) -> Iterator[int]:
         launches, where, table, gpu = (
             self.launches,
             self.wheres[kernel],
             self.tables[kernel],
             open_gpu("cuda"),
         )
-        if gpu.is_capturing(stream):
-            launches.notice_once(f"pkdb cannot stop in {where.kernel} when a CUDA graph captures its launch.")
-            yield 0
-            return
         gpu.wait()
         with launches.debugging(
             self.plans[kernel], where, ("threads", (0,), (threads,)), table.message()
