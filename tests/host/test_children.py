@@ -119,6 +119,16 @@ def test_triton(how, tmp_path_factory):
     assert_not_checked(done, "softmax", 1)
 
 
+def test_tritons_interpreter(tmp_path):
+    pytest.importorskip("triton")
+    (tmp_path / "child.py").write_text(
+        "import os\nos.environ['TRITON_INTERPRET'] = '1'\nimport triton\n"
+        "@triton.jit\ndef idle(n):\n    pass\n"
+        "idle.warmup(1, grid=(1,))\nidle[(1,)](1)\n"
+    )
+    assert_not_checked(run("--batch", "--check=nan", IN_CHILD, "spawn", tmp_path / "child.py"), "idle", 1)
+
+
 @pytest.mark.parametrize(("how", "option"), [("fork", ""), ("spawn", ""), ("spawn", "ffi")])
 def test_cute(how, option):
     if not all(map(importlib.util.find_spec, ["cutlass", "tvm_ffi"])):

@@ -102,13 +102,16 @@ class _CountedLauncher:
 
 def _hook_triton(module: ModuleType) -> None:
     """Every way to launch a compiled kernel of Triton or Gluon ends in a call of its `run`."""
-    plain = vars(module.CompiledKernel)["run"]
+    # Before 3.5 it is an ordinary attribute.
+    theirs: Any = vars(module.CompiledKernel).get("run") or property(
+        lambda compiled: vars(compiled)["run"], lambda compiled, value: vars(compiled).update(run=value)
+    )
 
     def run(compiled: Any) -> Any:
-        launcher = plain.__get__(compiled, type(compiled))
+        launcher = theirs.fget(compiled)
         return launcher and _CountedLauncher(compiled, launcher)
 
-    module.CompiledKernel.run = property(run, getattr(plain, "__set__", None))
+    module.CompiledKernel.run = theirs.getter(run)
 
 
 def _hook_triton_interpreter(module: ModuleType) -> None:
@@ -164,6 +167,19 @@ def _hook_cute_tvm_ffi(module: ModuleType) -> None:
         _before(owner, "__call__", lambda self, /, *_, **__: _count_cute(self.kernel_info))
 
 
+def _hook_cute_precompiled(module: ModuleType) -> None:
+    plain = module.ExternalBinaryModule.__getattr__
+
+    @functools.wraps(plain)
+    def look_up(self: Any, name: str) -> Any:
+        function = plain(self, name)
+        if not type(function).__module__.startswith("cutlass."):  # TVM-FFI's own is called without Python.
+            _counter.count(None, name)
+        return function
+
+    module.ExternalBinaryModule.__getattr__ = look_up
+
+
 _HOOKS = (
     ("pykokkos", _hook_pykokkos),
     ("triton.compiler.compiler", _hook_triton),
@@ -172,4 +188,5 @@ _HOOKS = (
     ("torch._inductor.runtime.static_triton_launcher", _hook_inductor),
     ("cutlass.cutlass_dsl.cutlass", _hook_cute),
     ("cutlass.cutlass_dsl.tvm_ffi_provider", _hook_cute_tvm_ffi),
+    ("cutlass.base_dsl.export.external_binary_module", _hook_cute_precompiled),
 )
