@@ -27,6 +27,7 @@ _TARGETS = {
         "engine/live/tolerance.cpp",
         "engine/ranks/answers.cpp",
         "engine/settings.cpp",
+        "support/launched_task.cpp",
     ],
     "dap": ["dap/framing.cpp", "dap/request.cpp"],
     "debuginfo": ["debuginfo/*.cpp"],

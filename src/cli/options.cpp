@@ -1,9 +1,14 @@
 #include "cli/options.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
 #include "support/error.hpp"
+#include "support/launched_task.hpp"
 #include "support/sockets.hpp"
 #include "support/text.hpp"
 
@@ -44,6 +49,38 @@ void take_operand(Program& program, const std::string& task, const std::string& 
   const int64_t process = parse_integer(operand).value_or(0);
   if (process <= 0 || process > INT32_MAX) fail("'{}' is not a process id", operand);
   program.process = static_cast<int>(process);
+}
+
+// As in a shell that `srun --pty` has started, or in `mpirun xterm -e pkdb`.
+bool has_own_terminal() {
+  const Fd terminal(open("/dev/tty", O_RDONLY | O_CLOEXEC));
+  return terminal && tcgetpgrp(terminal.get()) == getpgrp();
+}
+
+bool starts_program(const std::string& command) {
+  const std::string word = split_first_word(command).first;
+  return word == "c" || word == "cont" || word == "continue" || word == "run" || word == "detach";
+}
+
+// Ranks that each start a pkdb have one keyboard between them, so some never run and the rest wait for those.
+void refuse_prompt_for_each_rank(const Options& options) {
+  using Launcher = LaunchedTask::Launcher;
+  const std::optional<LaunchedTask> task = launched_task();
+  if (!task || task->launcher == Launcher::kUnknown || task->size.value_or(1) < 2) return;
+  if (options.program.batch || std::ranges::any_of(options.commands, starts_program)) return;
+  // mpirun gives rank 0 the keyboard, and pkdb may have been started for that rank alone.
+  if (task->launcher == Launcher::kMpi && (task->rank == 0 || task->runs_several_programs)) return;
+  if (task->launcher != Launcher::kTorchrun && has_own_terminal()) return;
+  const char* const command = task->launcher == Launcher::kTorchrun ? "torchrun --nproc-per-node"
+                              : task->launcher == Launcher::kSlurm  ? "srun -n"
+                                                                    : "mpirun -n";
+  const int64_t size = task->size.value_or(0);
+  fail(
+      "{} ranks cannot each have a prompt. Let pkdb start them:\n"
+      "  pkdb --launcher \"{} {}\" {}{}\n"
+      "or add --batch, which needs no prompt",
+      size, command, task->local_size.value_or(size), options.program.is_module ? "-m " : "",
+      options.program.name);
 }
 
 }  // namespace
@@ -116,6 +153,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
     options.program.name = *next++;
   }
   options.program.arguments.assign(next, arguments.end());
+  if (!options.program.inspects()) refuse_prompt_for_each_rank(options);
   return options;
 }
 

@@ -120,3 +120,26 @@ def test_srun(start):
     pkdb.send("continue")
     assert pkdb.finish()[0] == 0
     assert pkdb.transcript.count("result 44575360.0") == 3
+
+
+SRUN_TASK = {"SLURM_PROCID": "0", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "terminal", "advice"),
+    [
+        (SRUN_TASK, False, "srun -n 2"),
+        ({"TORCHELASTIC_RUN_ID": "a", "RANK": "0", "WORLD_SIZE": "2"}, True, "torchrun --nproc-per-node 2"),
+        ({"PMI_RANK": "1", "PMI_SIZE": "2"}, False, "mpirun -n 2"),
+        (SRUN_TASK, True, None),
+        (SRUN_TASK | {"SLURM_STEP_NUM_TASKS": "1"}, False, None),
+        ({"SLURM_PROCID": "0", "SLURM_NTASKS": "2"}, False, None),
+    ],
+    ids=["srun", "torchrun", "hydra", "srun --pty", "one task", "sbatch"],
+)
+def test_pkdb_as_one_task_of_several(start, variables, terminal, advice):
+    pkdb = start(RANKS / "plain.py", env=variables, terminal=terminal)
+    if advice:
+        assert f'pkdb --launcher "{advice}"' in pkdb.greeting and pkdb.finish()[0] == 2
+    else:
+        assert pkdb.prompt == "(pkdb) "
