@@ -2,6 +2,7 @@
 
 import signal
 
+import numpy as np
 import pytest
 from driver import PROGRAMS, is_alive, line_of, run, wait_until
 
@@ -139,3 +140,25 @@ def test_children_run_undisturbed(start, request, launched):
     pkdb.send(f"break {line_of(program, 'done')}")
     assert "-> print(results)" in pkdb.send("continue")
     assert pkdb.send("all p results") == ("[0-1] " if launched else "") + "[[2, 4], [2, 4], 'None\\n']\n"
+
+
+def test_each_rank_writes_a_file_of_its_own(start, mpirun, tmp_path):
+    pkdb = start(*mpirun(3), *PATIENT, HALO)
+    pkdb.send(f"tbreak {line_of(HALO, 'exchange')}")
+    pkdb.send("continue")
+    for command in ("all save cells u.npy", "rank 1-2 show cells 'a b.png'", "rank 2 save cells one.npy"):
+        assert "***" not in pkdb.send(command)
+    pkdb.send(f"tbreak {line_of(HALO, 'average')} rank 1")
+    for line in ("commands", "save old old.npy", "end", "set rank_wait 1", "continue"):
+        pkdb.send(line)
+    assert [np.load(tmp_path / f"u.rank{rank}.npy")[0] for rank in range(3)] == [0, 1, 2]
+    others = {path.name for path in tmp_path.iterdir() if not path.name.startswith("u.rank")}
+    assert others == {"a b.rank1.png", "a b.rank2.png", "one.npy", "old.rank1.npy"}
+
+
+def test_a_prompt_for_each_rank_is_refused_and_batch_is_not(mpirun):
+    two = "mpirun", "--oversubscribe", "-n", 2
+    refused = run(PLAIN, through=two)
+    assert refused.status == 2 and f'pkdb --launcher "mpirun -n 2" {PLAIN}\n' in refused.output
+    assert run("--batch", PLAIN, through=two).status == 0
+    assert run(PLAIN, commands=["continue"], through=("mpirun", "-n", 1)).status == 0

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engine/commands/commands.hpp"
+#include "engine/ranks/rank_files.hpp"
 #include "engine/ranks/survey.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -62,7 +63,7 @@ void run_on_ranks(Session& session, const std::vector<uint64_t>& ranks, const st
     session.next_line_to_list = next_line_to_list;
     const AnswerConsole::Speaker speaker(session.console(), rank);
     try {
-      run_command(session, line);
+      run_command(session, on_all || ranks.size() > 1 ? with_file_of_rank(line, rank) : line);
     } catch (const Error& error) {
       session.console().error(error.what());
     }

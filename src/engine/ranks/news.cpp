@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/commands/commands.hpp"
+#include "engine/ranks/rank_files.hpp"
 #include "support/text.hpp"
 
 namespace pkdb {
@@ -47,6 +48,12 @@ JobNews take_job_news(Targets& targets) {
   std::vector<std::string> resuming;
   for (const auto& [commands, ranks] : ranks_by_commands) {
     for (const std::string& command : commands) {
+      // The other ranks may come to this breakpoint later, and must not write over this one's file.
+      if (const std::string own = with_file_of_rank(command, ranks[0]);
+          ranks.size() == 1 && own != command && targets.all().size() > 1) {
+        news.commands.push_back(fmt::format("rank {} {}", ranks[0], own));
+        continue;
+      }
       (resumes_program(command) ? resuming : news.commands)
           .push_back(fmt::format("rank {} {}", number_ranges(ranks), command));
     }
