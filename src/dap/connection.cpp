@@ -58,6 +58,7 @@ void Connection::serve() {
   while (!wait_readable({finish_.second.get()}, Clock::now())) {
     wait_readable({input_.get(), streams_[0].pipe.get(), streams_[1].pipe.get(), finish_.second.get()},
                   leave_by_);
+    if (is_disconnecting_) leave_by_.reset();  // The program's clean-up has limits of its own.
     if (passed(leave_by_)) _exit(1);
     if (wait_readable({input_.get()}, Clock::now())) read_requests();
     const std::lock_guard guard(lock_);
@@ -111,6 +112,7 @@ std::optional<Request> Connection::next_request() {
   Request request = std::move(requests_.front());
   requests_.pop_front();
   in_progress_ = request.seq;
+  if (request.command == "disconnect" && request.problem.empty()) is_disconnecting_ = true;
   return request;
 }
 

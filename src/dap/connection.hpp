@@ -7,6 +7,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <thread>
@@ -55,6 +56,7 @@ class Connection {
   std::pair<Fd, Fd> finish_;
   FrameReader reader_;
   Deadline leave_by_;
+  std::atomic<bool> is_disconnecting_ = false;
 
   std::mutex lock_;
   std::deque<Request> requests_;

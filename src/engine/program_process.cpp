@@ -44,6 +44,11 @@ void ProgramProcess::signal(int number) {
   if (rank_pid_ != 0) keeper_.send({{"type", "signal"}, {"number", number}});
 }
 
+void ProgramProcess::pass_on(const JobSignal& arrived) {
+  // A rank is never in our process group, and its keeper knows what it has had.
+  if (rank_pid_ != 0 || !arrived.reached_group || getpgid(child_.pid()) != getpgrp()) signal(arrived.number);
+}
+
 std::optional<ExitStatus> ProgramProcess::wait(const Deadline& deadline) {
   if (rank_pid_ == 0) return child_.wait(deadline);
   while (hear_keeper(deadline)) {

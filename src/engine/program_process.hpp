@@ -1,6 +1,7 @@
 // The debugged process: pkdb's own child, or a rank, which is reached through its keeper (native/keeper.hpp).
 #pragma once
 
+#include "support/job_signals.hpp"
 #include "support/link.hpp"
 #include "support/process.hpp"
 
@@ -17,6 +18,8 @@ class ProgramProcess {
   // On its own node.
   pid_t pid() const { return rank_pid_ != 0 ? rank_pid_ : child_.pid(); }
   void signal(int number);
+  // Unless the program has had it already.
+  void pass_on(const JobSignal& arrived);
   // None while it is still running at the deadline.
   std::optional<ExitStatus> wait(const Deadline& deadline);
   // Readable when it may have ended; -1 once take_end has said so.

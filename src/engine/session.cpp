@@ -41,6 +41,7 @@ KernelStop& Session::kernel_stop() {
 }
 
 int Session::run() {
+  if (!target().program().inspects()) job_signals_.emplace(installation_.package_folder + "/pkdb-warden");
   while (!targets().ended()) {
     try {
       targets().wait();
@@ -108,7 +109,11 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
     console().write(next.text);
   }
   if (target().program().batch) return std::nullopt;
+  // A job that has been told to end waits for no typing, and one that is told so at its prompt ends there.
+  if (job_signals_ && job_signals_->were_told_to_end()) return std::nullopt;
+  if (job_signals_) job_signals_->set_fatal(true);
   std::optional<std::string> line = console().read_line(prompt);
+  if (job_signals_) job_signals_->set_fatal(false);
   interrupts::install();
   interrupts::take();
   most_interrupts_ = kNever;
@@ -124,7 +129,7 @@ void Session::prompt_once() {
   // In a job, a command for a rank that has died is refused like any other.
   if ((target().state() != asked_in || target().news()) && !targets().are_ranks()) {
     // The stop that this line was meant for is gone. Only a wish to leave still makes sense.
-    if (!line || trim(*line) == "quit" || trim(*line) == "q") target().quit();
+    if (!line || trim(*line) == "quit" || trim(*line) == "q") targets().quit();
   } else if (raw && target().state() == asked_in) {
     target().host_command(line);
   } else if (line) {

@@ -4,12 +4,10 @@
 #include <deque>
 
 #include "engine/targets.hpp"
+#include "support/exit_status.hpp"
+#include "support/job_signals.hpp"
 
 namespace pkdb {
-
-inline constexpr int kExitUsage = 2;
-inline constexpr int kExitFault = 70;
-inline constexpr int kExitHang = 124;
 
 // An expression that is shown at a function's kernel stops whenever its value has changed.
 struct Display {
@@ -65,6 +63,7 @@ class Session {
   AnswerConsole console_;
   SharedState shared_;
   std::unique_ptr<Targets> targets_;
+  std::optional<JobSignals> job_signals_;
   std::deque<Pending> pending_;
   uint64_t most_interrupts_ = kNever;  // of the line that `next_line` gave last
   std::optional<int> verdict_;         // the exit status, where it is not the program's

@@ -7,6 +7,7 @@
 #include "engine/interrupts.hpp"
 #include "engine/orders.hpp"
 #include "support/error.hpp"
+#include "support/exit_status.hpp"
 
 namespace pkdb {
 
@@ -31,6 +32,7 @@ void Target::advance() {
     if (!event) break;
     const uint64_t presses = interrupts::taken();
     dispatch(*event);
+    if (shutdown_ && stop_) abandon_stop();
     // The evaluator takes a Ctrl-C that comes while it tests a condition, but may finish all the same.
     if (state_ == State::kRunning && interrupts::taken() != presses && event->at("type") != "interrupted")
       interrupts::put_back();
@@ -50,6 +52,7 @@ std::string Target::describe_end() {
 }
 
 Deadline Target::next_deadline() const {
+  if (shutdown_) return shutdown_->next_deadline();
   Deadline next;
   const Deadline hang =
       shared_.settings.hang_timeout > 0 ? look_for_hang_at_.value_or(Clock::now()) : Deadline();
@@ -61,6 +64,7 @@ Deadline Target::next_deadline() const {
 }
 
 void Target::check_timers() {
+  if (shutdown_) return attend_to_shutdown();
   if (state_ == State::kRunning) attend_to_trouble();
   if (state_ == State::kRunning && passed(look_for_kernel_at_)) look_for_interrupted_kernel();
   if (state_ == State::kRunning && passed(repeat_interrupt_at_)) repeat_interrupt();
@@ -88,13 +92,13 @@ Json Target::orders() {
 void Target::reply(Json message) {
   message["type"] = "reply";
   message.update(orders());
-  if (detached_by_user_) message["action"] = "detach";
+  // Outer code cannot unwind, so after `quit` its launches go on until it has ended.
+  if (shutdown_ ? launches_.empty() : detached_by_user_) message["action"] = shutdown_ ? "quit" : "detach";
   link_.tell_agent(std::move(message));
 }
 
 void Target::host_command(const std::optional<std::string>& line, bool is_python) {
   if (!shared_.may_stop_kernels()) release_debugger();
-  troubles_.beats = UINT64_MAX;  // Time at the prompt is no stall.
   Json command = {{"type", "command"}, {"line", line ? Json(*line) : Json()}, {"python", is_python}};
   command.update(orders());
   link_.tell_agent(std::move(command));
@@ -165,6 +169,10 @@ void Target::resume_kernel(Motion motion, int line) {
 
 void Target::kernel_resumed() {
   const bool on_gpu = stop_ && stop_->on_gpu();
+  if (on_gpu && troubles_.is_stopped && trouble_ == Diagnosis::Kind::kFault && !program_.inspects()) {
+    shared_.console.notice("A program cannot go on after a CUDA fault, so pkdb ends it.");
+    return quit(kExitFault);
+  }
   stop_.reset();
   state_ = State::kRunning;
   resumed_at_ = Clock::now();
@@ -197,7 +205,7 @@ void Target::call_agent(std::chrono::milliseconds patience) {
 }
 
 void Target::detach() {
-  if (program_.inspects()) return quit();
+  if (program_.inspects()) return kill();
   shared_.settings.hang_timeout = 0;
   detached_by_user_ = true;
   link_.request({{"type", "watch"}, {"ours_to_end", !launches_.empty()}});
@@ -209,42 +217,6 @@ void Target::detach() {
   if (state_ == State::kRunning) return run_on();
   link_.tell_agent({{"type", "command"}, {"line", nullptr}, {"action", "detach"}});
   state_ = State::kRunning;
-}
-
-void Target::ask_to_quit() {
-  launches_.clear();
-  release_debugger();
-  link_.tell_agent({{"type", "command"}, {"line", nullptr}, {"action", "quit"}});
-  detached_by_user_ = true;
-  state_ = State::kRunning;
-}
-
-void Target::quit() {
-  // After its end the program has a status of its own, and only its usual clean-up left to do.
-  const bool has_ended = host_reason_ == "end" || host_reason_ == "exception";
-  if (state_ == State::kAtHost) {
-    ask_to_quit();
-    const Deadline deadline = has_ended && !troubles_.gpu_has_faulted ? Deadline() : after(5s);
-    while (state_ == State::kRunning && !link_.program().wait(Clock::now())) {
-      const std::optional<Json> event = link_.next_event(deadline);
-      if (!event || (!has_ended && (*event)["type"] == "agent_gone")) break;
-      dispatch(*event);
-      if (troubles_.gpu_fault_reported) break;  // The driver would hold it for ever.
-    }
-    if (const std::optional<ExitStatus> status = link_.program().wait(deadline.value_or(Clock::now()));
-        status && has_ended) {
-      exit_status_ = status->for_shell();
-    }
-  }
-  kill();
-}
-
-void Target::kill() {
-  link_.program().signal(SIGKILL);
-  show_profile();
-  stop_.reset();
-  for (const auto& launch : std::exchange(launches_, {})) launch->account(0, "");
-  state_ = State::kEnded;
 }
 
 }  // namespace pkdb

@@ -13,6 +13,7 @@
 #include "engine/diagnosis/gpu_diagnosis.hpp"
 #include "engine/diagnosis/gpu_watch.hpp"
 #include "engine/probes/debug_launch.hpp"
+#include "engine/shutdown.hpp"
 
 namespace pkdb {
 
@@ -52,6 +53,8 @@ class Target {
   }
   // No further stop is expected of it.
   bool is_leaving() const { return !is_stopped() && (left_last_stop_ || detached_by_user_); }
+  // It has been ended because a GPU kernel has faulted.
+  bool has_failed() const { return shutdown_ && shutdown_->status().value_or(0) != 0; }
 
   // Handles some of the events that have come, and the timers that are due. Targets has the loop round it.
   void advance();
@@ -88,10 +91,13 @@ class Target {
   // Has the agent reload a kernel, or with no name all of them, as soon as it listens.
   void reload(const std::string& kernel);
   void detach();
-  void quit();
-  // The two ends of quit, with the waiting left to the caller. The first needs the host prompt.
-  void ask_to_quit();
-  void kill();
+  // Begins the program's end; `advance` sees it through. `status` is as Shutdown's. `job_is_stuck` says that
+  // another rank hangs or has faulted, so that this one is likely to be waiting for it.
+  void quit(std::optional<int> status, bool job_is_stuck = false);
+  // Null until then.
+  Shutdown* shutdown() { return shutdown_ ? &*shutdown_ : nullptr; }
+  // It is stopped by a hang or a fault, and not by a check.
+  bool is_stuck() const { return troubles_.is_stopped; }
 
  private:
   void dispatch(const Json& event);
@@ -124,6 +130,16 @@ class Target {
   void on_notice(const Json& event);
   void on_agent_gone(const Json& event);
 
+  // target_shutdown.cpp
+  Shutdown::Obstacle obstacle_to_quitting(bool job_is_stuck);
+  void quit_at_prompt();
+  void abandon_stop();
+  void drop_debugger();
+  void attend_to_shutdown();
+  void on_unwinding(const Json& event);
+  void on_cleaned_up(const Json& event);
+  void kill();
+
   // live/target_live.cpp
   void on_swap_refused(const Json& event);
   void on_reloaded(const Json& event);
@@ -132,8 +148,8 @@ class Target {
 
   // target_interrupts.cpp
   bool interrupt_debug_launch();
+  // False if the launch has ended meanwhile.
   bool stop_in_ordinary_kernel(const Json& launch);
-  std::optional<Json> running_launch(int64_t thread = 0);
   void look_for_interrupted_kernel();
   void repeat_interrupt();
   void forget_interrupt();
@@ -158,6 +174,9 @@ class Target {
   bool stop_in_gpu_kernel(const GpuOrigin& origin);
   bool look_for_interrupted_gpu();
   void look_for_gpu_hang(double timeout);
+  void note_unwatchable_gpu(const Json& pulse);
+  void give_up_looking_at_gpu(const std::string& why);
+  bool waits_for_gpu();
 
   // target_inspection.cpp
   void inspect();
@@ -183,12 +202,16 @@ class Target {
   std::unique_ptr<KernelStop> stop_;                    // may refer to them
   std::vector<Json> deferred_;                          // events that wait for the stop to end
   std::optional<Diagnosis::Kind> trouble_;
+  uint64_t control_address_ = 0;  // of the newest debug launch
   bool attached_ = false;
   bool detached_by_user_ = false;
   bool has_started_ = false;
   bool left_last_stop_ = false;
   bool is_working_ = false;
   std::string last_attach_error_;
+  bool owes_trap_ = false;  // the program's own SIGTRAP, kept until the probes' handler has gone
+  bool has_cleaned_up_ = false;
+  std::optional<Shutdown> shutdown_;
 
   bool wants_interrupt_ = false;
   bool interrupt_answered_ = false;  // by a kernel stop, though the agent has yet to hear of it
@@ -207,15 +230,13 @@ class Target {
     bool gpu_fault_reported = false;
     uint64_t failed_launch = 0;  // the serial of the last that faulted on a CPU
     bool gpu_has_faulted = false;
-    Deadline give_up_at;  // on a program that the driver holds
-    uint64_t beats = 0;
     bool looked_at_gpu = false;  // since Ctrl-C
     Deadline look_at_gpu_at;
     Deadline put_off_since;  // a look, with Python standing still
     uint64_t beats_at_look = 0;
     GpuWatch gpu_watch;
     int failed_looks = 0;
-    bool cannot_watch_gpu = false;
+    std::string why_gpu_is_unseen;  // set once looks have been given up
   } troubles_;
 };
 

@@ -14,6 +14,7 @@ namespace {
 
 // How long the debugger stays attached after a debug launch, in case another follows.
 constexpr auto kAttachLinger = std::chrono::seconds(2);
+constexpr auto kTimeToDie = std::chrono::seconds(5);
 constexpr auto kPreparationPoll = std::chrono::milliseconds(250);
 
 }  // namespace
@@ -40,6 +41,8 @@ void Target::dispatch(const Json& event) {
       {"debugger_lost", &Target::on_debugger_lost},
       {"fault", &Target::on_fault},
       {"notice", &Target::on_notice},
+      {"unwinding", &Target::on_unwinding},
+      {"cleaned_up", &Target::on_cleaned_up},
       {"agent_gone", &Target::on_agent_gone},
   };
   const std::string type = event.at("type");
@@ -137,6 +140,7 @@ void Target::on_prompt(const Json& event) {
              has_place && event["line"].is_number() ? event["line"].get<int>() : prompt_.line};
   forget_interrupt();
   state_ = State::kAtHost;
+  if (shutdown_) quit_at_prompt();
 }
 
 void Target::on_interrupted(const Json& /*event*/) {
@@ -191,7 +195,8 @@ void Target::on_launch(const Json& event) {
 }
 
 void Target::on_launch_armed(const Json& event) {
-  if (!launches_.empty()) launches_.back()->control().place_at(event.at("address"));
+  control_address_ = event.at("address");
+  if (!launches_.empty()) launches_.back()->control().place_at(control_address_);
 }
 
 void Target::on_launch_end(const Json& event) {
@@ -211,7 +216,9 @@ void Target::on_launch_end(const Json& event) {
   try {
     shared_.evaluator.release_gpu();
     if (detached_by_user_ || !shared_.may_stop_kernels()) release_debugger();
-    if (detached_by_user_ && launches_.empty()) link_.request({{"type", "watch"}, {"ours_to_end", false}});
+    if (detached_by_user_ && !shutdown_ && launches_.empty())
+      link_.request({{"type", "watch"}, {"ours_to_end", false}});
+    if (launches_.empty() && std::exchange(owes_trap_, false)) link_.program().signal(SIGTRAP);
   } catch (const Error& error) {
     shared_.console.error(error.what());
   }
@@ -232,11 +239,16 @@ void Target::on_frozen(const Json& event) {
     return;  // It froze of itself just as it was to be frozen, and has been diagnosed since.
   if (event.value("signal", "").starts_with("CUDA_EXCEPTION") && !troubles_.gpu_has_faulted)
     return on_fault({{"device", "cuda"}});
+  const bool is_trap = event.at("reason") == "trap";
   try {
     DebugLaunch* const launch = launches_.empty() ? nullptr : launches_.back().get();
-    if (launch != nullptr && launch->control().placed() && event.at("reason") == "trap") {
+    if (is_trap && launch != nullptr && (!launch->control().placed() || event.at("sent"))) {
+      owes_trap_ = true;
+    } else if (is_trap && launch != nullptr) {
       OpenStop open = launch->control().read_stop();
-      if (open.parked(open.stop.leader)) {
+      if (launch->device() == "cpu" && open.stop.phase != probe::kOpen) {
+        owes_trap_ = true;
+      } else if (open.parked(open.stop.leader)) {
         std::optional<Arrival> arrival = launch->arrive(open);
         if (!arrival) return;
         const std::vector<int> breakpoints = arrival->breakpoints;
@@ -250,11 +262,12 @@ void Target::on_frozen(const Json& event) {
         fmt::format("Cannot stop in the kernel: {}. The launch runs on undebugged.", error.what()));
     launches_.back()->disarm();
   }
-  link_.request({{"type", "resume"}});
+  link_.request({{"type", "resume"}, {"with_trap", is_trap && launches_.empty()}});
 }
 
 void Target::on_debugger_lost(const Json& event) {
   attached_ = false;
+  if (shutdown_) return;
   if (troubles_.is_stopped) {
     shared_.console.error(event.value("text", "") + ", so this stop is over.");
     return kernel_resumed();
@@ -276,12 +289,19 @@ void Target::on_agent_gone(const Json& event) {
     link_.program().signal(SIGCONT);
   }
   stop_.reset();
+  if (program_.inspects()) return kill();
+  if (shutdown_ && shutdown_->status()) {
+    link_.program().wait(after(kTimeToDie));
+    return kill();
+  }
   for (const auto& launch : std::exchange(launches_, {})) launch->account(0, "the program ended in it");
-  if (program_.inspects()) return quit();
+  if (shared_.settings.hang_timeout > 0 && !event.contains("warden_died") && link_.host().empty())
+    note_unwatchable_gpu(link_.request({{"type", "pulse"}}));
   // The program may outlive its agent, after `exec` for one. Until it ends, Ctrl-C is its own affair.
   std::optional<ExitStatus> status;
   while (!(status = link_.program().wait(after(std::chrono::milliseconds(100))))) {
     if (interrupts::take() == interrupts::Source::kProcess) link_.program().signal(SIGINT);
+    for (const JobSignal& signal : JobSignals::take()) link_.program().pass_on(signal);
   }
   is_working_ = false;
   if (link_.host().empty() && status->signal != 0 && status->signal != SIGINT && status->signal != SIGPIPE) {

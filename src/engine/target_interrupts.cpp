@@ -4,6 +4,7 @@
 
 #include "engine/diagnosis/cpu_diagnosis.hpp"
 #include "engine/target.hpp"
+#include "support/agent_signals.hpp"
 #include "support/error.hpp"
 
 namespace pkdb {
@@ -14,13 +15,12 @@ using namespace std::chrono_literals;
 constexpr auto kAgentsChance = 100ms;
 constexpr auto kProbesChance = 1500ms;
 constexpr auto kLookAgain = 500ms;
-// Other threads may have launched since the one that is stuck.
-constexpr int kLaunchesToSearch = 16;
 
 }  // namespace
 
 void Target::interrupt(bool program_has_signal) {
   if (program_.inspects()) return inspect_process();
+  if (shutdown_) return shutdown_->hurry(program_has_signal);
   if (!program_has_signal) link_.program().signal(SIGINT);
   if (detached_by_user_ || wants_interrupt_) return;
   wants_interrupt_ = true;
@@ -49,33 +49,38 @@ bool Target::interrupt_debug_launch() {
   if (launches_.empty() || !attached_ || !launches_.back()->control().placed()) return false;
   DebugLaunch& launch = *launches_.back();
   const Json frozen = link_.freeze();
-  const bool in_kernel = launch.device() == "cpu" || link_.request({{"type", "focus"}}).at("found");
+  const bool in_kernel =
+      launch.device() == "cpu" || link_
+                                      .request({{"type", "focus"},
+                                                {"kernel", launch.description().at("kernel")},
+                                                {"control", control_address_}})
+                                      .at("found");
   if (in_kernel) launch.interrupt();
   on_frozen(frozen);  // A trap may have come first.
   return in_kernel;
 }
 
-std::optional<Json> Target::running_launch(int64_t thread) {
-  const Json launches = link_.request({{"type", "launches"}, {"most", kLaunchesToSearch}}).at("launches");
-  std::optional<Json> newest;
-  for (const Json& launch : launches) {
-    if (!launch.at("running") || launch.at("device") != "cpu") continue;
-    if (launch["thread"] == thread) return launch;
-    if (!newest) newest = launch;
-  }
-  return newest;
-}
-
 bool Target::stop_in_ordinary_kernel(const Json& launch) {
-  attach(launch.at("device"));
-  const Json frozen = link_.freeze();
-  if (frozen.at("reason") == "trap") {
-    on_frozen(frozen);
-    return stop_ != nullptr;
+  std::optional<Diagnosis> diagnosis;
+  std::string why =
+      "the compiler has given the running instruction none, as it may for a loop that does nothing";
+  try {
+    attach(launch.at("device"));
+    const Json frozen = link_.freeze();
+    if (frozen.at("reason") == "trap") {
+      on_frozen(frozen);
+      return stop_ != nullptr;
+    }
+    // The program has run on while the debugger attached.
+    if (const std::optional<Json> current = link_.running_launch())
+      diagnosis = diagnose_cpu_hang(shared_, link_, *current);
+  } catch (const Error& error) {
+    if (stop_ || link_.has_lost_agent()) throw;
+    why = error.what();
   }
-  // The program has run on while the debugger attached.
-  const std::optional<Json> current = running_launch();
-  std::optional<Diagnosis> diagnosis = current ? diagnose_cpu_hang(shared_, link_, *current) : std::nullopt;
+  const std::optional<Json> current = link_.running_launch(launch.at("thread"));
+  if (!diagnosis && current && current->at("serial") == launch.at("serial"))
+    diagnosis = unlocated_hang(launch, why);
   if (!diagnosis) {
     link_.request({{"type", "resume"}});
     release_debugger();
@@ -87,7 +92,7 @@ bool Target::stop_in_ordinary_kernel(const Json& launch) {
 
 void Target::look_for_interrupted_kernel() {
   look_for_kernel_at_.reset();  // for good, if the debugger cannot attach
-  const std::optional<Json> launch = running_launch();
+  const std::optional<Json> launch = link_.running_launch();
   try {
     if (!(launch && stop_in_ordinary_kernel(*launch)) && !look_for_interrupted_gpu())
       look_for_kernel_at_ = after(kLookAgain);
@@ -101,7 +106,7 @@ void Target::look_for_hang() {
   look_for_hang_at_ =
       after(std::chrono::milliseconds(static_cast<int>(std::clamp(timeout * 100, 20.0, 500.0))));
   if (program_.inspects()) return;
-  const std::optional<Json> launch = running_launch();
+  const std::optional<Json> launch = link_.running_launch();
   // Outer code, such as @pk.main, is a CPU launch that may be waiting for the GPU.
   look_for_gpu_hang(timeout);
   if (state_ != State::kRunning) return;
@@ -116,8 +121,8 @@ void Target::look_for_hang() {
     if (state_ == State::kRunning) look_for_kernel_at_ = after(kProbesChance);
     return;
   }
-  // The agent must hear of breakpoints that are set at this stop, and it listens when it is interrupted.
-  if (stop_in_ordinary_kernel(*launch)) link_.program().signal(SIGINT);
+  // The agent must hear of breakpoints that are set at this stop.
+  if (stop_in_ordinary_kernel(*launch)) link_.program().signal(agent_signals::take_orders());
 }
 
 }  // namespace pkdb

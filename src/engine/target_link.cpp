@@ -98,6 +98,19 @@ Json TargetLink::freeze() {
   return frozen;
 }
 
+std::optional<Json> TargetLink::running_launch(int64_t thread) {
+  // Other threads may have launched since the one that is stuck.
+  constexpr int kLaunchesToSearch = 16;
+  const Json launches = request({{"type", "launches"}, {"most", kLaunchesToSearch}}).at("launches");
+  std::optional<Json> newest;
+  for (const Json& launch : launches) {
+    if (!launch.at("running") || launch.at("device") != "cpu") continue;
+    if (launch["thread"] == thread) return launch;
+    if (!newest) newest = launch;
+  }
+  return newest;
+}
+
 void TargetLink::tell_agent(Json message) {
   link_.send({{"type", "agent"}, {"message", std::move(message)}});
 }

@@ -44,6 +44,8 @@ class TargetLink {
   bool has_lost_agent() const;
   // Stops the program, and says why it stands. A trap that came first is the answer, and no longer an event.
   Json freeze();
+  // The CPU launch that has not returned: this thread's, or else the newest.
+  std::optional<Json> running_launch(int64_t thread = 0);
   void tell_agent(Json message);
   // Lets the agent go on from an `awaited` event. Unlike other replies, it carries no orders.
   void acknowledge() { tell_agent({{"type", "reply"}}); }

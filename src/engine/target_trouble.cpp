@@ -12,6 +12,7 @@
 #include "engine/diagnosis/native_stop.hpp"
 #include "engine/diagnosis/report.hpp"
 #include "engine/target.hpp"
+#include "support/agent_signals.hpp"
 #include "support/error.hpp"
 
 namespace pkdb {
@@ -19,15 +20,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How long a program may stand still after a GPU fault before the driver counts as never letting go.
-constexpr auto kDriversChance = 4s;
 constexpr int64_t kAttachSeconds = 10;
 // How long Python may take to run again, once it is let go, if it is not waiting for the GPU.
 constexpr auto kPythonsChance = 2s;
 // A program that has no primary context for this long is not making one: it has its own, or none.
 constexpr auto kContextsChance = 5s;
 
-Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, const std::string& why) {
+// cuda-gdb was too slow for a look, but the program has shown by itself that no kernel holds it up.
+class NeedlessLook : public Error {
+ public:
+  using Error::Error;
+};
+
+Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, const std::string& why,
+                           const char* advice) {
   const bool recorded = !launches.empty() && launches[0]["device"] == "cuda";
   Json launch = recorded ? launches[0] : unrecorded_launch("<unknown kernel>", "cuda", "CUDA");
   if (!recorded) launch["host"] = python_stack;
@@ -35,10 +41,9 @@ Diagnosis unreachable_hang(const Json& launches, const Json& python_stack, const
                                   .frames = {{.function = launch.at("kernel")}},
                                   .launch = launch}}};
   const std::vector<Frame> waiting = host_frames(python_stack, 0);
-  diagnosis.remarks.push_back(
-      fmt::format("the warps cannot be shown: {}{}. The driver may be blocked loading a module behind the "
-                  "kernel; try again with CUDA_LAUNCH_BLOCKING=1",
-                  why, waiting.empty() ? "" : ", with Python in " + waiting[0].describe()));
+  diagnosis.remarks.push_back(fmt::format("the warps cannot be shown: {}{}. {}", why,
+                                          waiting.empty() ? "" : ", with Python in " + waiting[0].describe(),
+                                          advice));
   return diagnosis;
 }
 
@@ -62,7 +67,6 @@ void Target::enter_trouble(Diagnosis diagnosis) {
 void Target::leave_trouble(bool on_gpu) {
   const bool was_fault = std::exchange(trouble_, std::nullopt) == Diagnosis::Kind::kFault;
   troubles_.is_stopped = false;
-  if (was_fault && on_gpu && !program_.inspects()) troubles_.give_up_at = after(kDriversChance);
   if (was_fault && !on_gpu) {
     if (!launches_.empty() && launches_.back()->control().placed()) launches_.back()->disarm();
     link_.request({{"type", "faults"}, {"release", true}});
@@ -74,8 +78,7 @@ void Target::leave_trouble(bool on_gpu) {
       link_.request({{"type", "detach"}});
     } catch (const Error&) {
       if (!was_fault || !on_gpu) throw;
-      shared_.console.notice("A program cannot go on after this CUDA fault, so pkdb ends it.");
-      link_.program().signal(SIGKILL);
+      shared_.console.notice("A process cannot go on after this CUDA fault, so cuda-gdb has ended it.");
     }
   } else {
     link_.request({{"type", "resume"}});
@@ -90,27 +93,20 @@ void Target::on_fault(const Json& event) {
 
 Deadline Target::next_trouble_deadline() const {
   if (troubles_.cpu_fault_reported || troubles_.gpu_fault_reported) return Clock::now();
-  return troubles_.give_up_at || program_.inspects() ? after(200ms) : Deadline();
+  return program_.inspects() ? after(200ms) : Deadline();
 }
 
 void Target::attend_to_trouble() {
   if (program_.inspects()) return watch_inspected_process();
   if (std::exchange(troubles_.cpu_fault_reported, false)) return stop_at_cpu_fault();
   if (std::exchange(troubles_.gpu_fault_reported, false)) return stop_at_gpu_fault();
-  if (!troubles_.give_up_at) return;
-  const uint64_t beats = link_.request({{"type", "pulse"}}).value("beats", uint64_t{0});
-  if (std::exchange(troubles_.beats, beats) != beats) troubles_.give_up_at = after(kDriversChance);
-  if (!passed(troubles_.give_up_at)) return;
-  troubles_.give_up_at.reset();
-  shared_.console.notice("The CUDA driver does not let the program go on after its fault, so pkdb ends it.");
-  link_.program().signal(SIGKILL);
 }
 
 void Target::stop_at_cpu_fault() {
   const auto held = [this] { return link_.request({{"type", "faults"}}).at("faults"); };
   const Json faults = held();
   if (faults.empty()) return;  // They were let go with the one that was shown.
-  const std::optional<Json> launch = running_launch(faults[0].at("thread"));
+  const std::optional<Json> launch = link_.running_launch(faults[0].at("thread"));
   std::optional<Diagnosis> diagnosis;
   // Once the user has let a launch fail, its other threads and its handlers' signals need no stop.
   if (launch && !detached_by_user_ && (*launch)["serial"] != troubles_.failed_launch) {
@@ -182,7 +178,12 @@ int64_t Target::seconds_to_reach_gpu() const {
 
 void Target::stop_without_gpu(const std::string& why) {
   const Json launches = link_.request({{"type", "launches"}, {"most", 1}}).at("launches");
-  enter_trouble(unreachable_hang(launches, gpu_origin().python_stack, why));
+  const char* const advice =
+      troubles_.why_gpu_is_unseen.empty()
+          ? "The driver may be blocked loading a module behind the kernel; try again with "
+            "CUDA_LAUNCH_BLOCKING=1"
+          : "The program has waited for a busy GPU all this time, for one kernel or for a long queue of them";
+  enter_trouble(unreachable_hang(launches, gpu_origin().python_stack, why, advice));
 }
 
 bool Target::hold_for_look(const Json& pulse) {
@@ -210,11 +211,16 @@ bool Target::python_moves() {
   return false;
 }
 
+bool Target::waits_for_gpu() {
+  return link_.request({{"type", "in_driver"}}).at("in_driver");
+}
+
 bool Target::freeze_gpu() {
   const int64_t patience = seconds_to_reach_gpu();
   if (link_.request({{"type", "attach"}, {"device", "cuda"}, {"patience", patience}}).contains("stuck")) {
     const std::string why = fmt::format("cuda-gdb could not attach in {} s", patience);
-    if (python_moves()) fail("{}, though the program is running", why);
+    if (python_moves()) throw NeedlessLook(why + ", though the program is running");
+    if (!waits_for_gpu()) throw NeedlessLook(why + ", though the program is not waiting for the GPU");
     stop_without_gpu(why);
     return false;
   }
@@ -255,12 +261,32 @@ bool Target::look_for_interrupted_gpu() {
   return stopped;
 }
 
+void Target::give_up_looking_at_gpu(const std::string& why) {
+  if (!std::exchange(troubles_.why_gpu_is_unseen, why).empty()) return;
+  shared_.console.notice("pkdb: the hang timeout cannot look at the GPU: " + why);
+  shared_.coverage.could_not_watch(why);
+}
+
+void Target::note_unwatchable_gpu(const Json& pulse) {
+  if (const std::string why = pulse.value("no_debugger", ""); !why.empty()) give_up_looking_at_gpu(why);
+}
+
 void Target::look_for_gpu_hang(double timeout) {
   GpuWatch& watch = troubles_.gpu_watch;
   const Json pulse = link_.request({{"type", "pulse"}});
-  if (!pulse.at("cuda") || troubles_.gpu_has_faulted || troubles_.cannot_watch_gpu) return;
+  if (!pulse.at("cuda") || troubles_.gpu_has_faulted) return;
+  note_unwatchable_gpu(pulse);
   const bool was_confirming = watch.is_confirming();
-  if (!watch.should_look({pulse.at("beats"), pulse.at("serial"), pulse.at("idle")}, timeout, Clock::now())) {
+  const bool is_due =
+      watch.should_look({pulse.at("beats"), pulse.at("serial"), pulse.at("idle")}, timeout, Clock::now());
+  if (!troubles_.why_gpu_is_unseen.empty()) {
+    // With no look to tell one kernel from a queue of them, it takes a longer wait to make a hang.
+    if (watch.stalled_for(Clock::now()) < 2 * timeout + kAttachSeconds) return;
+    watch.restart(Clock::now());
+    if (waits_for_gpu()) stop_without_gpu(troubles_.why_gpu_is_unseen);
+    return;
+  }
+  if (!is_due) {
     if (was_confirming && !watch.is_confirming()) release_debugger();
     return;
   }
@@ -269,8 +295,10 @@ void Target::look_for_gpu_hang(double timeout) {
   try {
     if (!freeze_gpu()) return;
   } catch (const Error& error) {
-    troubles_.cannot_watch_gpu = ++troubles_.failed_looks == 3;
+    if (link_.has_lost_agent()) throw;
     watch.saw({}, timeout, Clock::now());
+    if (dynamic_cast<const NeedlessLook*>(&error) == nullptr) shared_.coverage.could_not_watch(error.what());
+    if (++troubles_.failed_looks == 3) return give_up_looking_at_gpu(error.what());
     fail("The hang timeout cannot look at the GPU: {}", error.what());
   }
   const Json survey = link_.request({{"type", "survey"}, {"threads", false}});
@@ -284,8 +312,8 @@ void Target::look_for_gpu_hang(double timeout) {
   }
   origin.first_kernel = hung.value_or("");
   watch.restart(Clock::now());
-  // The agent must hear of breakpoints that are set at this stop, and it listens when it is interrupted.
-  if (stop_in_gpu_kernel(origin)) link_.program().signal(SIGINT);
+  // The agent must hear of breakpoints that are set at this stop.
+  if (stop_in_gpu_kernel(origin)) link_.program().signal(agent_signals::take_orders());
 }
 
 }  // namespace pkdb

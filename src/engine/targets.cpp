@@ -15,6 +15,9 @@ using namespace std::chrono_literals;
 // Longer than a debug variant gets to come to its next statement.
 constexpr auto kWaitAfterInterrupt = 2s;
 constexpr auto kGraceAfterQuit = 5s;
+// For ranks to save their work after a signal, before the launcher hears that one has ended and kills the
+// rest.
+constexpr auto kGraceAfterSignal = 30s;
 
 bool is_running(const Target& target) {
   return target.state() == Target::State::kRunning;
@@ -92,14 +95,28 @@ void Targets::advance(Target& target) {
 void Targets::advance() {
   for (const auto& target : all_) advance(*target);
   const interrupts::Source source = interrupts::take();
-  if (source != interrupts::Source::kNone) interrupt(source == interrupts::Source::kTerminal && !are_ranks());
+  if (source != interrupts::Source::kNone) {
+    const bool reached_group = JobSignals::reached_group(SIGINT) || source == interrupts::Source::kTerminal;
+    interrupt(reached_group && !are_ranks());
+  }
+  pass_on_signals();
   if (are_ranks()) release_ended_ranks();
   if (every(all_, [](const Target& each) { return !is_running(each); })) merges_all_ = false;
 }
 
+void Targets::pass_on_signals() {
+  for (const JobSignal& signal : JobSignals::take()) {
+    was_signalled_ = true;
+    for (const auto& target : all_) {
+      if (!has_ended(*target)) target->link().program().pass_on(signal);
+    }
+  }
+}
+
 void Targets::report_death(Target& target) {
   // A rank that has been through its final stop has had its say.
-  if (target.is_leaving() || (target.program().batch && target.exit_status() == 0)) return;
+  if ((target.is_leaving() && !target.has_failed()) || (target.program().batch && target.exit_status() == 0))
+    return;
   const AnswerConsole::Speaker speaker(console_, target.rank());
   console_.line("has died: " + target.describe_end());
   has_new_death_ = true;
@@ -108,6 +125,13 @@ void Targets::report_death(Target& target) {
 }
 
 void Targets::release_ended_ranks() {
+  if (quit_early_) return;
+  if (was_signalled_ && !every(all_, [](const Target& each) { return !has_ended(each); })) {
+    if (!hold_ends_until_) hold_ends_until_ = after(kGraceAfterSignal);
+    if (!passed(hold_ends_until_)) return;
+    was_signalled_ = false;
+    hold_ends_until_.reset();
+  }
   const bool none_left_to_debug = every(
       all_, [](const Target& each) { return has_ended(each) || each.is_leaving() || each.program().batch; });
   for (const auto& target : all_) {
@@ -116,8 +140,8 @@ void Targets::release_ended_ranks() {
 }
 
 void Targets::sleep(const Deadline& deadline, int other_fd) const {
-  std::vector<int> fds = {interrupts::fd(), other_fd};
-  Deadline next = deadline;
+  std::vector<int> fds = {interrupts::fd(), JobSignals::fd(), other_fd};
+  Deadline next = earlier(deadline, hold_ends_until_);
   for (const auto& target : all_) {
     if (has_ended(*target)) continue;
     if (target->link().has_events()) return;
@@ -209,24 +233,26 @@ void Targets::detach() {
 }
 
 void Targets::quit() {
-  if (!are_ranks()) return current_->quit();
+  // After its end a program has a status of its own, and only its usual clean-up left to do.
+  quit_early_ = !every(all_, [&](const Target& each) {
+    return has_ended(each) || (each.is_past_its_end() && (are_ranks() || each.is_stopped()));
+  });
+  const bool is_stuck = !every(all_, [](const Target& each) { return !each.is_stuck(); });
+  bool one_is_lost = !every(all_, [](const Target& each) { return !has_ended(each); });
   // Ranks end together, in MPI_Finalize for one, so each is told before any is waited for.
-  quit_early_ = !every(all_, [](const Target& each) { return has_ended(each) || each.is_past_its_end(); });
-  const bool all_can_unwind = every(
-      all_, [](const Target& each) { return each.state() == Target::State::kAtHost || each.is_leaving(); });
-  for (const auto& target : all_) {
-    if (target->state() == Target::State::kAtHost) target->ask_to_quit();
+  for (const auto& target : all_) target->quit(quit_early_ ? std::optional(0) : std::nullopt, is_stuck);
+  for (advance(); !ended(); advance()) {
+    std::vector<Shutdown*> shutdowns;
+    for (const auto& target : all_) {
+      if (!has_ended(*target)) shutdowns.push_back(target->shutdown());
+    }
+    const bool are_cleaning_up = std::ranges::any_of(shutdowns, &Shutdown::is_cleaning_up);
+    one_is_lost = one_is_lost || std::ranges::any_of(shutdowns, &Shutdown::was_rescued);
+    for (Shutdown* const each : shutdowns) each->note_peers(are_cleaning_up, one_is_lost);
+    sleep(std::nullopt);
   }
-  const Deadline deadline = quit_early_ ? after(all_can_unwind ? kGraceAfterQuit : 200ms) : Deadline();
-  while (!ended() && !passed(deadline) && interrupts::take() == interrupts::Source::kNone) {
-    sleep(deadline);
-    for (const auto& target : all_) advance(*target);
-    if (!quit_early_) release_ended_ranks();
-  }
-  if (quit_early_) launcher_->mute();
-  for (const auto& target : all_) {
-    if (!has_ended(*target)) target->kill();
-  }
+  console_.show_answers();
+  if (are_ranks() && quit_early_) launcher_->mute();
 }
 
 int Targets::exit_status() {
@@ -235,6 +261,7 @@ int Targets::exit_status() {
   if (quit_early_) launcher_->wait(after(kGraceAfterQuit));
   while (!quit_early_ && interrupts::take() == interrupts::Source::kNone) {
     if (const std::optional<ExitStatus> status = launcher_->wait(after(100ms))) return status->for_shell();
+    for (const JobSignal& signal : JobSignals::take()) launcher_->signal(signal.number);
   }
   return quit_early_ ? 0 : 128 + SIGINT;
 }

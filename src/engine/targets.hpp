@@ -31,7 +31,7 @@ class Targets {
   void select(Target& target) { current_ = &target; }
   bool ended() const;
 
-  // Handles what has happened, Ctrl-C included, without waiting.
+  // Handles what has happened, Ctrl-C and the job's signals included, without waiting.
   void advance();
   // Waits until there may be more to handle, or `other_fd` can be read.
   void sleep(const Deadline& deadline, int other_fd = -1) const;
@@ -48,12 +48,14 @@ class Targets {
   void resume(Target& target);
   void interrupt(bool programs_have_signal);
   void detach();
+  // Returns once all have ended.
   void quit();
   // Once all have ended. A job's is its launcher's.
   int exit_status();
 
  private:
   void advance(Target& target);
+  void pass_on_signals();
   void report_death(Target& target);
   void release_ended_ranks();
   bool is_awaiting() const;
@@ -71,6 +73,8 @@ class Targets {
   bool merges_all_ = false;
   bool has_new_death_ = false;
   bool quit_early_ = false;
+  bool was_signalled_ = false;
+  Deadline hold_ends_until_;
 };
 
 }  // namespace pkdb

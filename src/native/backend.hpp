@@ -22,6 +22,12 @@ struct DeviceAddress {
   bool shared;
 };
 
+// What tells a debug launch's kernel from others that are running, such as NCCL's.
+struct KernelClues {
+  std::string name;      // as in Python
+  uint64_t control = 0;  // the address of its control block
+};
+
 // Plain gdb; a GPU's debugger is gdb and more.
 class Backend {
  public:
@@ -34,9 +40,11 @@ class Backend {
   virtual void check_attached(MiSession& /*mi*/, const std::string& /*warning*/) {}
   // Whether a `*stopped` record is a probe's trap.
   virtual bool is_trap(const Json& stop) const;
+  // Whether the trap is a SIGTRAP that some process has sent with kill(). Only a GPU's debugger need say.
+  virtual bool was_sent(MiSession& /*mi*/, const Json& /*stop*/) { return false; }
 
   // Focuses on some thread of the running kernel. False if there is none.
-  virtual bool enter_device(MiSession& /*mi*/) { return false; }
+  virtual bool enter_device(MiSession& /*mi*/, const KernelClues& /*clues*/) { return false; }
   virtual void focus(MiSession& mi, const DeviceThread& thread);
   virtual std::string read(MiSession& mi, DeviceAddress address, size_t size);
   virtual void write(MiSession& mi, DeviceAddress address, std::string_view bytes);

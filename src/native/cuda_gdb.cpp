@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
+#include <csignal>
+#include <tuple>
 
 #include "support/text.hpp"
 
@@ -88,10 +91,31 @@ void CudaGdb::check_attached(MiSession& mi, const std::string& warning) {
       warning.empty() ? "" : " (" + warning + ")");
 }
 
-bool CudaGdb::enter_device(MiSession& mi) {
-  for (const Json& kernel : table_rows(mi.attempt("-cuda-info-kernels"))) {
-    if (kernel.value("status", "") != "Active") continue;
-    if (!mi.attempt(MiSession::console("cuda kernel " + kernel.value("kernel", ""))).failed) return true;
+bool CudaGdb::was_sent(MiSession& mi, const Json& stop) {
+  if (device_ == "cpu" || stop.contains("CudaFocus")) return false;
+  const MiReply code = mi.attempt("-data-evaluate-expression $_siginfo.si_code");
+  return code.fields.value("value", "") == std::to_string(SI_USER);
+}
+
+bool CudaGdb::enter_device(MiSession& mi, const KernelClues& clues) {
+  // A compiler may bury the name. Then it is likely to be the newest, since a debug launch is waited for.
+  const auto likeness = [&](const Json& kernel) {
+    const std::string call = kernel.value("invocation", "");
+    return std::tuple(call.starts_with(clues.name + "("),
+                      call.find(clues.name) != std::string::npos && !call.starts_with("nccl"),
+                      parse_integer(kernel.value("grid", "")).value_or(0));
+  };
+  auto kernels = table_rows(mi.attempt("-cuda-info-kernels")).get<std::vector<Json>>();
+  std::erase_if(kernels, [](const Json& kernel) { return kernel.value("status", "") != "Active"; });
+  std::stable_sort(kernels.begin(), kernels.end(),
+                   [&](const Json& a, const Json& b) { return likeness(a) > likeness(b); });
+  // From a kernel on another device or in another context, the control block cannot be read.
+  const std::string read_control =
+      "-data-evaluate-expression " + mi_quote(device_array({clues.control, false}, "unsigned int", 1));
+  for (const Json& kernel : kernels) {
+    if (!mi.attempt(MiSession::console("cuda kernel " + kernel.value("kernel", ""))).failed &&
+        !mi.attempt(read_control).failed)
+      return true;
   }
   return false;
 }

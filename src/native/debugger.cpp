@@ -95,7 +95,8 @@ std::optional<Json> Debugger::await_stop(Clock::time_point deadline, bool freezi
     }
     state_ = State::kFrozen;
     const std::string signal = stop->value("signal-name", "");
-    if (backend_->is_trap(*stop)) return Json{{"reason", "trap"}};
+    is_at_host_trap_ = backend_->is_trap(*stop) && !stop->contains("CudaFocus") && !stop->contains("lane-id");
+    if (backend_->is_trap(*stop)) return Json{{"reason", "trap"}, {"sent", backend_->was_sent(mi_, *stop)}};
     if (signal.empty()) return Json{{"reason", "other"}, {"meaning", stop->value("reason", "")}};
     if (signal != signal_name(kFreezingSignal)) {
       return Json{{"reason", "signal"}, {"signal", signal}, {"meaning", stop->value("signal-meaning", "")}};
@@ -126,6 +127,14 @@ std::optional<Json> Debugger::freeze() {
 void Debugger::resume() {
   if (state_ != State::kFrozen) return;
   mi_.run("-exec-continue");
+  state_ = State::kRunning;
+}
+
+void Debugger::resume_with_trap() {
+  // A GPU's debugger also makes traps for its own ends, and one of those must not kill the program.
+  const bool is_safe = backend_->device() == "cpu" || process_catches(pid_, SIGTRAP);
+  if (state_ != State::kFrozen || !is_at_host_trap_ || !is_safe) return resume();
+  mi_.run_console("signal SIGTRAP&");
   state_ = State::kRunning;
 }
 

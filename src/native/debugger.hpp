@@ -34,6 +34,8 @@ class Debugger {
   // As poll(), with the reason "interrupt" unless something else stopped the program first.
   std::optional<Json> freeze();
   void resume();
+  // Resumes from a trap that was no probe's, and so is the program's to handle.
+  void resume_with_trap();
   void detach();
   // A raw command has resumed the program.
   void note_running() { state_ = State::kRunning; }
@@ -57,6 +59,7 @@ class Debugger {
   pid_t pid_ = 0;  // 0: a core
   State state_ = State::kFrozen;
   bool has_signalled_ = false;  // to freeze it, and that signal has yet to arrive
+  bool is_at_host_trap_ = false;
   std::set<std::string> loaded_;
 };
 

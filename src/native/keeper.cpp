@@ -8,10 +8,13 @@
 #include <array>
 #include <csignal>
 #include <filesystem>
+#include <map>
 
 #include "native/stack_dump.hpp"
 #include "support/error.hpp"
+#include "support/job_signals.hpp"
 #include "support/launch_ring.hpp"
+#include "support/launched_task.hpp"
 #include "support/link.hpp"
 #include "support/process.hpp"
 #include "support/sockets.hpp"
@@ -20,39 +23,16 @@
 namespace pkdb {
 namespace {
 
-struct RankVariables {
-  const char* present;
-  const char* rank;
-  const char* size;
-};
-
-// Launchers nest, torchrun under srun for one, and the innermost knows best.
-constexpr std::array<RankVariables, 6> kRankVariables = {{
-    {"TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_RANK", "PMI_SIZE"},
-    {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-    {"RANK", "RANK", "WORLD_SIZE"},
-    {"SLURM_PROCID", "SLURM_PROCID", "SLURM_NTASKS"},
-}};
-
-volatile std::sig_atomic_t told_to_end = 0;
-
-Json number_in_environment(const char* name) {
-  const char* const text = std::getenv(name);
-  const std::optional<int64_t> number = text != nullptr ? parse_integer(text) : std::nullopt;
-  return number && *number >= 0 ? Json(*number) : Json();
-}
+constexpr auto kEchoTime = std::chrono::seconds(2);
 
 Json identity() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
   Json found = {{"type", "join"}, {"host", host.data()}};
-  for (const RankVariables& names : kRankVariables) {
-    if (std::getenv(names.present) == nullptr) continue;
-    found.update({{"rank", number_in_environment(names.rank)}, {"size", number_in_environment(names.size)}});
-    if (&names == kRankVariables.data()) found["local_size"] = number_in_environment("LOCAL_WORLD_SIZE");
-    break;
+  if (const std::optional<LaunchedTask> task = launched_task()) {
+    const auto known = [](const std::optional<int64_t>& number) { return number ? Json(*number) : Json(); };
+    found.update({{"rank", known(task->rank)}, {"size", known(task->size)}});
+    if (task->local_size) found["local_size"] = *task->local_size;
   }
   return found;
 }
@@ -87,18 +67,19 @@ class Keeper {
   }
 
   ExitStatus serve() {
+    const JobSignals signals(executable_);
     std::optional<ExitStatus> status;
-    for (bool passed_on = false; !status || (engine_.open() && told_to_end == 0);) {
+    while (!status || (engine_.open() && !signals.were_told_to_end())) {
       // SIGCHLD cuts the wait short, unless it comes just before.
-      wait_readable({engine_.fd(), observer_.fd()}, after(std::chrono::milliseconds(250)));
+      wait_readable({engine_.fd(), observer_.fd(), JobSignals::fd()}, after(std::chrono::milliseconds(250)));
+      pass_on_own_signals();
       relay();
-      if (told_to_end != 0 && !std::exchange(passed_on, true)) program_.signal(told_to_end);
       if (warden_.wait(Clock::now()).value_or(ExitStatus{}).signal != 0) program_.signal(SIGKILL);
       if (!status && (status = program_.wait(Clock::now()))) {
         engine_.send({{"type", "ended"}, {"code", status->code}, {"signal", status->signal}});
       }
     }
-    warden_.wait(after(std::chrono::seconds(told_to_end != 0 ? 0 : 10)));
+    warden_.wait(after(std::chrono::seconds(signals.were_told_to_end() ? 0 : 10)));
     warden_.end();
     return *status;
   }
@@ -128,10 +109,24 @@ class Keeper {
     observer_ = Link(std::move(to_observer));
   }
 
+  void pass_on_own_signals() {
+    for (const JobSignal& signal : JobSignals::take()) {
+      if (!signal.reached_group || getpgid(program_.pid()) != getpgrp()) program_.signal(signal.number);
+      echo_until_[signal.number] = after(kEchoTime);
+    }
+  }
+
+  // Slurm signals every process of a job, so pkdb may be passing on what this rank has just had.
+  bool is_echo(int number) {
+    const Deadline until = std::exchange(echo_until_[number], std::nullopt);
+    return until && !passed(until);
+  }
+
   void relay() {
     while (const std::optional<Json> message = engine_.poll()) {
       if (message->at("type") == "signal") {
-        program_.signal(message->at("number"));
+        const int number = message->at("number");
+        if (!is_echo(number)) program_.signal(number);
       } else if (message->at("type") == "dump") {
         engine_.send({{"type", "reply"},
                       {"id", message->at("id")},
@@ -153,6 +148,7 @@ class Keeper {
   Fd dumps_;
   Process warden_;
   Process program_;
+  std::map<int, Deadline> echo_until_;  // by signal
 };
 
 }  // namespace
@@ -166,9 +162,8 @@ int keep_rank(const std::string& contact_file) {
            contact_file);
     }
     Keeper keeper(parse_json(*contact));
-    // The launcher's signals reach the program too, which is in the same process group.
-    for (const int number : {SIGINT, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD}) std::signal(number, [](int) {});
-    for (const int number : {SIGTERM, SIGHUP}) std::signal(number, [](int which) { told_to_end = which; });
+    // The launcher's SIGINT reaches the program too, which is in the same process group.
+    for (const int number : {SIGINT, SIGCHLD}) std::signal(number, [](int) {});
     status = keeper.serve();
   } catch (const std::exception& error) {
     fmt::print(stderr, "pkdb: a rank cannot start: {}\n", error.what());

@@ -1,5 +1,6 @@
 // pkdb-warden ENGINE_FD [AGENT_FD RING_FD]. The engine starts it; warden.hpp says what for.
 // pkdb-warden rank CONTACT_FILE. A launcher starts it; see keeper.hpp.
+// pkdb-warden witness. See support/job_signals.hpp.
 #include <fcntl.h>
 #include <sys/mman.h>
 
@@ -7,12 +8,14 @@
 
 #include "native/keeper.hpp"
 #include "native/warden.hpp"
+#include "support/job_signals.hpp"
 #include "support/launch_ring.hpp"
 #include "support/text.hpp"
 
 int main(int argc, char** argv) {
   using namespace pkdb;
   if (argc == 3 && std::string_view(argv[1]) == "rank") return keep_rank(argv[2]);
+  if (argc == 2 && std::string_view(argv[1]) == "witness") return witness_signals();
   std::vector<Fd> fds;
   for (int i = 1; i < argc; ++i) {
     const int number = static_cast<int>(parse_integer(argv[i]).value_or(-1));
@@ -22,9 +25,10 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "pkdb-warden is started by pkdb, not by hand.\n");
     return 2;
   }
-  // Signals meant for the whole job end the engine, and that ends this process, after it has cleaned up.
+  // Signals meant for the whole job are the program's. This process ends after the engine, and cleans up.
   // Handlers, unlike SIG_IGN, are not inherited by the debugger.
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) std::signal(number, [](int) {});
+  for (const int number : {SIGINT, SIGPIPE}) std::signal(number, [](int) {});
+  for (const int number : kJobSignals) std::signal(number, [](int) {});
 
   Link agent;
   std::string_view ring;

@@ -29,6 +29,7 @@ class ProcessChannel : public MiChannel {
                              .input = theirs.get(),
                              .output = theirs.get(),
                              .errors = theirs.get(),
+                             .blocked = {SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2},  // the job's
                              .dies_with_us = true});
     if (const char* const path = std::getenv("PKDB_MI_LOG")) log_.open(path, std::ios::app);
   }
@@ -60,6 +61,7 @@ class ProcessChannel : public MiChannel {
   }
 
   int fd() const override { return socket_.get(); }
+  void kill() override { process_.end(); }
 
  private:
   std::string describe_end() {

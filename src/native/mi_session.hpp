@@ -27,6 +27,8 @@ class MiChannel {
   virtual std::optional<std::string> read_line(Clock::time_point deadline) = 0;
   // Readable when there may be a line.
   virtual int fd() const = 0;
+  // Ends the debugger before it can do anything more to the program.
+  virtual void kill() {}
 };
 
 // Is given the debugger's process as soon as that speaks MI, and so is no longer a wrapper script.
@@ -53,6 +55,7 @@ class MiSession {
       : channel_(std::move(channel)), abandoned_(std::move(abandoned)) {}
 
   int fd() const { return channel_->fd(); }
+  void kill() { channel_->kill(); }
 
   // An error result is returned, not thrown.
   MiReply attempt(const std::string& command);

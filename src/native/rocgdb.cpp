@@ -38,7 +38,7 @@ void Rocgdb::check_attached(MiSession& mi, const std::string& warning) {
   }
 }
 
-bool Rocgdb::enter_device(MiSession& mi) {
+bool Rocgdb::enter_device(MiSession& mi, const KernelClues& /*clues*/) {
   const std::vector<std::string> waves = waves_named(mi, "");
   if (!waves.empty()) mi.run("-thread-select " + waves[0]);
   return !waves.empty();

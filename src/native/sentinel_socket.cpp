@@ -44,22 +44,24 @@ void SentinelSocket::accept_callers(pid_t program) {
 
 std::vector<Json> SentinelSocket::poll(pid_t program) {
   accept_callers(program);
-  std::vector<Json> faults;
+  std::vector<Json> events;
   for (Caller& caller : callers_) {
     try {
       const std::optional<Json> message = caller.link.poll();
-      if (message && message->value("type", "") == "pulse")
-        pulse_.connect_python(std::exchange(caller.link, Link()));
-      if (message && message->value("type", "") == "libraries")
-        pulse_.connect_libraries(std::exchange(caller.link, Link()));
-      if (message && message->value("type", "") == "fault") faults.push_back(caller.fault = *message);
+      if (!message) continue;
+      const std::string type = message->at("type");
+      if (type == "pulse") pulse_.connect_python(std::exchange(caller.link, Link()));
+      if (type == "libraries") pulse_.connect_libraries(std::exchange(caller.link, Link()));
+      if (type == "fault") events.push_back(caller.fault = *message);
+      if (type == "unwinding" || type == "cleaned_up") events.push_back(*message);
+      if (type == "in_driver") threads_in_driver_[message->at("thread")] = message->at("answer");
     } catch (const std::exception&) {
       caller.link.close();  // The program has written on a descriptor that was not its own.
     }
   }
   callers_.remove_if([](const Caller& caller) { return !caller.link.open(); });
   pulse_.read();
-  return faults;
+  return events;
 }
 
 Json SentinelSocket::held() const {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <list>
+#include <map>
 
 #include "native/pulse.hpp"
 
@@ -16,12 +17,15 @@ class SentinelSocket {
   // Lets every thread go, and hears no more.
   void close() { *this = {}; }
   std::vector<int> fds() const;
-  // Never waits. The faults that have been reported since the last call. Only `program` is listened to.
+  // Never waits. The events for the engine since the last call. Only `program` is listened to.
   std::vector<Json> poll(pid_t program);
 
   // The reports of the threads that are held, oldest first.
   Json held() const;
   void release();
+
+  // What threads have answered to agent_signals::ask_if_in_driver.
+  std::map<int64_t, bool>& threads_in_driver() { return threads_in_driver_; }
 
   Pulse& pulse() { return pulse_; }
 
@@ -36,6 +40,7 @@ class SentinelSocket {
   Fd listener_;
   std::list<Caller> callers_;
   Pulse pulse_;
+  std::map<int64_t, bool> threads_in_driver_;
 };
 
 }  // namespace pkdb

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <map>
 
+#include "support/agent_signals.hpp"
 #include "support/launch_ring.hpp"
 #include "support/text.hpp"
 
@@ -114,7 +115,8 @@ void Warden::answer(const Json& request) {
       {"pulse", &Warden::pulse},         {"python_stack", &Warden::python_stack},
       {"open_core", &Warden::open_core}, {"survey", &Warden::survey},
       {"locate", &Warden::locate},       {"inspect", &Warden::inspect},
-      {"hold", &Warden::hold},
+      {"hold", &Warden::hold},           {"rescue", &Warden::rescue},
+      {"in_driver", &Warden::in_driver},
   };
   const std::string type = request.at("type");
   if (type == "agent") {
@@ -146,6 +148,11 @@ void Warden::signal_program(int number) const {
   } else if (process_alive(pid_)) {
     kill(pid_, number);
   }
+}
+
+// A program that has outlived its agent has no handler, and would die of the signal.
+void Warden::signal_agent_thread(int64_t thread, int number) const {
+  if (agent_.open()) syscall(SYS_tgkill, pid_, thread, number);
 }
 
 void Warden::clean_up() {
@@ -212,7 +219,11 @@ Json Warden::attach(const Json& request) {
   return {{"attached", choice.program}};
 }
 
-Json Warden::detach(const Json& /*request*/) {
+Json Warden::detach(const Json& request) {
+  if (debugger_ && request.value("by_force", false)) {
+    debugger_->mi().kill();
+    abandon_debugger();
+  }
   if (debugger_) hold_python();
   if (debugger_) debugger_->detach();
   debugger_.reset();
@@ -227,8 +238,9 @@ Json Warden::freeze(const Json& /*request*/) {
   return *stop;
 }
 
-Json Warden::resume(const Json& /*request*/) {
+Json Warden::resume(const Json& request) {
   sentinel_.pulse().release();
+  if (debugger_ && request.value("with_trap", false)) debugger_->resume_with_trap();
   if (debugger_) debugger_->resume();
   return {};
 }
@@ -266,8 +278,11 @@ Json Warden::focus(const Json& request) {
   Debugger& debugger = frozen_debugger();
   if (request.contains("native_thread"))
     return {{"found", debugger.select_host_thread(request["native_thread"])}};
-  if (!request.contains("block")) return {{"found", debugger.backend().enter_device(debugger.mi())}};
-  debugger.backend().focus(debugger.mi(), {request["block"], request.at("thread")});
+  if (request.contains("control")) {
+    const KernelClues clues{request.at("kernel"), request["control"]};
+    return {{"found", debugger.backend().enter_device(debugger.mi(), clues)}};
+  }
+  debugger.backend().focus(debugger.mi(), {request.at("block"), request.at("thread")});
   return {{"found", true}};
 }
 
@@ -294,6 +309,11 @@ Json Warden::stacks(const Json& request) {
 
 Json Warden::launches(const Json& request) {
   return {{"launches", ring_.empty() ? Json::array() : read_launches(ring_, request.at("most"))}};
+}
+
+Json Warden::rescue(const Json& request) {
+  signal_agent_thread(request.value("thread", int64_t{pid_}), agent_signals::rescue());
+  return {};
 }
 
 }  // namespace pkdb

@@ -34,6 +34,7 @@ class Warden {
   void abandon_debugger();
   void lose_debugger(const std::string& why, bool at_stop = false);
   void signal_program(int number) const;
+  void signal_agent_thread(int64_t thread, int number) const;
   void clean_up();
   Debugger& frozen_debugger();
   HostMemory& memory();
@@ -50,6 +51,7 @@ class Warden {
   Json send(const Json& request);
   Json stacks(const Json& request);
   Json launches(const Json& request);
+  Json rescue(const Json& request);
 
   // warden_diagnosis.cpp
   void introduce_sentinel(Json& greeting);
@@ -58,6 +60,7 @@ class Warden {
   Json faults(const Json& request);
   Json pulse(const Json& request);
   Json hold(const Json& request);
+  Json in_driver(const Json& request);
   Json python_stack(const Json& request);
   Json open_core(const Json& request);
   Json survey(const Json& request);
@@ -76,6 +79,7 @@ class Warden {
   SentinelSocket sentinel_;
   bool has_greeted_ = false;
   bool uses_cuda_ = false;
+  std::string why_no_cuda_debugger_;
 };
 
 }  // namespace pkdb

@@ -2,10 +2,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <filesystem>
+
 #include "native/cuda_survey.hpp"
 #include "native/gpu_load.hpp"
 #include "native/python_dump.hpp"
 #include "native/warden.hpp"
+#include "support/agent_signals.hpp"
 #include "support/launch_ring.hpp"
 #include "support/text.hpp"
 
@@ -15,16 +19,18 @@ void Warden::introduce_sentinel(Json& greeting) {
   greeting["sentinel"] = sentinel_.open();
   try {
     greeting["cuda_debugger"] = choose_debugger("cuda").program;
-  } catch (const Error&) {
+  } catch (const Error& error) {
     greeting["cuda_debugger"] = nullptr;
+    why_no_cuda_debugger_ = error.what();
   }
 }
 
 void Warden::watch_sentinel() {
+  uses_cuda_ = uses_cuda_ || sentinel_.pulse().has_started();
   if (!agent_.open()) sentinel_.close();  // The engine has stopped listening.
-  for (const Json& fault : sentinel_.poll(pid_)) {
+  for (const Json& event : sentinel_.poll(pid_)) {
     pass_on_agent_messages();
-    engine_.send(fault);
+    engine_.send(event);
   }
 }
 
@@ -45,7 +51,8 @@ Json Warden::pulse(const Json& /*request*/) {
   return {{"cuda", true},
           {"beats", sentinel_.pulse().beats()},
           {"serial", newest.empty() ? Json(0) : newest[0]["serial"]},
-          {"idle", gpus_known_idle()}};
+          {"idle", gpus_known_idle()},
+          {"no_debugger", why_no_cuda_debugger_}};
 }
 
 Json Warden::hold(const Json& request) {
@@ -69,6 +76,25 @@ void Warden::hold_python() {
     if (debugger_ && debugger_->frozen()) return;
     pulse.release();  // or at an initialiser that wants the GIL
   }
+}
+
+Json Warden::in_driver(const Json& /*request*/) {
+  std::map<int64_t, bool>& answers = sentinel_.threads_in_driver();
+  answers.clear();
+  std::error_code has_ended;
+  for (const auto& task :
+       std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid_), has_ended)) {
+    const int64_t thread = parse_integer(task.path().filename().string()).value_or(0);
+    // The driver's own threads are always inside it.
+    if (thread == pid_ || !read_file(task.path() / "comm").value_or("").starts_with("cuda"))
+      signal_agent_thread(thread, agent_signals::ask_if_in_driver());
+  }
+  const auto any = [&] { return std::ranges::any_of(answers, [](const auto& each) { return each.second; }); };
+  for (const Deadline deadline = after(std::chrono::seconds(2)); !any() && !passed(deadline);
+       watch_sentinel())
+    wait_readable(sentinel_.fds(), deadline);
+  // The driver's system calls are among the few that a signal cannot break into.
+  return {{"in_driver", any() || !answers.contains(pid_)}};
 }
 
 Json Warden::python_stack(const Json& /*request*/) {

@@ -172,7 +172,12 @@ bool hook_cuda_driver(bool hold) {
   // A library loads the driver and starts it in one breath, so the only moment to step between is beforehand.
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   link_map* library = nullptr;
-  if (driver == nullptr || dlinfo(driver, RTLD_DI_LINKMAP, static_cast<void*>(&library)) != 0) return false;
+  if (driver == nullptr || dlinfo(driver, RTLD_DI_LINKMAP, static_cast<void*>(&library)) != 0) {
+    answer_if_in_driver(0, UINTPTR_MAX);  // Should a driver be loaded later, it could be anywhere.
+    return false;
+  }
+  // A library's code lies before its dynamic section.
+  answer_if_in_driver(library->l_addr, reinterpret_cast<uintptr_t>(library->l_ld));
   holding_faults = hold;
   redirect_imports(*library, DT_JMPREL, DT_PLTRELSZ);
   redirect_imports(*library, DT_RELA, DT_RELASZ);

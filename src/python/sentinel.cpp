@@ -10,6 +10,8 @@
 #include <cstddef>
 #include <string>
 
+#include "support/agent_signals.hpp"
+#include "support/exit_status.hpp"
 #include "support/fd.hpp"
 
 namespace pkdb::python {
@@ -47,6 +49,11 @@ int tell_warden(std::string_view line) {
   return -1;
 }
 
+void report_to_warden(std::string_view line) {
+  const int connection = tell_warden(line);
+  if (connection >= 0) close(connection);
+}
+
 void wait_for_warden(int connection) {
   if (connection < 0) return;
   char ignored = 0;
@@ -56,6 +63,13 @@ void wait_for_warden(int connection) {
 
 void bind_sentinel(nb::module_& module) {
   module.def("start_sentinel", &start_sentinel);
+  module.def("prepare_rescue", [](nb::callable clean_up) { prepare_rescue(clean_up.release().ptr()); });
+  module.def("report_unwinding", [] { report_to_warden("{\"type\":\"unwinding\"}\n"); });
+  module.def("report_cleaned_up", [] { report_to_warden("{\"type\":\"cleaned_up\"}\n"); });
+  module.attr("TAKE_ORDERS_SIGNAL") = agent_signals::take_orders();
+  module.attr("QUIT_SIGNAL") = agent_signals::quit();
+  module.attr("QUIT_AT_FAULT_SIGNAL") = agent_signals::quit_at_fault();
+  module.attr("EXIT_FAULT") = kExitFault;
   module.def("hook_cuda_driver", &hook_cuda_driver);
   module.def("stop_holding_cuda_faults", &stop_holding_cuda_faults);
 }

@@ -5,18 +5,31 @@
 // up, whether on purpose or by dying. A forked child never reports.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace pkdb::python {
 
-// --- sentinel.cpp. These three are async-signal-safe. ---
+// --- sentinel.cpp. These four are async-signal-safe. ---
 
 // Whether this is the process that pkdb debugs, and it has a warden.
 bool sentinel_active();
 // A new connection, with `line` sent on it; -1 if there is nobody to tell.
 int tell_warden(std::string_view line);
+// The same for a report that has no answer.
+void report_to_warden(std::string_view line);
 // Returns when the warden has closed the connection, and closes it too.
 void wait_for_warden(int connection);
+
+// --- rescue.cpp ---
+
+// Has `clean_up`, a Python function, run for a program that cannot unwind.
+void prepare_rescue(void* clean_up);
+
+// --- driver_wait.cpp ---
+
+// Has threads say, when asked, whether their stacks hold code between these addresses.
+void answer_if_in_driver(uintptr_t first, uintptr_t end);
 
 // --- pulse.cpp ---
 

@@ -47,6 +47,10 @@ void prepare_child(const Spawn& spawn) {
   if (spawn.errors >= 0) dup2(spawn.errors, STDERR_FILENO);
   for (const int fd : spawn.inherit) fcntl(fd, F_SETFD, 0);
   std::signal(SIGPIPE, SIG_DFL);
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int number : spawn.blocked) sigaddset(&blocked, number);
+  sigprocmask(SIG_BLOCK, &blocked, nullptr);
 }
 
 }  // namespace
@@ -133,6 +137,11 @@ std::optional<std::string> process_status(pid_t pid, const std::string& field) {
     if (line.starts_with(field + ":")) return std::string(trim(line.substr(field.size() + 1)));
   }
   return std::nullopt;
+}
+
+bool process_catches(pid_t pid, int number) {
+  const std::optional<std::string> caught = process_status(pid, "SigCgt");
+  return caught && (std::strtoull(caught->c_str(), nullptr, 16) >> (number - 1) & 1) != 0;
 }
 
 bool process_alive(pid_t pid) {

@@ -19,6 +19,7 @@ struct Spawn {
   int input = -1;                        // -1: ours
   int output = -1;
   int errors = -1;
+  std::vector<int> blocked;   // signals
   bool own_session = false;   // out of reach of the terminal's Ctrl-C
   bool dies_with_us = false;  // gets the next signal when this process ends
   int death_signal = SIGKILL;
@@ -57,6 +58,9 @@ std::optional<std::string> find_program(const std::string& name);
 
 // A field of /proc/PID/status, such as "TracerPid"; none if there is no such process.
 std::optional<std::string> process_status(pid_t pid, const std::string& field);
+
+// Whether it has a handler for the signal.
+bool process_catches(pid_t pid, int number);
 
 // Whether it exists and is not a zombie.
 bool process_alive(pid_t pid);

@@ -89,6 +89,28 @@ TEST(CudaGdb, MemoryThatIsRefusedIsAnErrorAndNoValue) {
   EXPECT_THROW(CudaGdb().read(mi, {0x10, false}, 8), Error);
 }
 
+TEST(CudaGdb, EntersTheDebuggedKernelBesideOthers) {
+  const std::string kernels =
+      "> -cuda-info-kernels\n"
+      R"mi(< 1^done,InfoCudaKernelsTable={body=[)mi"
+      R"mi(row={kernel="0",grid="9",status="Active",invocation="ncclDevKernel_AllReduce_sum()"},)mi"
+      R"mi(row={kernel="1",grid="8",status="Active",invocation="sum()"},)mi"
+      R"mi(row={kernel="2",grid="7",status="Active",invocation="sum()"}]})mi";
+  // Kernel 1 is on another device. A command that is out of this order has no answer, and throws.
+  MiSession mi(std::make_unique<ReplayChannel>(kernels + R"mi(
+> -interpreter-exec console "cuda kernel 1"
+< 2^done
+> -data-evaluate-expression "*(@global unsigned int(*)[1])0x700"
+< 3^error,msg="Error: read_global_memory(): error=CUDBG_ERROR_INVALID_MEMORY_ACCESS"
+> -interpreter-exec console "cuda kernel 2"
+< 4^done
+> -data-evaluate-expression "*(@global unsigned int(*)[1])0x700"
+< 5^done,value="{1}"
+)mi"));
+  EXPECT_TRUE(CudaGdb().enter_device(mi, {"sum", 0x700}));
+  EXPECT_THROW(mi.attempt(MiSession::console("cuda kernel 2")), Error);  // It has been used up.
+}
+
 TEST(CudaGdb, ADeviceThatCannotBeDebuggedIsExplained) {
   MiSession mi(std::make_unique<ReplayChannel>(R"mi(
 > -cuda-info-devices

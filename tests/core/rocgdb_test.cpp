@@ -75,7 +75,7 @@ TEST(Rocgdb, FindsAWorkItemAmongItsGroupsWaves) {
 
 TEST(Rocgdb, EntersAWaveFromAHostThread) {
   Debugger debugger = stopped_in_a_wave(kRocgdbWaves + std::string("> -thread-select 5\n< 7^done\n"));
-  EXPECT_TRUE(debugger.backend().enter_device(debugger.mi()));
+  EXPECT_TRUE(debugger.backend().enter_device(debugger.mi(), {}));
 }
 
 TEST(Rocgdb, DetachesIfItSeesNoGpu) {

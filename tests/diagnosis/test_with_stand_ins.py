@@ -59,12 +59,22 @@ def test_a_fault_is_diagnosed_with_pythons_stack(gpu_is, tmp_path, case):
     assert result.status == 70
 
 
+@pytest.mark.parametrize("case", ["fault", "fault with the GIL"])
+@pytest.mark.parametrize(("command", "status"), [("continue", 70), ("detach", 70), ("quit", 0)])
+def test_every_way_out_of_a_fault_ends_the_program_and_saves_its_files(
+    gpu_is, tmp_path, case, command, status
+):
+    gpu_is("bad_gather")
+    assert run(PROGRAM, case, commands=["continue", command]).status == status
+    assert (tmp_path / "log").read_text() == "started"
+
+
 def test_a_program_that_the_driver_never_lets_go_is_ended_after_detach(gpu_is):
     gpu_is("bad_gather")
     result = run(PROGRAM, "fault", commands=[f"until {line_of(PROGRAM, 'start') + 1}", "detach"])
     assert FAULT in result.output
     assert "so pkdb ends it" in result.output
-    assert result.status == 137
+    assert result.status == 70
 
 
 @pytest.mark.parametrize(
@@ -135,3 +145,24 @@ def test_an_attach_that_never_ends_is_no_hang_if_the_program_goes_on(gpu_is):
     assert "finished\n" in result.output
     assert "CUDA kernel hang" not in result.output
     assert result.status == 0
+
+
+def test_an_attach_that_never_ends_is_no_hang_in_a_long_call_on_the_cpu(gpu_is, start, tmp_path):
+    gpu_is("stuck_barrier")
+    options = "--batch", "--hang-timeout", 0.2
+    pkdb = start(*options, PROGRAM, "long call", wait=False, env={"NEVER_ATTACH": "attaching"})
+    before, found = pkdb.read_until("though the program is not waiting for the GPU")
+    assert found and "CUDA kernel hang" not in before
+
+
+def test_with_no_cuda_gdb_a_sound_run_says_that_it_was_not_watched(gpu_is, tmp_path):
+    (tmp_path / "finish").touch()
+    result = run("--batch", "--hang-timeout", 100, PROGRAM, "hang", env={"CUDA_GDB": "none"})
+    assert "the hang timeout cannot look at the GPU: CUDA_GDB is set to 'none'" in result.output
+    assert "finished\n" in result.output and result.status == 69
+
+
+def test_with_no_cuda_gdb_a_long_wait_for_the_gpu_is_a_hang(gpu_is):
+    result = run("--batch", "--hang-timeout", 0.2, PROGRAM, "hang", env={"CUDA_GDB": "none"})
+    assert f"<module> at on_stand_ins.py:{line_of(PROGRAM, 'synchronise')}\n" in result.output
+    assert result.status == 124

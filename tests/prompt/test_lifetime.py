@@ -55,7 +55,8 @@ def test_nothing_is_attached_until_a_launch_can_stop(backend, start):
 def test_a_program_that_ends_as_the_debugger_leaves_gives_no_error():
     program = PROGRAMS / "kokkos" / "slow_exit.py"
     done = run("--runtime", "embedded", "--batch", "--check", "nan", program)
-    assert (done.status, done.output) == (3, "done\n")
+    assert done.status == 3
+    assert done.output == "done\npkdb: checked 1 launches of 1 kernels; not checked: nothing\n"
 
 
 def test_kernel_breakpoints_need_no_python_tracing(tmp_path):

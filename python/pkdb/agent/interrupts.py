@@ -16,6 +16,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
+from pkdb import _core
 from pkdb.agent import stdin
 from pkdb.agent.debugger import INTERRUPTED, HostDebugger
 from pkdb.agent.frames import callers
@@ -29,6 +30,7 @@ class Interrupts:
 
     def install(self) -> None:
         signal.signal(signal.SIGINT, self._handle)
+        signal.signal(_core.TAKE_ORDERS_SIGNAL, self._take_orders)
         self._debugger.while_stopped = self._at_prompt
         self._debugger.on_release.append(self._uninstall)
 
@@ -48,6 +50,13 @@ class Interrupts:
         finally:
             if signal.getsignal(signal.SIGINT) in (self._handle, self._original):
                 signal.signal(signal.SIGINT, programs)
+
+    def _take_orders(self, number: int, frame: FrameType | None) -> None:
+        """The handler of Ctrl-C asks the engine whether to stop, and the answer brings new breakpoints."""
+        if self._session.talking():
+            self._session.defer(lambda: self._take_orders(number, frame))
+        elif self._session.active and self._debugger.stopped_thread is None:
+            self._handle(number, frame)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         debugger = self._debugger

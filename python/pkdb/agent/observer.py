@@ -13,8 +13,8 @@ import faulthandler
 import os
 import signal
 import sys
-from types import FrameType
 
+from pkdb import _core
 from pkdb.agent import inspection
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import callers
@@ -31,25 +31,14 @@ def start(debugger: HostDebugger, link_fd: int, dump_fd: int | None = None) -> N
         link.fd = -1
 
     os.register_at_fork(after_in_child=leave_to_parent)
-    _take_orders_on_signal(debugger)
+    # It may come at any time, and unlike the other this signal is ignored where its handler has gone.
+    signal.signal(signal.SIGURG, signal.getsignal(_core.TAKE_ORDERS_SIGNAL))
     if dump_fd is not None:
         os.set_inheritable(dump_fd, False)
         faulthandler.register(signal.SIGRTMAX - 2, dump_fd, all_threads=False)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     _thread.start_new_thread(_serve, (link, debugger, _thread.get_ident()))
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def _take_orders_on_signal(debugger: HostDebugger) -> None:
-    """The handler of Ctrl-C asks the engine whether to stop, and the answer brings new breakpoints."""
-    ask_engine = signal.getsignal(signal.SIGINT)
-
-    def handle(number: int, frame: FrameType | None) -> None:
-        if debugger.session.active and debugger.stopped_thread is None and callable(ask_engine):
-            ask_engine(number, frame)
-
-    # Not SIGINT, which the program may handle itself. This one is ignored where its handler has gone.
-    signal.signal(signal.SIGURG, handle)
 
 
 def _serve(link: Link, debugger: HostDebugger, main_thread: int) -> None:

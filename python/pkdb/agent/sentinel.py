@@ -12,6 +12,7 @@ import threading
 from types import FrameType
 
 from pkdb import _core
+from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.launches import locate
 from pkdb.link import Message
@@ -22,6 +23,7 @@ _WAITING_FILES = ("threading.py", "queue.py", "selectors.py")
 
 def install(debugger: HostDebugger, greeting: Message) -> None:
     """`greeting` is the reply to `hello`, to which the warden has added its address."""
+    quitting.install(debugger.session)
     if not greeting.get("sentinel"):
         return
     _core.start_sentinel(greeting["sentinel"])

@@ -8,7 +8,6 @@ engine's reply is in, so that the two ends never fall out of step.
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import ctypes
 import json
@@ -18,6 +17,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from pkdb.agent.quitting import Quit as Quit
+from pkdb.agent.quitting import exit_after_quit as exit_after_quit
+from pkdb.agent.quitting import unwind
 from pkdb.link import Link, LinkClosed, Message
 
 if TYPE_CHECKING:
@@ -26,17 +28,6 @@ if TYPE_CHECKING:
 
 _libc = ctypes.CDLL(None)
 _NOTHING = contextlib.nullcontext()
-
-
-class Quit(SystemExit):
-    """Unwinds the program after `quit`, so that its `finally` blocks run."""
-
-    arrived = False
-
-    def __del__(self) -> None:
-        # Dropped on the way: the program caught it, or it ended a thread. Neither undoes `quit`.
-        if not Quit.arrived:
-            _exit_without_other_threads()
 
 
 def flush_output() -> None:
@@ -52,21 +43,6 @@ def flush_output() -> None:
 def exit_now(status: int) -> NoReturn:
     flush_output()
     os._exit(status)
-
-
-def exit_after_quit() -> NoReturn:
-    """Ends a program that `Quit` has unwound, without waiting for its other threads."""
-    Quit.arrived = True
-    if any(
-        not thread.daemon and thread is not threading.current_thread() for thread in threading.enumerate()
-    ):
-        _exit_without_other_threads()
-    sys.exit(0)
-
-
-def _exit_without_other_threads() -> NoReturn:
-    atexit._run_exitfuncs()
-    exit_now(0)
 
 
 class HostControl:
@@ -144,7 +120,7 @@ class Session:
     def raise_pending(self) -> None:
         postponed, self._postponed = self._postponed, None
         if self.quitting:
-            raise Quit(0)
+            unwind()
         if postponed is not None:
             raise postponed
 

@@ -55,4 +55,12 @@ Diagnosis unlocated_fault(const Json& launch, const std::string& reason, const s
           .remarks = {"the line is not known: " + why}};
 }
 
+Diagnosis unlocated_hang(const Json& launch, const std::string& why) {
+  const StackGroup group{.label = "The launch that has not returned",
+                         .frames = {{launch.at("kernel"), launch.at("file"), launch.at("line")}},
+                         .launch = launch};
+  return {.groups = {group},
+          .remarks = {"the line is not known, so the kernel's definition is shown: " + why}};
+}
+
 }  // namespace pkdb

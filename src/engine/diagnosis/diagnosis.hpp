@@ -55,5 +55,7 @@ Json unrecorded_launch(const std::string& kernel, const std::string& device, con
 
 // A fault that the native debugger could not be asked about, and `why`.
 Diagnosis unlocated_fault(const Json& launch, const std::string& reason, const std::string& why);
+// The same for a CPU launch that has not returned. Its frame is at the kernel's definition.
+Diagnosis unlocated_hang(const Json& launch, const std::string& why);
 
 }  // namespace pkdb

@@ -46,6 +46,10 @@ std::optional<std::string> GpuWatch::saw(const std::vector<std::string>& running
   return std::nullopt;
 }
 
+double GpuWatch::stalled_for(Clock::time_point now) const {
+  return still_since_ ? seconds_between(std::max(*still_since_, busy_since_), now) : 0;
+}
+
 void GpuWatch::restart(Clock::time_point now) {
   looked_at_ = now;
   still_since_.reset();

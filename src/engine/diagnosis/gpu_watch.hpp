@@ -32,6 +32,8 @@ class GpuWatch {
                                  Clock::time_point now);
   // Whether a second look is due, and the program is still waiting: then the debugger may as well stay.
   bool is_confirming() const { return !suspects_.empty() && !has_moved_; }
+  // For how many seconds Python has stood still beside a busy GPU, as of the last `should_look`.
+  double stalled_for(Clock::time_point now) const;
   // The program goes on after a stop, and the time there does not count.
   void restart(Clock::time_point now);
 

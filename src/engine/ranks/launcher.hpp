@@ -26,6 +26,7 @@ class Launcher {
   std::vector<JoinedRank> start(const Installation& installation, const Program& program);
   // None while it is still running at the deadline.
   std::optional<ExitStatus> wait(const Deadline& deadline) { return process_.wait(deadline); }
+  void signal(int number) const { process_.signal(number); }
   // Drops what it says from now on: when the user quits, its complaints about the ranks are noise.
   void mute() { muted_ = true; }
 

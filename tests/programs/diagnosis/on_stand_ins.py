@@ -15,6 +15,10 @@ if case == "fork" and os.fork():
 if case == "slow load":
     ctypes.CDLL("libslow.so")
 driver.cuInit(0)  # start
+log = open("log", "w")
+log.write("started")
+if case == "long call":
+    sum(range(1 << 60))
 if case == "spawn":
     print("visible", "CUDA_DEVICE_WAITS_ON_EXCEPTION" in os.environ, flush=True)
     sys.exit(subprocess.run([sys.executable, __file__, "fault"]).returncode)
