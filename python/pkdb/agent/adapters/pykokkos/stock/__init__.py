@@ -7,13 +7,10 @@ gets a twin, whose kernels are translated with probes; a launch that can stop go
 
 from __future__ import annotations
 
-import atexit
-import ctypes
-import gc
 import os
 from types import ModuleType
 
-from pkdb.agent.adapters.pykokkos.stock import build, debug_spaces, translate
+from pkdb.agent.adapters.pykokkos.stock import build, debug_spaces, translate, view_lifetime
 from pkdb.agent.adapters.pykokkos.stock.hooks import MissingHook, Stock
 from pkdb.agent.adapters.pykokkos.stock.launch import Launcher
 from pkdb.agent.adapters.pykokkos.stock.live import StockKokkos
@@ -37,11 +34,4 @@ def hook(launches: Launches, package: ModuleType) -> None:
     language.install()
     Launcher(stock, launches, language).install()
     launches.recorder.look_inside(stock.view_type, ("xp_array", "data"))
-    atexit.register(_abandon_views, stock.view_type)  # runs before PyKokkos' own exit functions
-
-
-def _abandon_views(view_type: type) -> None:
-    """Kokkos aborts if a view is freed after it is finalised, and a debugger keeps frames alive."""
-    for each in gc.get_objects():
-        if issubclass(type(each), view_type):
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+    view_lifetime.install(package, stock.view_type)
