@@ -1,6 +1,7 @@
 """`reducer=` and `scratch=` under the debugger. Stock PyKokkos has them since 2026."""
 
 import importlib.util
+import re
 import shutil
 from pathlib import Path
 
@@ -36,7 +37,7 @@ def test_a_maxloc_is_shown_tested_and_assigned_by_its_fields(stopped_at):
     assert "acc(val=-1.0, loc=1)" in pkdb.send("print acc")
     pkdb.send("acc.loc = 77")
     pkdb.send("delete 1")
-    assert "maxloc (-1.0, 77)\nmaxloc (-1.0, 1)\n" in pkdb.send("continue")
+    assert re.findall("maxloc (.*)", pkdb.send("continue")) == ["(-1.0, 77)", "(-1.0, 1)"]
 
 
 def test_checks_leave_a_reducer_s_results_alone(backend):
