@@ -108,3 +108,9 @@ def test_ctrl_c_during_a_build_stops_the_program_and_not_the_compiler(start, tmp
     answer = pkdb.answer() + pkdb.send("continue")
     assert "cannot compile" not in answer
     assert "sum 16" in answer
+
+
+def test_what_runs_as_python_does_not_pass_for_checked():
+    result = run("--batch", "--check", "bounds", PROGRAMS / "stock" / "interpreted.py")
+    assert "Fill is not checked: ExecutionSpace.Debug runs it as Python" in result.output
+    assert result.status == 69
