@@ -93,7 +93,7 @@ def test_helpers_that_are_not_called_by_name(debug):
         *("returned", "in a dict", "in an attribute", "in a tuple", "disguised", "enclosed"),
         *("defined on the spot", "method", "operator"),
     ):
-        run.stop_at(marker, "tl.program_id(0) == 0")
+        run.stop_at(marker, "tl.max(x) == 63" if marker == "defined on the spot" else "")
         assert "# launch" in run.send("continue")
     run.send("clear 1")
     run.send(f"break {run.at('combined')}")
