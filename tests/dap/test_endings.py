@@ -18,7 +18,7 @@ def test_the_program_unwinds(editor, tmp_path, state, ending):
     else:
         editor.call("configuration_done")
         editor.take(lambda each: "sleeping" in str(each.get("body")))
-    getattr(editor.client, ending)()
+    editor.client.disconnect() if ending == "disconnect" else editor.client._send_request(ending, {})
     assert editor.take(lambda each: each.get("command") == ending)["success"]
     assert (tmp_path / "notes").read_text() == "finally\natexit\n"
     assert len((tmp_path / "results.csv").read_text().splitlines()) == 90

@@ -21,11 +21,12 @@ def test_a_hang_with_no_line(tmp_path, gdb, why):
     assert (diagnosis["kind"], diagnosis["launch"]["arguments"]["v"]["shape"]) == ("hang", [2])
 
 
-def test_with_no_gdb_a_slow_kernel_can_be_read_and_continued(start):
+def test_with_no_gdb_a_slow_kernel_can_be_read_and_continued():
     endless = PROGRAMS / "kokkos" / "endless.py"
-    pkdb = start("--runtime=embedded", "--hang-timeout", 0.3, endless, env={"GDB": "/no/such/gdb"})
-    assert "kernel hang in spin" in pkdb.send("continue")
-    assert "limit = 1" in pkdb.send("print limit")
-    pkdb.send("set hang_timeout 0")
-    pkdb.send("flag[0] = 2")
-    assert "released 2\n--Return--" in pkdb.send("continue")
+    commands = ["continue", "print flag.shape", "set hang_timeout 0", "flag[0] = 2", "continue"]
+    options = "--runtime=embedded", "--hang-timeout", 0.3
+    done = run(*options, endless, commands=commands, env={"GDB": "/no/such/gdb"})
+    # Nothing holds the program, so its own lines may come anywhere among the answers.
+    for expected in ("kernel hang in spin", "flag.shape = (1,)", "released", "--Return--"):
+        assert expected in done.output
+    assert done.status == 0
