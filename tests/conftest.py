@@ -3,9 +3,9 @@ import functools
 import importlib.util
 import os
 import shutil
-from dataclasses import dataclass
 
 import pytest
+from backends import BACKENDS
 from driver import Debugger, plain
 
 
@@ -64,37 +64,7 @@ def start(tmp_path):
         debugger.close()
 
 
-@dataclass(frozen=True)
-class Backend:
-    runtime: str
-    space: str  # as a stop names it
-
-    @property
-    def on_gpu(self):
-        return self.space == "CUDA"
-
-    @property
-    def prompt(self):
-        return "(pkdb-cuda) " if self.on_gpu else "(pkdb-omp) "
-
-    @property
-    def options(self):
-        return ("--runtime", self.runtime)
-
-    @property
-    def arguments(self):
-        """What a test program takes to choose its space."""
-        return ("cuda",) if self.on_gpu else ()
-
-
-@pytest.fixture(
-    params=[
-        pytest.param(Backend("embedded", "OpenMP"), id="embedded-openmp"),
-        pytest.param(Backend("stock", "OpenMP"), id="stock-openmp", marks=pytest.mark.stock),
-        pytest.param(Backend("embedded", "CUDA"), id="embedded-cuda", marks=pytest.mark.gpu),
-        pytest.param(Backend("stock", "CUDA"), id="stock-cuda", marks=[pytest.mark.stock, pytest.mark.gpu]),
-    ]
-)
+@pytest.fixture(params=[each.case() for each in BACKENDS])
 def backend(request):
     return request.param
 

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from backends import BACKENDS
 from driver import line_of
 from prompt.scenarios import ENDED, HOST, KERNEL, SCENARIOS, Not
 
@@ -9,10 +10,6 @@ GENERATED = re.compile(r"pkdb_|pk_f|py\d+_|\.[ch]pp\b|operator\(\)|Kokkos::|Inte
 
 
 def play(scenario, backend, start, terminal):
-    allowed = {"", backend.runtime, "gpu" if backend.on_gpu else "cpu"}
-    if scenario.only not in allowed:
-        pytest.skip(scenario.why)
-
     def fill(text):
         def value(match):
             return backend.space if match[1] == "space" else str(line_of(scenario.program, match[1]))
@@ -40,13 +37,25 @@ def play(scenario, backend, start, terminal):
     assert pkdb.finish()[0] == 0
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def cases(wanted):
+    return [
+        backend.case(scenario, id=scenario.name)
+        for scenario in SCENARIOS
+        for backend in BACKENDS
+        if scenario.only in ("", backend.runtime, "gpu" if backend.on_gpu else "cpu")
+        and wanted(scenario, backend)
+    ]
+
+
+@pytest.mark.parametrize(("backend", "scenario"), cases(lambda *_: True))
 def test_through_pipes(scenario, backend, start):
     play(scenario, backend, start, terminal=False)
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+# The terminal is the same on every back end, so the others have one scenario each.
+@pytest.mark.parametrize(
+    ("backend", "scenario"),
+    cases(lambda scenario, backend: backend is BACKENDS[0] or scenario is SCENARIOS[0]),
+)
 def test_on_a_terminal(scenario, backend, start):
-    if (backend.runtime == "stock" or backend.on_gpu) and scenario is not SCENARIOS[0]:
-        pytest.skip("the terminal is the same on every back end")
     play(scenario, backend, start, terminal=True)

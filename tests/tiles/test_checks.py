@@ -25,6 +25,20 @@ def test_a_missing_mask(example):
     assert "sum 1000.0" in run.send("skip")
 
 
+def test_continue_makes_the_access(example):
+    run = example("triton_missing_mask.py", "--check", "bounds")
+    run.send("continue")
+    assert "sum 1024.0" in run.send("continue")
+
+
+def test_one_atomic_is_skipped_and_the_rest_are_made_and_counted(debug):
+    run = debug("checked.py", "overcount", options=("--check", "bounds"))
+    assert "bins[4] is outside bins (4 elements)" in run.send("continue")
+    assert "bins[4] is outside bins (4 elements)" in run.send("skip")
+    assert "overcount [0, 5, 0, 0, 15, 0]" in run.send("continue")
+    assert run.pkdb.finish()[1].endswith("not checked: nothing; 2 more findings did not stop\n")
+
+
 def test_a_wrapped_product_in_batch(env, tmp_path):
     options = ("--batch", "--check", "bounds", "--report", tmp_path / "report.json")
     done = run(*options, FOLDER / "run_example.py", BUGS / "triton_wrapped_offset.py", env=env)
@@ -74,11 +88,12 @@ def test_infinities_atomics_and_gluon(debug):
     assert f"NaN check failed at {run.at('fetched')}: loaded nan from source[9]" in run.send("continue")
     assert f"at {run.at('shifted')}: out[32] is outside out (32 elements)" in run.send("continue")
     assert run.value("lanes[3], twos[3], values[3]") == "(3, 2.0, 1.0)"
-    assert "shift [2.0, 0.0]" in run.send("continue")
+    assert "shift [2.0, 2.0]" in run.send("continue")
 
 
 def test_correct_kernels_give_no_finding(env):
     names = ["softmax", "specialised"]
     done = run("--batch", "--check", "bounds,nan,inf", FOLDER / "run_kernels.py", *names, env=env)
-    assert done.status == 0 and "pkdb:" not in done.output, done.output
+    assert done.status == 0 and done.output.count("pkdb:") == 1, done.output
+    assert done.output.endswith("not checked: nothing\n")
     assert done.output.count("Compiling") == done.output.count(" is right ") == len(names)

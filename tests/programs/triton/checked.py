@@ -70,6 +70,12 @@ def run_count():
     print("count", host(bins).tolist())
 
 
+def run_overcount():
+    whole = tensor(np.zeros(6, np.int32))
+    count[(5,)](whole[:4], tensor(np.array([4, 1, 4, 4, 4], np.int32)))
+    print("overcount", host(whole).tolist())
+
+
 def run_shift():
     whole, source = tensor(np.zeros(40, np.float32)), np.ones(32, np.float32)
     source[9] = np.nan
