@@ -11,7 +11,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from pkdb import _core
-from pkdb.agent.adapters import real_path
+from pkdb.agent.adapters import graphs, real_path
 from pkdb.agent.adapters.pykokkos.debug_launch import device_and_space, needs_variant, probing
 from pkdb.agent.adapters.pykokkos.embedded_live import Embedded
 from pkdb.agent.adapters.pykokkos.instrument import PRELUDE, Instrumenter, field_of
@@ -173,6 +173,12 @@ class _Interceptor:
         workunit = self._workunit(launch.workunit)
         plan = launches.plan(workunit.kernel)
         plan = with_checks(launches, plan, workunit.kernel, workunit.names, launch.arguments.values())
+        if plan is not None or graphs.captures:
+            space, arguments = launch.policy.space, launch.arguments.values()
+            device = device_and_space(space.space.name)[0]
+            name, kernel = workunit.names[0], workunit.kernel
+            if device != "cpu" and graphs.takes_over(launches, name, kernel, device, space.handle, arguments):
+                plan = None
         checked = plan is not None and plan.checked
         count, policy = workunit.kernel.count, _policy(launch.policy)
         if needs_variant(plan) and (debug := workunit.debug_build(launch, launches, checked)) is not None:
