@@ -13,6 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from pkdb import _core
+from pkdb.descriptors import memory_file
 
 KERNEL = ("scale", "/src/kernels.py", 7, "cpu", "OpenMP", "/cache/scale.so")
 LIBRARY = "/venv/lib/python3/site-packages/framework/a/long/way/down/module.py"
@@ -21,7 +22,7 @@ POLICY = ("range", (0,), (100,))
 
 class Ring:
     def __init__(self):
-        self.fd = os.memfd_create("ring")
+        self.fd = memory_file("ring")
         os.ftruncate(self.fd, _core.LAUNCH_RING_BYTES)
         self.recorder = _core.LaunchRecorder(
             self.fd, lambda name: name if name in (__file__, LIBRARY) else None

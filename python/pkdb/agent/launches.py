@@ -36,6 +36,7 @@ from pkdb.agent import adapters
 from pkdb.agent.export_arrays import export_array
 from pkdb.agent.live import Live
 from pkdb.agent.watches import Watches, overlaps
+from pkdb.descriptors import memory_file
 
 if TYPE_CHECKING:
     from pkdb.agent.session import Session
@@ -307,7 +308,7 @@ class Launches:
 
 def _ring(session: Session) -> int:
     if session.ring_fd < 0:  # no warden is there to read it
-        session.ring_fd = os.memfd_create("pkdb-launches")
+        session.ring_fd = memory_file("pkdb-launches")
         os.ftruncate(session.ring_fd, _core.LAUNCH_RING_BYTES)
     os.set_inheritable(session.ring_fd, False)
     return session.ring_fd

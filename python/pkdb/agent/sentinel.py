@@ -15,6 +15,7 @@ from pkdb import _core
 from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.launches import locate
+from pkdb.descriptors import memory_file, set_aside
 from pkdb.link import Message
 
 _DEEPEST_STACK = 64
@@ -30,9 +31,10 @@ def install(debugger: HostDebugger, greeting: Message) -> None:
     _core.prepare_pulse(_python_stack)
     atexit.register(_core.end_pulse)
     # With no debugger to attach, a fault is better left to fail as it does in a plain run.
-    if _core.hook_cuda_driver(bool(greeting.get("cuda_debugger"))) and hasattr(os, "memfd_create"):
+    if _core.hook_cuda_driver(bool(greeting.get("cuda_debugger"))):
         # For when the main thread is stuck with the GIL: see src/native/python_dump.hpp.
-        faulthandler.register(signal.SIGRTMAX - 3, os.memfd_create("pkdb-python-stack"), all_threads=False)
+        dump = set_aside(memory_file("pkdb-python-stack"))
+        faulthandler.register(signal.SIGRTMAX - 3, dump, all_threads=False)
     debugger.on_release.append(_core.stop_holding_cuda_faults)
 
 
