@@ -116,7 +116,6 @@ class Launches:
         self._accounted: set[str] = set()  # kernels whose next record the coverage already has
         self._outcome: Message = {}  # of the innermost debug launch
         self.watches = session.watches = Watches(session)
-        self.in_child: Callable[[str], None] = lambda _kernel: None
         self.live = Live(self)
 
     def plan(self, kernel: Kernel, steps: bool = True) -> Plan | None:
@@ -229,7 +228,6 @@ class Launches:
     ) -> int:
         """Enters a launch in the ring, just before it is made. Returns what `ended` takes."""
         if not self.session.active:
-            self.in_child(where.kernel)
             return 0  # the ring is not a forked child's to write
         if where.kernel not in self._accounted:
             self.missed(where.kernel, "it has no checked build")

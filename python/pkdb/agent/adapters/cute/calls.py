@@ -75,10 +75,8 @@ class Unfollowed:
     def report(self, call: Call | None) -> None:
         launches, session = self._launches, self._launches.session
         given = (*call.arguments, *call.keywords.values()) if call else ()
-        for name in self._names:
-            if not session.active:
-                launches.in_child(name)
-            elif graphs.captures:
+        for name in self._names if session.active else ():
+            if graphs.captures:
                 graphs.takes_over(launches, name, self._kernel, "cuda", stream_in(given), arrays_in(given))
             elif session.breakpoints or session.settings.get("checks"):
                 launches.missed(name, self._why, self._kernel, arrays_in(given))

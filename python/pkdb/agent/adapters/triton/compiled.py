@@ -100,10 +100,8 @@ def hook_interpreter(module: ModuleType, launches: Launches) -> None:
 
     @functools.wraps(plain)
     def run(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if keywords.get("warmup"):
+        if keywords.get("warmup") or not session.active:
             pass
-        elif not session.active:
-            launches.in_child(self.fn.__name__)
         elif session.breakpoints or session.settings.get("checks"):
             with session.untraced():
                 report(self, (*arguments, *keywords.values()))

@@ -134,7 +134,6 @@ def recorded(
     def launch_with_care(given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = functools.partial(launch, **keywords) if keywords else launch
         if not session.active:  # the ring is not a forked child's to write
-            launches.in_child(where.kernel)
             return call(*given)
         count = counter[0] + 1
         if circumstances.trying is None:  # The autotuner's trials are not the user's launches.
