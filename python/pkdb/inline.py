@@ -28,10 +28,9 @@ _USAGE = "usage: pkdb inline SCRIPT [ARGS]\n       pkdb inline -m MODULE [ARGS]"
 @functools.cache
 def enable() -> None:
     """Applies to the kernels that this process compiles from now on, whatever it has imported so far."""
-    folder = cache.root() / "inline"
-    os.environ["TRITON_CACHE_DIR"] = str(folder / "triton")
+    os.environ["TRITON_CACHE_DIR"] = str(cache.open_folder("inline", "triton"))
     # Inductor would otherwise reuse its finished kernels, or compile in processes that have no hook.
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache.open_folder("inline", "inductor"))
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     if (inductor := sys.modules.get("torch._inductor.config")) is not None:
         inductor.compile_threads = 1  # type: ignore[attr-defined]

@@ -218,9 +218,8 @@ def _compiles(plain: Callable[..., Any]) -> Callable[..., Any]:
 def _keeping_code(trace: Trace, digest: str | None) -> Iterator[None]:
     """Has the cubin and its PTX put into pkdb's cache, where a diagnosis and `pkdb lines` look for them."""
     options = trace.dsl.compile_options.options
-    root = cache.root() / "cute"
-    (root / "modules").mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch, contextlib.ExitStack() as stack:
+    modules = cache.open_folder("cute", "modules")
+    with tempfile.TemporaryDirectory(dir=modules, prefix=".") as scratch, contextlib.ExitStack() as stack:
         stems = {}
         for suffix, kind in ((".cubin", compiler.KeepCUBIN), (".ptx", compiler.KeepPTX)):
             option = options[kind]
@@ -228,7 +227,7 @@ def _keeping_code(trace: Trace, digest: str | None) -> Iterator[None]:
                 stack.enter_context(replaced(option, "value", True))
                 option.dump_path = os.path.join(scratch, "code")
             stems[suffix] = Path(option.dump_path)
-        stack.enter_context(_environment(f"{trace.dsl.name}_CACHE_DIR", str(root / "modules")))
+        stack.enter_context(_environment(f"{trace.dsl.name}_CACHE_DIR", str(modules)))
         yield
         with contextlib.suppress(OSError):
             trace.cubin = _keep(trace, digest, stems)
