@@ -1,6 +1,7 @@
 """The C++ core (src/python)."""
 
 from collections.abc import Callable, Sequence
+from types import CodeType
 
 class Error(Exception):
     """A failure that the user can act on. Its text says what to do next."""
@@ -70,6 +71,9 @@ class LaunchRecorder:
     def end(self, serial: int, /) -> None: ...
     def read(self, most: int, /) -> str:
         """The latest launches as JSON, newest first."""
+
+def run_outermost(code: CodeType, names: dict[str, object], /) -> object:
+    """`exec`, with no frame outside the code's and the whole recursion limit."""
 
 def main(arguments: list[str], python: str, package_folder: str, terminal: object) -> int:
     """The `pkdb` command. `terminal` is a pkdb.terminal.Terminal, or None for plain text."""

@@ -8,6 +8,7 @@ void bind_command_line(nanobind::module_& module);
 void bind_debuginfo(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
+void bind_outermost(nanobind::module_& module);
 void bind_pulse(nanobind::module_& module);
 void bind_sentinel(nanobind::module_& module);
 }  // namespace pkdb::python
@@ -18,6 +19,7 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_debuginfo(module);
   pkdb::python::bind_kernels(module);
   pkdb::python::bind_launch_recorder(module);
+  pkdb::python::bind_outermost(module);
   pkdb::python::bind_pulse(module);
   pkdb::python::bind_sentinel(module);
 }

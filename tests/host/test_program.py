@@ -68,6 +68,11 @@ def test_end_stops_once_and_then_exits_normally(folder, leave, ending, status):
     assert done.returncode == status
 
 
+def test_return_from_the_main_module_runs_to_its_end(folder):
+    done = folder.debug("def work():\n    return 1\nwork()\nprint('the', 'end')", "return | quit")
+    assert "(pkdb) the end\n--Return--\n" in done.stdout
+
+
 def test_stepping_off_the_end_stops_once(folder):
     done = folder.debug("print('only line')", "step | step | p 'too late'")
     assert done.stdout.count("--Return--") == 1
@@ -231,6 +236,8 @@ AS_PLAIN = {
     "hook that exits": "import sys\nsys.excepthook = lambda *_: sys.exit(5)\n1 / 0",
     "status that is no number": "raise SystemExit((1, 2))",
     "closed output": "import os\nos.close(1)\nprint('lost')",
+    "recursion": "def down():\n    down()\ndown()",
+    "stack": "import traceback, warnings\ntraceback.print_stack()\nwarnings.warn('mind', stacklevel=2)",
     "names": "print(list(globals()))",
 }
 

@@ -163,6 +163,11 @@ class HostDebugger(Prompt, HostControl):
 
     do_s = do_step
 
+    def set_return(self, frame: FrameType) -> None:
+        super().set_return(frame)
+        # To bdb, no caller to stop in means that any frame will do.
+        self.stopframe = self.stopframe or self.botframe
+
     def set_continue(self) -> None:
         self._stepper, self._step_typed, self.awaited = None, False, None
         self.stopframe = self.returnframe = self.cmdframe = None

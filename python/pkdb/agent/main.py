@@ -7,6 +7,7 @@ import sys
 from typing import NoReturn
 
 import pkdb
+from pkdb import _core
 from pkdb.agent import adapters, entry_points, observer, program, sentinel, stdin
 from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
@@ -63,7 +64,7 @@ def _run(session: Session, debugger: HostDebugger, target: Message) -> NoReturn:
     ending: BaseException | None = None
     try:
         debugger.stop_at_start_of(code)
-        exec(code, namespace)
+        _core.run_outermost(code, namespace)
     except BaseException as error:
         if session.quitting:
             raise
