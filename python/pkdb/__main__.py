@@ -27,7 +27,30 @@ def main() -> int:
         from pkdb.terminal import Terminal
 
         terminal = Terminal()
-    return _core.main(arguments, sys.executable, os.path.dirname(os.path.abspath(__file__)), terminal)
+    folder = os.path.dirname(os.path.abspath(__file__))
+    return _core.main(arguments, sys.executable, _interpreter_options(), folder, terminal)
+
+
+def _interpreter_options() -> list[str]:
+    """The `-O` of `python -O -m pkdb`. As with pdb, they are meant for the program."""
+    options: list[str] = []
+    words = iter(sys.orig_argv[1:])
+    for word in words:
+        if word == "--check-hash-based-pycs":
+            options += [word, next(words)]
+        elif word.startswith("-") and word not in ("-", "--"):
+            # Letters may be joined, up to one that takes a value: -uWerror, -um pkdb.
+            for place, letter in enumerate(word[1:], 2):
+                if letter in "cm":
+                    return options
+                if letter in "WX":
+                    options += [f"-{letter}", word[place:] or next(words)]
+                    break
+                if letter != "i":
+                    options.append(f"-{letter}")
+        else:
+            break
+    return options
 
 
 if __name__ == "__main__":

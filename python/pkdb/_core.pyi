@@ -75,7 +75,7 @@ class LaunchRecorder:
 def run_outermost(code: CodeType, names: dict[str, object], /) -> object:
     """`exec`, with no frame outside the code's and the whole recursion limit."""
 
-def main(arguments: list[str], python: str, package_folder: str, terminal: object) -> int:
+def main(arguments: list[str], python: str, options: list[str], package_folder: str, terminal: object) -> int:
     """The `pkdb` command. `terminal` is a pkdb.terminal.Terminal, or None for plain text."""
 
 TAKE_ORDERS_SIGNAL: int

@@ -9,11 +9,18 @@ namespace pkdb {
 struct Installation {
   std::string python;
   std::string package_folder;
+  std::vector<std::string> options = {};  // those that pkdb's own Python was given, such as -O
 
   // A command line that calls `main` in one of pkdb's modules, with the current folder off the module path.
   std::vector<std::string> python_command(const std::string& module) const {
     return {python, "-c",
             "import sys; sys.path[:] = filter(None, sys.path); from " + module + " import main; main()"};
+  }
+
+  std::vector<std::string> program_command() const {
+    std::vector<std::string> command = python_command("pkdb.agent.main");
+    command.insert(command.begin() + 1, options.begin(), options.end());
+    return command;
   }
 };
 

@@ -25,7 +25,7 @@ TargetLink::TargetLink(const Installation& installation, bool observed) {
                                         number(to_agent), number(ring)},
                           .inherit = {wardens.get(), to_agent.get(), ring.get()},
                           .own_session = true});
-  std::vector<std::string> command = installation.python_command("pkdb.agent.main");
+  std::vector<std::string> command = installation.program_command();
   command.insert(command.end(), {number(agents), number(ring), std::to_string(warden_.pid())});
   Spawn spawn{.arguments = std::move(command), .inherit = {agents.get(), ring.get()}};
   auto [to_observer, observers] = observed ? socket_pair() : std::pair<Fd, Fd>();
@@ -40,7 +40,7 @@ TargetLink::TargetLink(const Installation& installation, bool observed) {
 }
 
 TargetLink::TargetLink(const Installation& installation, JoinedRank rank)
-    : program_(std::move(rank.keeper), installation.python_command("pkdb.agent.main")),
+    : program_(std::move(rank.keeper), installation.program_command()),
       rank_(rank.number),
       host_(std::move(rank.host)),
       link_(std::move(rank.warden)) {

@@ -42,18 +42,19 @@ class PythonTerminal : public Terminal {
 };
 
 int command_line_main(const std::vector<std::string>& arguments, const std::string& python,
-                      const std::string& package_folder, nanobind::handle terminal) {
+                      const std::vector<std::string>& options, const std::string& package_folder,
+                      nanobind::handle terminal) {
   PythonTerminal wrapped(terminal);
   Terminal* const chosen = terminal.is_none() ? nullptr : &wrapped;
   const nanobind::gil_scoped_release no_gil;
-  return run_command_line(arguments, {python, package_folder}, chosen);
+  return run_command_line(arguments, {python, package_folder, options}, chosen);
 }
 
 }  // namespace
 
 void bind_command_line(nanobind::module_& module) {
   module.def("main", command_line_main, nanobind::arg("arguments"), nanobind::arg("python"),
-             nanobind::arg("package_folder"), nanobind::arg("terminal").none());
+             nanobind::arg("options"), nanobind::arg("package_folder"), nanobind::arg("terminal").none());
 }
 
 }  // namespace pkdb::python

@@ -247,3 +247,10 @@ def test_a_batch_run_is_as_plain(folder, name):
     folder.write(AS_PLAIN[name])
     plain, debugged = folder.python("program.py"), folder.pkdb("", "--batch", "program.py")
     assert (debugged.stdout, debugged.returncode) == (plain.stdout, plain.returncode)
+
+
+@pytest.mark.parametrize("options", [["-OO", "-u", "-W", "error", "-X", "dev"], ["-PbWignore", "-Xutf8"]])
+def test_options_of_the_interpreter_are_the_programs(folder, options):
+    folder.write("import sys\nprint(sys.flags, sys.warnoptions, sys._xoptions, sys.stdout.write_through)")
+    plain = folder.python(*options, "program.py").stdout
+    assert folder.python(*options, "-m", "pkdb", "--batch", "program.py").stdout == plain

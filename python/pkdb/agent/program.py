@@ -37,15 +37,16 @@ def load(target: Message) -> tuple[types.CodeType, dict[str, Any]]:
         del sys.path[0]
 
     arguments = list(target.get("arguments") or ())
+    after_options = max(len(sys.orig_argv) - len(sys.argv) - 1, 1)  # where the `-c` or `-m` that led here is
     if name := target.get("module"):
         sys.argv[:] = ["-m", *arguments]
-        sys.orig_argv[1:] = ["-m", name, *arguments]
+        sys.orig_argv[after_options:] = ["-m", name, *arguments]
         if not sys.flags.safe_path:
             _search_first(os.getcwd())
         code = _load_module(module, name)
         sys.argv[0] = vars(module)["__file__"]
     else:
-        sys.argv[:] = sys.orig_argv[1:] = [target["script"], *arguments]
+        sys.argv[:] = sys.orig_argv[after_options:] = [target["script"], *arguments]
         code = _load_script(module, target["script"])
     return code, vars(module)
 
