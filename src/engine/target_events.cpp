@@ -1,8 +1,10 @@
 // What a target does about each message from its agent and its warden. docs/protocols.md describes them.
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
+#include "engine/commands/commands.hpp"
 #include "engine/interrupts.hpp"
 #include "engine/probes/program_stop.hpp"
 #include "engine/target.hpp"
@@ -131,6 +133,10 @@ void Target::on_stopped(const Json& event) {
   news_ = std::exchange(host_hits_, {});
   news_->banner += text("banner");
   news_->location = text("location") + text("displays");
+  std::vector<std::string>& commands = news_->commands;
+  for (const Json& given : event.value("commands", Json::array())) commands.push_back(given);
+  if (event.value("place_last", false) && std::ranges::any_of(commands, resumes_program))
+    news_->silent = true;
 }
 
 void Target::on_prompt(const Json& event) {

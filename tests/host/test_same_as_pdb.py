@@ -120,6 +120,14 @@ def test_awaiting_at_the_prompt(script, tmp_path):
     assert shown("pkdb") == shown("pdb")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="this is new in Python 3.14")
+def test_commands_that_the_program_gives(tmp_path):
+    commands = commands_of("c | p size | c | p size | n")
+    ours, theirs = (answers(each, commands, tmp_path, "giving_commands.py") for each in ("pkdb", "pdb"))
+    assert ours[:6] == theirs[:6]
+    assert "'given', 2" in ours[1]
+
+
 def test_the_scripts_cover_every_command():
     typed = {command.split()[0] for script in SCRIPTS.values() for command in commands_of(script) if command}
     assert {name[3:] for name in dir(pdb.Pdb) if name.startswith("do_")} - typed <= ELSEWHERE

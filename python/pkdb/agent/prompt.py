@@ -45,15 +45,15 @@ class Prompt(Commands):
                 self.session.flush_output()
                 if self.session.live is not None:
                     self.session.live.before_stop()
-                commands, goes_on = self._take_queued()
                 self.session.send(
                     {
                         "type": "stopped",
                         "reason": reason,
                         "banner": banner,
-                        "location": "" if goes_on else location,
-                        "displays": "" if goes_on else displays,
-                        "commands": commands,
+                        "location": location,
+                        "displays": displays,
+                        "commands": self._take_queued(),
+                        "place_last": sys.version_info >= (3, 14),
                     }
                 )
                 while self.session.active and not self._run(self._next_command(self.prompt, raw=False)):
@@ -63,15 +63,15 @@ class Prompt(Commands):
         finally:
             self.stopped_thread = self._failure = None
 
-    def _take_queued(self) -> tuple[list[str], bool]:
-        """Those for this stop, and whether the last of them resumes. The rest are for the next stop."""
+    def _take_queued(self) -> list[str]:
+        """Up to the first that resumes. The rest are for the next stop."""
         taken: list[str] = []
         while self.queued:
             taken.append(self.queued.pop(0))
             handler = getattr(self, f"do_{self.parseline(taken[-1])[0]}", None)
             if getattr(handler, "__name__", "") in self.commands_resuming:
-                return taken, True
-        return taken, False
+                break
+        return taken
 
     def _selecting(self, frame: FrameType | None, failure: Failure) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
