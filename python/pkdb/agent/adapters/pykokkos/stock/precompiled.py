@@ -38,9 +38,8 @@ def _precompiled_header(command: list[str]) -> Path | None:
         (each / name).stat().st_mtime_ns for each in folders for name in _HEADERS if (each / name).exists()
     ]
     key = cache.key(repr((options, stamps)), cache.program_version(command[0]))
-    wanted = cache.root() / "stock-headers" / f"{key}.wanted"
+    wanted = cache.open_folder("stock-headers", f"{key}.notes") / "wanted"
     if not wanted.exists():
-        wanted.parent.mkdir(exist_ok=True)
         wanted.touch()
         return None
 
