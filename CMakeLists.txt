@@ -78,6 +78,7 @@ endfunction()
 
 pkdb_layer(support)
 pkdb_layer(debuginfo support)
+pkdb_layer(parking support)
 pkdb_layer(native support)
 pkdb_layer(compiler support)
 pkdb_layer(engine support debuginfo)
@@ -91,7 +92,7 @@ target_compile_definitions(pkdb_cli PRIVATE PKDB_VERSION=${version_text})
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/python/*.cpp)
 nanobind_add_module(_core NB_STATIC NOMINSIZE ${binding_sources})
-target_link_libraries(_core PRIVATE pkdb_cli pkdb_compiler pkdb_debuginfo pkdb_support)
+target_link_libraries(_core PRIVATE pkdb_cli pkdb_compiler pkdb_debuginfo pkdb_parking pkdb_support)
 # Every launch passes through these. With assertions on, nanobind checks the GIL at each change of a reference count.
 foreach(target _core nanobind-static)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2 -DNDEBUG>)

@@ -29,6 +29,7 @@ EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "programs"
 PKDB = [sys.executable, "-m", "pkdb"]
 PATIENCE = int(os.environ.get("PKDB_TEST_PATIENCE", 240))  # seconds; stock PyKokkos compiles for long
+NO_DEBUGGER = {"GDB": "/no/such/gdb", "CUDA_GDB": "/no/such/cuda-gdb"}
 
 _PROMPT = r"\(+pkdb(?:-\w+)?\)+ |\(com\) |Clear all breaks\? |>>> |\.\.\. "
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

@@ -24,7 +24,8 @@ def transcripts():
         for block in re.finditer(
             r"^(?:<!-- ((?:not )?run: [^\n]*) -->\n)?```\w*\n(.*?)^```", text, re.M | re.S
         ):
-            if TURN.search(block[2]) or block[2].startswith("$ pkdb "):
+            is_transcript = TURN.search(block[2]) or block[2].startswith("$ pkdb ")
+            if is_transcript and not (block[1] or "").startswith("not run: "):
                 line = text.count("\n", 0, block.start()) + 1
                 yield pytest.param(block[1] or "", block[2], id=f"{page.name}:{line}")
 
@@ -35,8 +36,6 @@ def comparable(text):
 
 @pytest.mark.parametrize(("comment", "text"), list(transcripts()))
 def test_transcript(start, request, comment, text):
-    if comment.startswith("not run: "):
-        pytest.skip(comment)
     if comment:
         arguments, *before = comment.removeprefix("run: ").split(" | ")
     else:

@@ -83,6 +83,16 @@ QUIT_SIGNAL: int
 QUIT_AT_FAULT_SIGNAL: int
 EXIT_FAULT: int
 
+MAILBOX_BYTES: int
+
+class LaunchService:
+    """The thread that attends to a debug launch's mailbox. `driver` is None for one on the CPU."""
+
+    def __init__(
+        self, mailbox: int, orders: int, orders_bytes: int, driver: tuple[int, ...] | None
+    ) -> None: ...
+    def close(self) -> None: ...
+
 def start_sentinel(address: str, /) -> None: ...
 def prepare_rescue(clean_up: Callable[[], None], /) -> None: ...
 def report_unwinding() -> None: ...

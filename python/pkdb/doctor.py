@@ -59,7 +59,7 @@ def launch():
 
 launch()
 """
-_TRIAL_COMMANDS = "break 6 if i == 7\nrun\nprint square\nquit\n"
+_TRIAL_COMMANDS = ("break 6 if i == 7", "run", "print square", "quit")
 _TRIAL_ANSWER = "square = 49"
 
 
@@ -86,6 +86,7 @@ def main(arguments: list[str]) -> int:
             _show("CUDA", _cuda(folder))
             _show("Triton", _triton(folder))
             _show("CuTe DSL", _cute(folder))
+            _show("Hangs, faults, attach, core and send", _native_debuggers())
             _show("HIP (compiled, not run on hardware)", _hip())
     except KeyboardInterrupt:
         return 130
@@ -112,6 +113,16 @@ def _general() -> Iterator[Finding]:
     kept = not folder.name.startswith("pkdb-cache-")
     detail = str(folder) if kept else "cannot be written, so every run compiles afresh"
     yield Finding("cache", kept, detail, "set PKDB_CACHE_DIR to a writable folder")
+
+
+def _native_debuggers() -> Iterator[Finding]:
+    debugger, for_cuda = _tool("gdb", "GDB", "apt-get install gdb"), _cuda_gdb()
+    yield (
+        debugger
+        if debugger.good or os.environ.get("GDB") or not for_cuda.good
+        else Finding("gdb", True, "cuda-gdb serves")
+    )
+    yield for_cuda
     yield _ptrace()
 
 
@@ -128,27 +139,23 @@ def _ptrace() -> Finding:
 
 
 def _openmp(folder: Path) -> Iterator[Finding]:
-    compiler = _compiler(folder)
-    debugger = _tool("gdb", "GDB", "apt-get install gdb")
-    if not debugger.good and not os.environ.get("GDB") and (fallback := _cuda_gdb()).good:
-        debugger = fallback
-    yield from _then_trial([compiler, debugger], folder, _KOKKOS_TRIAL.format(space="OpenMP"))
+    yield from _then_trial([_compiler(folder)], folder, _KOKKOS_TRIAL.format(space="OpenMP"))
 
 
 def _cuda(folder: Path) -> Iterator[Finding]:
-    needs = [_nvcc(), _cuda_gdb(), _nvidia_device()]
+    needs = [_nvcc(), _nvidia_device()]
     yield from _then_trial(needs, folder, _KOKKOS_TRIAL.format(space="Cuda"))
 
 
 def _triton(folder: Path) -> Iterator[Finding]:
     found = importlib.util.find_spec("torch") is not None
     torch = Finding("torch", found, _version("torch") if found else "not installed", "pip install torch")
-    needs = [_language("triton", "triton"), torch, _cuda_gdb(), _nvidia_device()]
+    needs = [_language("triton", "triton"), torch, _nvidia_device()]
     yield from _then_trial(needs, folder, _TRITON_TRIAL)
 
 
 def _cute(folder: Path) -> Iterator[Finding]:
-    needs = [_language("cutlass", "nvidia-cutlass-dsl"), _nvcc(), _cuda_gdb(), _nvidia_device()]
+    needs = [_language("cutlass", "nvidia-cutlass-dsl"), _nvcc(), _nvidia_device()]
     yield from _then_trial(needs, folder, _CUTE_TRIAL)
 
 
@@ -182,7 +189,10 @@ def _then_trial(needs: list[Finding], folder: Path, program: str) -> Iterator[Fi
     # HOME hides the user's rc files, which could do anything; the cache stays the real one.
     environment = {**os.environ, "HOME": str(folder), "PKDB_CACHE_DIR": str(cache.root())}
     environment.setdefault("PYTHONUSERBASE", os.path.expanduser("~/.local"))
-    _, output = _run([sys.executable, "-m", "pkdb", str(script)], _TRIAL_COMMANDS, folder, environment)
+    commands = [word for command in _TRIAL_COMMANDS for word in ("-c", command)]
+    _, output = _run(
+        [sys.executable, "-m", "pkdb", "--batch", *commands, str(script)], "", folder, environment
+    )
     if _TRIAL_ANSWER in output:
         yield Finding("debugging", True, "stopped in a kernel and read a variable")
     else:

@@ -61,11 +61,6 @@ Breakpoint& Breakpoints::numbered(const std::string& text) {
   return *breakpoint;
 }
 
-bool Breakpoints::any_in_kernels() const {
-  return std::any_of(table_.begin(), table_.end(),
-                     [](const auto& entry) { return entry.second.in_kernel && entry.second.enabled; });
-}
-
 Json Breakpoints::for_agent(uint64_t rank) const {
   const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json table = Json::array();

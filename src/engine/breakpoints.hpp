@@ -51,7 +51,6 @@ class Breakpoints {
   std::map<int, Breakpoint>& all() { return table_; }
 
   int last_id() const { return last_id_; }
-  bool any_in_kernels() const;
   // As the agent takes it.
   Json for_agent(uint64_t rank) const;
 

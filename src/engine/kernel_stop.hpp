@@ -1,4 +1,4 @@
-// The program, frozen in a kernel, as the commands see it. Probes and native stacks both give one.
+// The program, stopped in a kernel, as the commands see it. Probes and native stacks both give one.
 #pragma once
 
 #include <array>

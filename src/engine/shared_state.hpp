@@ -18,8 +18,6 @@ struct SharedState {
   Swaps swaps;
   Coverage coverage;
   std::vector<Json> diagnoses;  // for --report
-
-  bool may_stop_kernels() const { return breakpoints.any_in_kernels() || settings.checks.kinds != 0; }
 };
 
 }  // namespace pkdb

@@ -25,7 +25,7 @@ Target::Target(SharedState& shared, const Installation& installation, Program pr
     : shared_(shared), program_(std::move(program)), link_(installation, std::move(rank)) {}
 
 void Target::advance() {
-  // Bounded, so that a flood of traps keeps out neither Ctrl-C nor the other ranks.
+  // Bounded, so that a flood of stops keeps out neither Ctrl-C nor the other ranks.
   constexpr int kEventsAtOnce = 16;
   for (int count = 0; count < kEventsAtOnce && state_ != State::kEnded; ++count) {
     const std::optional<Json> event = link_.next_event(Clock::now());
@@ -56,8 +56,8 @@ Deadline Target::next_deadline() const {
   Deadline next;
   const Deadline hang =
       shared_.settings.hang_timeout > 0 ? look_for_hang_at_.value_or(Clock::now()) : Deadline();
-  for (const Deadline& each : {look_for_kernel_at_, repeat_interrupt_at_, hang, release_at_, call_again_at_,
-                               next_trouble_deadline()}) {
+  for (const Deadline& each :
+       {look_for_kernel_at_, repeat_interrupt_at_, hang, call_again_at_, next_trouble_deadline()}) {
     if (each && (!next || *each < *next)) next = each;
   }
   return next;
@@ -72,7 +72,6 @@ void Target::check_timers() {
       passed(look_for_hang_at_.value_or(Clock::now()))) {
     look_for_hang();
   }
-  if (state_ == State::kRunning && passed(release_at_)) release_debugger();
   if (state_ == State::kRunning && passed(call_again_at_)) call_agent(4 * call_patience_);
 }
 
@@ -98,7 +97,6 @@ void Target::reply(Json message) {
 }
 
 void Target::host_command(const std::optional<std::string>& line, bool is_python) {
-  if (!shared_.may_stop_kernels()) release_debugger();
   Json command = {{"type", "command"}, {"line", line ? Json(*line) : Json()}, {"python", is_python}};
   command.update(orders());
   link_.tell_agent(std::move(command));
@@ -114,7 +112,6 @@ const Json& Target::search_path() {
 // --- The native debugger ---
 
 void Target::attach(const std::string& device) {
-  release_at_.reset();
   const Json reply = link_.request({{"type", "attach"}, {"device", device}});
   attached_ = true;
   if (reply.contains("attached") && shared_.settings.verbose) {
@@ -122,9 +119,12 @@ void Target::attach(const std::string& device) {
   }
 }
 
+void Target::attach_at_stop() {
+  if (!troubles_.is_stopped) attach(stop_->launch().at("device"));
+}
+
 void Target::release_debugger() {
-  release_at_.reset();
-  if (!attached_ || !launches_.empty()) return;
+  if (!attached_) return;
   attached_ = false;
   link_.request({{"type", "detach"}});
   if (shared_.settings.verbose) shared_.console.notice("Detached the native debugger.");
@@ -208,11 +208,8 @@ void Target::detach() {
   if (program_.inspects()) return kill();
   shared_.settings.hang_timeout = 0;
   detached_by_user_ = true;
-  link_.request({{"type", "watch"}, {"ours_to_end", !launches_.empty()}});
-  if (state_ == State::kInKernel) {
-    if (!launches_.empty()) launches_.back()->disarm();
-    return resume_kernel(Motion::kDetach);
-  }
+  link_.request({{"type", "watch"}, {"ours_to_end", false}});
+  if (state_ == State::kInKernel) return resume_kernel(Motion::kDetach);
   release_debugger();
   if (state_ == State::kRunning) return run_on();
   link_.tell_agent({{"type", "command"}, {"line", nullptr}, {"action", "detach"}});

@@ -1,8 +1,7 @@
 // One debugged program: what it is doing, and the answer to everything that it or its warden says.
 //
-// The native debugger is attached just before a launch that can stop, and detached as soon as no kernel
-// breakpoint is left, or when the program has run for a while without such a launch. The delay keeps a loop
-// of launches from paying for an attach each time.
+// A debug launch stops by parking (src/probe/mailbox.hpp). The native debugger is attached only for a hang, a
+// fault or `send`, and detached when the program goes on.
 //
 // Ctrl-C means "stop wherever you are". In a debug launch the probes are told to stop at the next statement.
 // Otherwise the agent gets the first chance; if it does not answer at once, Python is not running, and the
@@ -85,6 +84,8 @@ class Target {
   void resume_kernel(Motion motion, int line = 0);
   // The kernel stop has resumed the program itself.
   void kernel_resumed();
+  // For `send`.
+  void attach_at_stop();
   void interrupt(bool program_has_signal);
   // For a running program with an observer: forgets a Ctrl-C, and passes changed breakpoints on.
   void run_on();
@@ -123,6 +124,7 @@ class Target {
   void on_launch(const Json& event);
   void on_launch_armed(const Json& event);
   void on_launch_end(const Json& event);
+  void on_parked(const Json& event);
   void on_missed(const Json& event);
   void on_watch_ended(const Json& event);
   void on_frozen(const Json& event);
@@ -169,7 +171,7 @@ class Target {
   // Has Python held still for cuda-gdb. False if attaching just now could harm the program.
   bool hold_for_look(const Json& pulse);
   bool python_moves();
-  // False if a probe's trap has come first, and been dealt with.
+  // False if it cannot, or if a kernel has parked first.
   bool freeze_gpu();
   bool stop_in_gpu_kernel(const GpuOrigin& origin);
   bool look_for_interrupted_gpu();
@@ -202,14 +204,12 @@ class Target {
   std::unique_ptr<KernelStop> stop_;                    // may refer to them
   std::vector<Json> deferred_;                          // events that wait for the stop to end
   std::optional<Diagnosis::Kind> trouble_;
-  uint64_t control_address_ = 0;  // of the newest debug launch
   bool attached_ = false;
   bool detached_by_user_ = false;
   bool has_started_ = false;
   bool left_last_stop_ = false;
   bool is_working_ = false;
-  std::string last_attach_error_;
-  bool owes_trap_ = false;  // the program's own SIGTRAP, kept until the probes' handler has gone
+  std::string last_refusal_;
   bool has_cleaned_up_ = false;
   std::optional<Shutdown> shutdown_;
 
@@ -220,7 +220,6 @@ class Target {
   Clock::time_point resumed_at_ = Clock::now();
   Deadline look_for_kernel_at_;
   Deadline look_for_hang_at_;
-  Deadline release_at_;
   Deadline call_again_at_;
   std::chrono::milliseconds call_patience_{};
 

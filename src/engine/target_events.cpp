@@ -14,8 +14,6 @@
 namespace pkdb {
 namespace {
 
-// How long the debugger stays attached after a debug launch, in case another follows.
-constexpr auto kAttachLinger = std::chrono::seconds(2);
 constexpr auto kTimeToDie = std::chrono::seconds(5);
 constexpr auto kPreparationPoll = std::chrono::milliseconds(250);
 
@@ -34,6 +32,7 @@ void Target::dispatch(const Json& event) {
       {"launch", &Target::on_launch},
       {"launch_armed", &Target::on_launch_armed},
       {"launch_end", &Target::on_launch_end},
+      {"parked", &Target::on_parked},
       {"missed", &Target::on_missed},
       {"watch_ended", &Target::on_watch_ended},
       {"swap_refused", &Target::on_swap_refused},
@@ -53,12 +52,12 @@ void Target::dispatch(const Json& event) {
   if (!defers(event)) (this->*handler->second)(event);
 }
 
-// The program can get ahead of a kernel stop: it runs on while the debugger attaches for a diagnosis, and a
-// debugger's death frees it before the warden knows. The stop and its launch must last until we hear of that.
+// The program can get ahead of a kernel stop: its other threads run on, and so does all of it while a
+// debugger attaches for a diagnosis. The stop and its launch must last until the user has left them.
 bool Target::defers(const Json& event) {
   const std::string type = event.at("type");
   const bool waits = type == "stopped" || type == "prompt" || type == "running" || type == "hit" ||
-                     type == "launch" || type == "launch_end";
+                     type == "launch" || type == "launch_end" || type == "parked";
   if (!stop_ || !waits) return false;
   deferred_.push_back(event);
   return true;
@@ -177,17 +176,14 @@ void Target::on_launch(const Json& event) {
     if (!detached_by_user_) opening = launch->opening();
     if (!opening) launch->account(0, "pkdb had been detached");
     if (opening) {
-      // Outer code's kernels need their device's debugger, and it cannot be changed in mid-launch.
-      attach(event.at("device"));
-      link_.request({{"type", "resume"}});
       launches_.push_back(std::move(launch));
-      last_attach_error_.clear();
+      last_refusal_.clear();
     }
   } catch (const std::exception& error) {
     opening.reset();
     if (event.at("probes").contains("checks") && shared_.settings.checks.kinds_for(event.at("names")) != 0)
       shared_.coverage.note_missed(event.at("names"), error.what());
-    if (std::exchange(last_attach_error_, error.what()) != error.what()) {
+    if (std::exchange(last_refusal_, error.what()) != error.what()) {
       const Json& frames = event.at("frames");
       const std::string site =
           frames.empty() ? ""
@@ -201,8 +197,7 @@ void Target::on_launch(const Json& event) {
 }
 
 void Target::on_launch_armed(const Json& event) {
-  control_address_ = event.at("address");
-  if (!launches_.empty()) launches_.back()->control().place_at(control_address_);
+  if (!launches_.empty()) launches_.back()->control().place_at(event.at("address"));
 }
 
 void Target::on_launch_end(const Json& event) {
@@ -218,13 +213,8 @@ void Target::on_launch_end(const Json& event) {
     if (launches_.empty() && course.ends_in_caller) answer["action"] = "step";
     if (launches_.empty() && !course.ends_in_caller && launch->has_stopped()) answer["action"] = "continue";
   }
-  release_at_ = after(kAttachLinger);
   try {
     shared_.evaluator.release_gpu();
-    if (detached_by_user_ || !shared_.may_stop_kernels()) release_debugger();
-    if (detached_by_user_ && !shutdown_ && launches_.empty())
-      link_.request({{"type", "watch"}, {"ours_to_end", false}});
-    if (launches_.empty() && std::exchange(owes_trap_, false)) link_.program().signal(SIGTRAP);
   } catch (const Error& error) {
     shared_.console.error(error.what());
   }
@@ -240,53 +230,39 @@ void Target::on_watch_ended(const Json& event) {
   reply(Json::object());
 }
 
+void Target::on_parked(const Json& /*event*/) {
+  if (launches_.empty()) return;
+  DebugLaunch& launch = *launches_.back();
+  try {
+    if (detached_by_user_) shutdown_ ? launch.abandon() : launch.disarm();
+    OpenStop open = launch.control().read_stop();
+    std::optional<Arrival> arrival = launch.arrive(open);
+    if (!arrival) return;
+    const std::vector<int> breakpoints = arrival->breakpoints;
+    host_stop_is_due_ = false;  // The launch's end says what the host does next.
+    enter(stop_at_probe(shared_, launch, std::move(open), std::move(*arrival)), breakpoints);
+  } catch (const Error& error) {
+    if (stop_ || link_.has_lost_agent()) throw;
+    shared_.console.error(
+        fmt::format("Cannot stop in the kernel: {}. The launch runs on undebugged.", error.what()));
+    launch.disarm();
+    link_.go_on();
+  }
+}
+
 void Target::on_frozen(const Json& event) {
   if (troubles_.is_stopped)
     return;  // It froze of itself just as it was to be frozen, and has been diagnosed since.
   if (event.value("signal", "").starts_with("CUDA_EXCEPTION") && !troubles_.gpu_has_faulted)
     return on_fault({{"device", "cuda"}});
-  const bool is_trap = event.at("reason") == "trap";
-  try {
-    DebugLaunch* const launch = launches_.empty() ? nullptr : launches_.back().get();
-    if (is_trap && launch != nullptr && (!launch->control().placed() || event.at("sent"))) {
-      owes_trap_ = true;
-    } else if (is_trap && launch != nullptr) {
-      OpenStop open = launch->control().read_stop();
-      if (launch->device() == "cpu" && open.stop.phase != probe::kOpen) {
-        owes_trap_ = true;
-      } else if (open.parked(open.stop.leader)) {
-        std::optional<Arrival> arrival = launch->arrive(open);
-        if (!arrival) return;
-        const std::vector<int> breakpoints = arrival->breakpoints;
-        host_stop_is_due_ = false;  // The launch's end says what the host does next.
-        return enter(stop_at_probe(shared_, *launch, std::move(open), std::move(*arrival)), breakpoints);
-      }
-    }
-  } catch (const Error& error) {
-    if (stop_) throw;
-    shared_.console.error(
-        fmt::format("Cannot stop in the kernel: {}. The launch runs on undebugged.", error.what()));
-    launches_.back()->disarm();
-  }
-  link_.request({{"type", "resume"}, {"with_trap", is_trap && launches_.empty()}});
+  link_.request({{"type", "resume"}});
 }
 
 void Target::on_debugger_lost(const Json& event) {
   attached_ = false;
-  if (shutdown_) return;
-  if (troubles_.is_stopped) {
-    shared_.console.error(event.value("text", "") + ", so this stop is over.");
-    return kernel_resumed();
-  }
-  if (troubles_.gpu_has_faulted && !stop_) return;
-  // Between launches nothing is lost: the next that needs a debugger attaches another.
-  if (launches_.empty() && !stop_ && !event.value("at_stop", false)) return;
-  shared_.console.error(fmt::format(
-      "{}. This launch runs on undebugged; breakpoints apply again from the next.", event.value("text", "")));
-  for (const auto& launch : launches_) launch->note_lapse("the native debugger died");
-  if (!launches_.empty() && launches_.back()->device() == "cpu" && launches_.back()->control().placed())
-    launches_.back()->disarm();
-  if (stop_) kernel_resumed();
+  if (shutdown_ || !troubles_.is_stopped) return;  // The next look attaches another.
+  shared_.console.error(event.value("text", "") + ", so this stop is over.");
+  kernel_resumed();
 }
 
 void Target::on_agent_gone(const Json& event) {

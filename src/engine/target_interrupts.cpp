@@ -46,18 +46,7 @@ void Target::repeat_interrupt() {
 }
 
 bool Target::interrupt_debug_launch() {
-  if (launches_.empty() || !attached_ || !launches_.back()->control().placed()) return false;
-  DebugLaunch& launch = *launches_.back();
-  const Json frozen = link_.freeze();
-  const bool in_kernel =
-      launch.device() == "cpu" || link_
-                                      .request({{"type", "focus"},
-                                                {"kernel", launch.description().at("kernel")},
-                                                {"control", control_address_}})
-                                      .at("found");
-  if (in_kernel) launch.interrupt();
-  on_frozen(frozen);  // A trap may have come first.
-  return in_kernel;
+  return !launches_.empty() && launches_.back()->control().placed() && launches_.back()->interrupt();
 }
 
 bool Target::stop_in_ordinary_kernel(const Json& launch) {
@@ -66,10 +55,9 @@ bool Target::stop_in_ordinary_kernel(const Json& launch) {
       "the compiler has given the running instruction none, as it may for a loop that does nothing";
   try {
     attach(launch.at("device"));
-    const Json frozen = link_.freeze();
-    if (frozen.at("reason") == "trap") {
-      on_frozen(frozen);
-      return stop_ != nullptr;
+    if (link_.freeze()) {
+      release_debugger();
+      return true;  // The event of that stop is next.
     }
     // The program has run on while the debugger attached.
     if (const std::optional<Json> current = link_.running_launch())

@@ -87,15 +87,8 @@ Json TargetLink::request(const Json& message) {
   return reply;
 }
 
-Json TargetLink::freeze() {
-  Json frozen = request({{"type", "freeze"}});
-  const auto trap = std::find_if(events_.begin(), events_.end(), [](const Json& event) {
-    return event.at("type") == "frozen" && event.at("reason") == "trap";
-  });
-  if (trap == events_.end()) return frozen;
-  frozen = std::move(*trap);
-  events_.erase(trap);
-  return frozen;
+bool TargetLink::freeze() {
+  return request({{"type", "freeze"}}).at("is_parked");
 }
 
 std::optional<Json> TargetLink::running_launch(int64_t thread) {

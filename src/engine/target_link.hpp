@@ -42,8 +42,10 @@ class TargetLink {
   Json request(const Json& message);
   // Whether the news of the agent's end has come, and waits among the events.
   bool has_lost_agent() const;
-  // Stops the program, and says why it stands. A trap that came first is the answer, and no longer an event.
-  Json freeze();
+  // Has the native debugger stop the program. Returns whether a kernel has parked by then.
+  bool freeze();
+  // Lets the parked kernel go on.
+  void go_on() { request({{"type", "go_on"}}); }
   // The CPU launch that has not returned: this thread's, or else the newest.
   std::optional<Json> running_launch(int64_t thread = 0);
   void tell_agent(Json message);

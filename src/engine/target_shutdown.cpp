@@ -57,12 +57,11 @@ void Target::abandon_stop() {
   try {
     if (troubles_.gpu_has_faulted) {
       drop_debugger();
-    } else if (was_stuck && launches_.empty()) {
+    } else {
       attached_ = false;
       link_.request({{"type", "detach"}});
-    } else {
       if (!launches_.empty() && launches_.back()->control().placed()) launches_.back()->abandon();
-      link_.request({{"type", "resume"}});
+      if (!was_stuck) link_.go_on();
     }
   } catch (const Error&) {
     drop_debugger();

@@ -67,21 +67,16 @@ void Target::enter_trouble(Diagnosis diagnosis) {
 void Target::leave_trouble(bool on_gpu) {
   const bool was_fault = std::exchange(trouble_, std::nullopt) == Diagnosis::Kind::kFault;
   troubles_.is_stopped = false;
-  if (was_fault && !on_gpu) {
-    if (!launches_.empty() && launches_.back()->control().placed()) launches_.back()->disarm();
-    link_.request({{"type", "faults"}, {"release", true}});
-  }
-  // After most exceptions cuda-gdb kills the program, even as it lets go.
-  if (launches_.empty() || (was_fault && on_gpu)) {
-    attached_ = false;
-    try {
-      link_.request({{"type", "detach"}});
-    } catch (const Error&) {
-      if (!was_fault || !on_gpu) throw;
-      shared_.console.notice("A process cannot go on after this CUDA fault, so cuda-gdb has ended it.");
-    }
-  } else {
-    link_.request({{"type", "resume"}});
+  if (!launches_.empty() && launches_.back()->control().placed() && (was_fault ? !on_gpu : detached_by_user_))
+    launches_.back()->disarm();
+  if (was_fault && !on_gpu) link_.request({{"type", "faults"}, {"release", true}});
+  attached_ = false;
+  try {
+    link_.request({{"type", "detach"}});
+  } catch (const Error&) {
+    // After most exceptions cuda-gdb kills the program, even as it lets go.
+    if (!was_fault || !on_gpu) throw;
+    shared_.console.notice("A process cannot go on after this CUDA fault, so cuda-gdb has ended it.");
   }
 }
 
@@ -225,10 +220,9 @@ bool Target::freeze_gpu() {
     return false;
   }
   attach("cuda");
-  const Json frozen = link_.freeze();
-  const bool probe_came_first = frozen.at("reason") == "trap" && !launches_.empty();
-  if (probe_came_first) on_frozen(frozen);
-  return !probe_came_first;
+  if (!link_.freeze()) return true;
+  release_debugger();
+  return false;
 }
 
 bool Target::stop_in_gpu_kernel(const GpuOrigin& origin) {

@@ -38,10 +38,8 @@ class Backend {
   virtual std::vector<std::string> before_attach(pid_t pid) const;
   // Throws Error if the debugger has attached to the process but not to its device.
   virtual void check_attached(MiSession& /*mi*/, const std::string& /*warning*/) {}
-  // Whether a `*stopped` record is a probe's trap.
+  // Whether a `*stopped` record is a trap.
   virtual bool is_trap(const Json& stop) const;
-  // Whether the trap is a SIGTRAP that some process has sent with kill(). Only a GPU's debugger need say.
-  virtual bool was_sent(MiSession& /*mi*/, const Json& /*stop*/) { return false; }
 
   // Focuses on some thread of the running kernel. False if there is none.
   virtual bool enter_device(MiSession& /*mi*/, const KernelClues& /*clues*/) { return false; }

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <csignal>
 #include <tuple>
 
 #include "support/text.hpp"
@@ -89,12 +88,6 @@ void CudaGdb::check_attached(MiSession& mi, const std::string& warning) {
       "cuda-gdb cannot debug this GPU{}; it must be no older than the driver's CUDA, and the GPU must not be "
       "under MPS or another debugger (`pkdb doctor` tries it)",
       warning.empty() ? "" : " (" + warning + ")");
-}
-
-bool CudaGdb::was_sent(MiSession& mi, const Json& stop) {
-  if (device_ == "cpu" || stop.contains("CudaFocus")) return false;
-  const MiReply code = mi.attempt("-data-evaluate-expression $_siginfo.si_code");
-  return code.fields.value("value", "") == std::to_string(SI_USER);
 }
 
 bool CudaGdb::enter_device(MiSession& mi, const KernelClues& clues) {

@@ -13,7 +13,6 @@ class CudaGdb : public Backend {
   std::string device() const override { return device_; }
   std::vector<std::string> before_attach(pid_t pid) const override;
   void check_attached(MiSession& mi, const std::string& warning) override;
-  bool was_sent(MiSession& mi, const Json& stop) override;
   bool enter_device(MiSession& mi, const KernelClues& clues) override;
   void focus(MiSession& mi, const DeviceThread& thread) override;
   std::string read(MiSession& mi, DeviceAddress address, size_t size) override;

@@ -96,7 +96,7 @@ std::optional<Json> Debugger::await_stop(Clock::time_point deadline, bool freezi
     state_ = State::kFrozen;
     const std::string signal = stop->value("signal-name", "");
     is_at_host_trap_ = backend_->is_trap(*stop) && !stop->contains("CudaFocus") && !stop->contains("lane-id");
-    if (backend_->is_trap(*stop)) return Json{{"reason", "trap"}, {"sent", backend_->was_sent(mi_, *stop)}};
+    if (backend_->is_trap(*stop)) return Json{{"reason", "trap"}};
     if (signal.empty()) return Json{{"reason", "other"}, {"meaning", stop->value("reason", "")}};
     if (signal != signal_name(kFreezingSignal)) {
       return Json{{"reason", "signal"}, {"signal", signal}, {"meaning", stop->value("signal-meaning", "")}};
@@ -126,16 +126,27 @@ std::optional<Json> Debugger::freeze() {
 
 void Debugger::resume() {
   if (state_ != State::kFrozen) return;
-  mi_.run("-exec-continue");
+  // A GPU's debugger also makes traps for its own ends, and one of those must not kill the program.
+  if (is_at_host_trap_ && (backend_->device() == "cpu" || process_catches(pid_, SIGTRAP))) {
+    mi_.run_console("signal SIGTRAP&");
+  } else {
+    mi_.run("-exec-continue");
+  }
   state_ = State::kRunning;
 }
 
-void Debugger::resume_with_trap() {
-  // A GPU's debugger also makes traps for its own ends, and one of those must not kill the program.
-  const bool is_safe = backend_->device() == "cpu" || process_catches(pid_, SIGTRAP);
-  if (state_ != State::kFrozen || !is_at_host_trap_ || !is_safe) return resume();
-  mi_.run_console("signal SIGTRAP&");
-  state_ = State::kRunning;
+HostMemory& Debugger::host_memory() {
+  return host_memory_ ? *host_memory_ : host_memory_.emplace(pid_);
+}
+
+std::string Debugger::read(Space space, uint64_t address, size_t size) {
+  if (space == Space::kHost) return host_memory().read(address, size);
+  return backend_->read(mi_, {address, space == Space::kShared}, size);
+}
+
+void Debugger::write(Space space, uint64_t address, std::string_view bytes) {
+  if (space == Space::kHost) return host_memory().write(address, bytes);
+  backend_->write(mi_, {address, space == Space::kShared}, bytes);
 }
 
 void Debugger::detach() {

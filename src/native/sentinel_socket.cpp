@@ -52,6 +52,7 @@ std::vector<Json> SentinelSocket::poll(pid_t program) {
       const std::string type = message->at("type");
       if (type == "pulse") pulse_.connect_python(std::exchange(caller.link, Link()));
       if (type == "libraries") pulse_.connect_libraries(std::exchange(caller.link, Link()));
+      if (type == "launch") launches_.emplace_back(caller.link.take_socket(), message->at("orders"));
       if (type == "fault") events.push_back(caller.fault = *message);
       if (type == "unwinding" || type == "cleaned_up") events.push_back(*message);
       if (type == "in_driver") threads_in_driver_[message->at("thread")] = message->at("answer");

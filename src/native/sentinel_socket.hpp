@@ -29,6 +29,9 @@ class SentinelSocket {
 
   Pulse& pulse() { return pulse_; }
 
+  // The services of the debug launches that have begun since the last call, with their orders' addresses.
+  std::vector<std::pair<Fd, uint64_t>> take_launches() { return std::exchange(launches_, {}); }
+
  private:
   struct Caller {
     Link link;
@@ -40,6 +43,7 @@ class SentinelSocket {
   Fd listener_;
   std::list<Caller> callers_;
   Pulse pulse_;
+  std::vector<std::pair<Fd, uint64_t>> launches_;
   std::map<int64_t, bool> threads_in_driver_;
 };
 

@@ -1,6 +1,5 @@
 #include "native/warden.hpp"
 
-#include <poll.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,23 +11,8 @@
 #include "support/text.hpp"
 
 namespace pkdb {
-namespace {
 
 using namespace std::chrono_literals;
-
-// Twice this, as hexadecimal text, must fit in a message.
-constexpr size_t kLargestRead = kMaxMessageBytes / 2 - 1024;
-
-bool has_hung_up(int fd) {
-  pollfd watched{fd, POLLRDHUP, 0};
-  return fd < 0 || (poll(&watched, 1, 0) > 0 && (watched.revents & (POLLRDHUP | POLLHUP)) != 0);
-}
-
-DeviceAddress device_address(const Json& request, uint64_t address) {
-  return {address, request.at("space") == "shared"};
-}
-
-}  // namespace
 
 void Warden::serve() {
   const bool had_agent = agent_.open();
@@ -36,10 +20,12 @@ void Warden::serve() {
     while (engine_.open()) {
       std::vector<int> fds = sentinel_.fds();
       fds.insert(fds.end(), {engine_.fd(), agent_.fd(), debugger_ ? debugger_->fd() : -1});
+      for (const MailboxLink& launch : launches_) fds.push_back(launch.fd());
       wait_readable(fds, had_agent && !agent_.open() && debugger_ ? after(100ms) : Deadline());
       pass_on_agent_messages();
       watch_sentinel();
       while (const std::optional<Json> message = engine_.poll()) answer(*message);
+      watch_launches();
       watch_debugger();
       // A debugger may miss the program's death, and then keeps its parent from hearing of it.
       if (had_agent && !agent_.open() && !process_alive(pid_)) debugger_.reset();
@@ -75,7 +61,7 @@ void Warden::watch_debugger() {
     }
     if (debugger_->program_ended()) debugger_.reset();
   } catch (const Error& error) {
-    lose_debugger(error.what(), debugger_->frozen());
+    lose_debugger(error.what());
   }
 }
 
@@ -99,9 +85,9 @@ void Warden::abandon_debugger() {
   signal_program(SIGCONT);
 }
 
-void Warden::lose_debugger(const std::string& why, bool at_stop) {
+void Warden::lose_debugger(const std::string& why) {
   abandon_debugger();
-  engine_.send({{"type", "debugger_lost"}, {"text", why}, {"at_stop", at_stop}});
+  engine_.send({{"type", "debugger_lost"}, {"text", why}});
 }
 
 void Warden::answer(const Json& request) {
@@ -116,7 +102,8 @@ void Warden::answer(const Json& request) {
       {"open_core", &Warden::open_core}, {"survey", &Warden::survey},
       {"locate", &Warden::locate},       {"inspect", &Warden::inspect},
       {"hold", &Warden::hold},           {"rescue", &Warden::rescue},
-      {"in_driver", &Warden::in_driver},
+      {"in_driver", &Warden::in_driver}, {"write_orders", &Warden::write_orders},
+      {"go_on", &Warden::go_on},
   };
   const std::string type = request.at("type");
   if (type == "agent") {
@@ -156,6 +143,7 @@ void Warden::signal_agent_thread(int64_t thread, int number) const {
 }
 
 void Warden::clean_up() {
+  launches_.clear();  // Their kernels go on.
   if (ours_to_end_) {
     // A frozen program cannot run its handlers. Any other gets a moment to save its work.
     if (!debugger_ || !debugger_->frozen()) {
@@ -177,10 +165,6 @@ void Warden::clean_up() {
 Debugger& Warden::frozen_debugger() {
   if (!debugger_ || !debugger_->frozen()) fail("no native debugger holds the program");
   return *debugger_;
-}
-
-HostMemory& Warden::memory() {
-  return memory_ ? *memory_ : memory_.emplace(pid_);
 }
 
 Json Warden::watch(const Json& request) {
@@ -231,46 +215,18 @@ Json Warden::detach(const Json& request) {
   return {};
 }
 
-Json Warden::freeze(const Json& /*request*/) {
+Json Warden::freeze(const Json& request) {
+  is_frozen_briefly_ = request.value("briefly", false);
   const std::optional<Json> stop = debugger_ ? debugger_->freeze() : std::nullopt;
   pass_on_agent_messages();
+  watch_launches();
   if (!stop) fail("the program has ended");
-  return *stop;
+  return {{"is_parked", parked_launch() != nullptr}};
 }
 
-Json Warden::resume(const Json& request) {
+Json Warden::resume(const Json& /*request*/) {
   sentinel_.pulse().release();
-  if (debugger_ && request.value("with_trap", false)) debugger_->resume_with_trap();
   if (debugger_) debugger_->resume();
-  return {};
-}
-
-Json Warden::read(const Json& request) {
-  std::string bytes;
-  for (const Json& range : request.at("ranges")) {
-    const auto address = range.at(0).get<uint64_t>();
-    const auto size = range.at(1).get<size_t>();
-    if (size > kLargestRead - bytes.size()) fail("at most {} bytes can be read at once", kLargestRead);
-    if (size == 0) continue;
-    if (request.at("space") == "host") {
-      bytes += memory().read(address, size);
-    } else {
-      Debugger& debugger = frozen_debugger();
-      bytes += debugger.backend().read(debugger.mi(), device_address(request, address), size);
-    }
-  }
-  return {{"bytes", to_hex(bytes)}};
-}
-
-Json Warden::write(const Json& request) {
-  const auto address = request.at("address").get<uint64_t>();
-  const std::string bytes = from_hex(request.at("bytes").get<std::string>());
-  if (request.at("space") == "host") {
-    memory().write(address, bytes);
-  } else {
-    Debugger& debugger = frozen_debugger();
-    debugger.backend().write(debugger.mi(), device_address(request, address), bytes);
-  }
   return {};
 }
 

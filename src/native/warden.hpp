@@ -1,17 +1,19 @@
 // The warden: the one process that may trace the program, and the one that cleans up.
 //
-// It sits between the engine and the agent, passes their messages on, and runs the native debugger for the
-// engine. It is a process of its own so that it outlives a pkdb that is killed. When the engine's link
-// closes, for whatever reason, it ends the debugger, and ends the program too unless that was not pkdb's to
-// end. When the debugger dies, the program runs on and the engine is told.
+// It sits between the engine and the agent, passes their messages on, and reaches the stopped program for
+// the engine: through a launch's mailbox, or a native debugger. It is a process of its own so that it
+// outlives a pkdb that is killed. When the engine's link closes, for whatever reason, it ends the debugger,
+// and ends the program too unless that was not pkdb's to end. When the debugger dies, the program runs on and
+// the engine is told.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string_view>
 
 #include "native/debugger.hpp"
-#include "native/host_memory.hpp"
 #include "native/loader_code.hpp"
+#include "native/mailbox_link.hpp"
 #include "native/sentinel_socket.hpp"
 #include "support/link.hpp"
 
@@ -32,12 +34,11 @@ class Warden {
   void answer(const Json& request);
   bool notice_death();
   void abandon_debugger();
-  void lose_debugger(const std::string& why, bool at_stop = false);
+  void lose_debugger(const std::string& why);
   void signal_program(int number) const;
   void signal_agent_thread(int64_t thread, int number) const;
   void clean_up();
   Debugger& frozen_debugger();
-  HostMemory& memory();
 
   // One for each request; docs/protocols.md describes them.
   Json watch(const Json& request);
@@ -45,13 +46,22 @@ class Warden {
   Json detach(const Json& request);
   Json freeze(const Json& request);
   Json resume(const Json& request);
-  Json read(const Json& request);
-  Json write(const Json& request);
   Json focus(const Json& request);
   Json send(const Json& request);
   Json stacks(const Json& request);
   Json launches(const Json& request);
   Json rescue(const Json& request);
+
+  // warden_memory.cpp
+  void watch_launches();
+  void attend_while_waiting();
+  MailboxLink* parked_launch();
+  void thaw();
+  Transport* transport(MailboxLink* launch);
+  Json read(const Json& request);
+  Json write(const Json& request);
+  Json write_orders(const Json& request);
+  Json go_on(const Json& request);
 
   // warden_diagnosis.cpp
   void introduce_sentinel(Json& greeting);
@@ -75,7 +85,8 @@ class Warden {
   bool ours_to_end_ = false;
   std::optional<Debugger> debugger_;
   LoaderCode loader_;
-  std::optional<HostMemory> memory_;
+  bool is_frozen_briefly_ = false;   // for `send` beside a parked kernel
+  std::list<MailboxLink> launches_;  // outer code first
   SentinelSocket sentinel_;
   bool has_greeted_ = false;
   bool uses_cuda_ = false;

@@ -1,21 +1,26 @@
 // How threads stop, park and go on.
 //
-// One stop is open at a time. The first thread with a reason claims it and leads it: it takes a seat, waits
-// a bounded time for the other threads of its group to take theirs, and traps. The others sit down when they
-// reach the leader's line, or wherever they have a reason of their own. Threads of other groups wait at their
-// next probe, so that as much of the launch as possible is still to come.
+// One stop is open at a time. The first thread with a reason claims it and leads it: it takes a seat, and
+// waits a bounded time for the other threads of its group to take theirs. They sit down when they reach the
+// leader's line, or wherever they have a reason of their own. Threads of other groups wait at their next
+// probe, so that as much of the launch as possible is still to come.
 //
-// When the trap returns, the leader closes the stop. Each thread takes back what the user assigned. Those
+// The leader then seals the stop and parks (mailbox.hpp). From now on every thread waits at its next probe,
+// and nobody takes a seat, so the engine reads a stop that stands still although the program does not.
+//
+// When it is told to go on, the leader closes the stop. Each thread takes back what the user assigned. Those
 // whose stop the user has seen move on; the rest decide again under the new orders, so no hit is lost.
 //
 // The others then make the same move as the focus: each is held where the focus might stop, until it does.
 // That keeps threads in step, which is what makes them worth comparing. Every wait for another thread is
 // bounded, because that thread may be at a barrier, waiting for this one.
 //
-// This is one loop of steps that never block, because the lanes of an AMD wave advance only together.
+// Up to the seal this is one loop of steps that never block, because the lanes of an AMD wave advance only
+// together.
 #pragma once
 
 #include "probe/judge.hpp"
+#include "probe/mailbox.hpp"
 #include "probe/record.hpp"
 
 namespace pkdb::probe {
@@ -44,15 +49,17 @@ class Visit {
 
   // False once the thread may run its statement.
   PKDB_FUNCTION bool advance() {
-    if (control_.orders.disarmed != 0) return false;
     switch (stage_) {
       case Stage::kArrive:
         return arrive();
       case Stage::kGather:
         gather();
         return true;
+      case Stage::kPark:
+        park_when_still();
+        return true;
       case Stage::kSit:
-        return control_.stop.phase == kOpen ? wait() : stand_up();
+        return control_.stop.phase == kClosing ? stand_up() : await_user();
       case Stage::kClose:
         return close();
     }
@@ -63,10 +70,15 @@ class Visit {
   PKDB_INLINE bool skips() const { return skips_; }
 
  private:
-  enum class Stage : uint8_t { kArrive, kGather, kSit, kClose };
+  enum class Stage : uint8_t { kArrive, kGather, kPark, kSit, kClose };
 
   PKDB_INLINE static bool wait() {
     nap();
+    return true;
+  }
+
+  PKDB_INLINE bool await_user() {
+    doze(dozes_++);
     return true;
   }
 
@@ -79,17 +91,23 @@ class Visit {
   PKDB_FUNCTION bool decide() {
     const uint32_t version = control_.orders.version;
     if (version == version_) return true;
+    if (version % 2 != 0) return false;
     version_ = version;
+    order_reads();
     reasons_ = finding_ != nullptr ? judge_finding(frame_, *finding_) : judge(frame_, leaving_);
+    order_reads();
     return control_.orders.version == version;
   }
 
   PKDB_FUNCTION bool arrive() {
     volatile Stop& stop = control_.stop;
     const uint32_t phase = stop.phase;
+    if (phase == kSealed) return await_user();
     if (phase == kClaimed || phase == kClosing) return wait();
+    if (dozes_ != 0) fence();  // so that it sees what the user has written into arrays
+    dozes_ = 0;
 
-    if (!decide()) return true;
+    if (!decide()) return wait();
     if (phase == kHolding && held()) return wait();
     if (phase == kOpen) {
       if (stop.group != iteration_.position.group) return wait();
@@ -127,7 +145,6 @@ class Visit {
     stop.group_size = group_size();
     stop.team_size = iteration_.team_size;
     describe_geometry(stop);
-    add(stop.seated, 1);
     sit_down();
     stop.phase = kOpen;
     leading_ = true;
@@ -137,15 +154,14 @@ class Visit {
 
   PKDB_FUNCTION bool join() {
     volatile Stop& stop = control_.stop;
-    // Count first and look again, so that the leader cannot end the stop unaware of this thread.
-    add(stop.seated, 1);
+    // Count first and look again, so that the leader cannot seal the stop unaware of this thread.
+    add(stop.sitting_down, 1);
     fence();
     if (stop.phase == kOpen && stop.group == iteration_.position.group) {
       sit_down();
       stage_ = Stage::kSit;
-    } else {
-      add(stop.seated, ~0U);
     }
+    add(stop.sitting_down, ~0U);
     return true;
   }
 
@@ -160,9 +176,11 @@ class Visit {
     if (reasons_.found) const_cast<Finding&>(control_.findings[iteration_.position.seat]) = *finding_;
     fence();
     seat.serial = control_.stop.serial;
+    add(control_.stop.seated, 1);
     fence();
     has_sat_ = true;
     naps_ = 0;
+    dozes_ = 0;
     quiet_ = 0;
     deferred_ = 0;
     iteration_.holds_outlasted = 0;
@@ -178,33 +196,37 @@ class Visit {
       stop.gathered = 1;
       stop.gatherings = stop.gatherings + 1;
     }
+    stop.phase = kSealed;
     fence();
-    trap();
+    stage_ = Stage::kPark;
+  }
+
+  PKDB_FUNCTION void park_when_still() {
+    volatile Stop& stop = control_.stop;
+    if (stop.sitting_down != 0) return nap();
     fence();
-    if (control_.orders.gather && !gathering_) {
-      gathering_ = true;
-      return;
-    }
-    stop.phase = kClosing;
+    flush_output();
+    park(*control_.head.mailbox);
+    const bool gathers_now = control_.orders.gather && !gathering_;
+    gathering_ = true;
+    stop.phase = gathers_now ? kOpen : kClosing;
     fence();
-    stage_ = Stage::kSit;
+    stage_ = gathers_now ? Stage::kGather : Stage::kSit;
   }
 
   PKDB_FUNCTION bool all_settled() {
     const volatile Stop& stop = control_.stop;
     const uint32_t size = stop.group_size;
+    if (stop.seated == size) return true;
     // A look at a whole GPU block takes about as long as a millisecond's naps.
     if (kOnDevice && naps_ % kNapsPerMillisecond != 0) return false;
-    bool all_seated = true;
     for (uint32_t seat = 0; seat < size; ++seat) {
-      if (control_.seats[seat].serial == stop.serial) continue;
-      all_seated = false;
-      if (!seems_finished(seat)) {
+      if (control_.seats[seat].serial != stop.serial && !seems_finished(seat)) {
         quiet_ = naps_;
         return false;
       }
     }
-    return all_seated || naps_ - quiet_ >= kQuietNaps;
+    return naps_ - quiet_ >= kQuietNaps;
   }
 
   PKDB_FUNCTION bool seems_finished(uint32_t seat) const {
@@ -221,6 +243,7 @@ class Visit {
   }
 
   PKDB_FUNCTION bool stand_up() {
+    fence();
     take_back(frame_);
     seen_ = control_.orders.reported[iteration_.position.seat];
     skips_ = seen_ && control_.orders.skipping == iteration_.number + 1;
@@ -244,8 +267,9 @@ class Visit {
   volatile Control& control_;
   const Finding* finding_;  // what a check has found, if that is why the thread is here
   Reasons reasons_;
-  uint32_t version_ = 0;  // The engine starts at 1.
+  uint32_t version_ = 0;  // The engine starts at 2.
   uint32_t naps_ = 0;
+  uint32_t dozes_ = 0;
   uint32_t quiet_ = 0;
   uint32_t deferred_ = 0;
   Stage stage_ = Stage::kArrive;

@@ -77,7 +77,7 @@ PKDB_INLINE Finding finding_of(uint8_t kind, int check, const T& value, const In
 // True if the user has seen it, and said to leave its access out.
 PKDB_OUTLINE bool report(const FrameHead& frame, const Finding& finding) {
   volatile Control& control = *frame.iteration->control;
-  if ((finding.kind & control.orders.checks.kinds) == kBounds) count_one(control.bad_accesses);
+  if ((finding.kind & control.orders.checks.kinds) == kBounds) count_one(control.head.bad_accesses);
   return is_wanted(control.orders.checks, finding, frame.site) && attend(frame, false, &finding);
 }
 

@@ -18,8 +18,9 @@ PKDB_EVERYWHERE bool touches(const volatile Watch& watch, uint64_t address, uint
     if (byte < watch.low) continue;
     uint64_t offset = byte - watch.low;
     for (uint32_t axis = 0; axis < watch.rank; ++axis) {
-      const uint64_t steps = offset / watch.stride[axis];
-      offset -= (steps < watch.extent[axis] ? steps : watch.extent[axis] - 1) * watch.stride[axis];
+      const uint64_t stride = watch.stride[axis];
+      const uint64_t steps = stride != 0 ? offset / stride : 0;  // The engine may be writing it.
+      offset -= (steps < watch.extent[axis] ? steps : watch.extent[axis] - 1) * stride;
     }
     if (offset < watch.element_bytes) return true;
   }

@@ -4,7 +4,7 @@
 // Tracing gives every inlined copy of a statement a gate of its own, whose callers are known beforehand. So
 // the kernel keeps no stack and knows nothing of steps: the engine works out at which gates a step may end,
 // and opens those. A program with a reason to stop takes the lock, stores its variables in the arena and
-// traps. The engine judges that trap again, so a test in the kernel may pass too often, but never too seldom.
+// parks. The engine judges that stop again, so a test in the kernel may pass too often, but never too seldom.
 //
 // After the gates comes the arena, and after that a table of where each program stands.
 #pragma once
@@ -46,10 +46,11 @@ struct GateOrders {
 };
 
 struct GateReport {
+  Head head;
   uint32_t lock;
   uint32_t serial;  // of the stop
   uint32_t gate;
-  uint32_t trap_due;  // the thread that takes this back to zero traps
+  uint32_t park_due;  // the thread that takes this back to zero parks
   uint64_t program;
   uint64_t skipping;  // as Orders::skipping; the program takes it back to 0
 };

@@ -1,7 +1,7 @@
 // The memory that a debug variant of a kernel shares with the engine.
 //
-// One control block serves one launch. The engine writes its Orders, before the launch and then only while
-// the program is frozen; the kernel writes everything else. The block is followed by two tables whose sizes
+// One control block serves one launch. The engine writes its Orders, before the launch and then at stops or
+// for Ctrl-C; the kernel writes everything else. The block is followed by two tables whose sizes
 // the orders give: on a GPU, where each thread stands; and a bit for each finished iteration.
 //
 // The headers of this folder are compiled into kernels by g++, nvcc and hipcc, so they are C++17 and use no
@@ -28,6 +28,38 @@ constexpr uint32_t kLeaveSite = kMaxSites - 1;
 // Where a thread stands: one of these, or its site plus one.
 constexpr uint16_t kNotStarted = 0;
 constexpr uint16_t kIdle = 0xFFFF;
+
+// --- The mailbox (mailbox.hpp) ---
+
+constexpr uint32_t kWindowBytes = 256 << 10;
+
+enum Turn : uint32_t {
+  kNobodyParked,
+  kHostsTurn,
+  kCopy,
+  kWriteBack,  // the mbarrier whose shared address is the errand's `from`, if there is one
+};
+
+struct Errand {
+  uint64_t from;
+  uint64_t to;
+  uint32_t bytes;
+};
+
+struct Mailbox {
+  uint32_t turn;
+  uint64_t shared_base;  // the generic address of shared address 0
+  Errand errand;
+  uint32_t shared_first;  // the shared addresses of the parked thread's block
+  uint32_t shared_bytes;
+  alignas(128) uint8_t window[kWindowBytes];
+};
+
+// How every kind of control block begins.
+struct Head {
+  Mailbox* mailbox;
+  uint64_t bad_accesses;  // whether or not they have stopped
+};
 
 // --- Variables ---
 
@@ -140,9 +172,10 @@ struct CheckOrders {
   uint8_t muted[kMaxSites / 8];  // a bit for each site whose bad index has been reported
 };
 
+// All zeros, they stop nothing.
 struct Orders {
-  uint32_t version;  // changes with every write, so that a thread frozen in mid-decision decides again
-  uint32_t disarmed;
+  // Odd while the engine writes. A thread whose verdict spans two versions decides again.
+  uint32_t version;
 
   uint64_t focus_iteration;  // or kAny
   uint64_t focus_thread;     // or kAny
@@ -152,7 +185,7 @@ struct Orders {
   Step step;
   uint16_t step_depth;  // the focus lowers this, and turns kUntil into kNext, as it returns
   bool hold;            // after this stop, let the focus go first
-  bool gather;          // do not end this stop: gather the other threads and trap again
+  bool gather;          // do not end this stop: gather the other threads and park again
   uint32_t patience;    // naps for which other iterations keep their hits back during a step
   uint32_t trigger_count;
   uint64_t skipping;  // one more than the iteration that leaves out the access at which it has stopped; or 0
@@ -172,12 +205,13 @@ struct Orders {
 
 // --- What the kernel reports ---
 
-enum Phase : uint32_t { kFree, kClaimed, kOpen, kClosing, kHolding };
+enum Phase : uint32_t { kFree, kClaimed, kOpen, kSealed, kClosing, kHolding };
 
 struct Stop {
   uint32_t phase;
   uint32_t serial;  // of the open stop
   uint32_t seated;
+  uint32_t sitting_down;  // threads that may be about to take a seat
   uint32_t arena_used;
   uint32_t leader;  // a seat
   uint32_t place;
@@ -223,11 +257,11 @@ struct Finding {
 };
 
 struct Control {
-  Orders orders;
+  Head head;
+  alignas(128) Orders orders;
   alignas(128) Stop stop;
   Seat seats[kSeats];
   Finding findings[kSeats];
-  uint64_t bad_accesses;  // whether or not they have stopped
   // Where loads and stores go that are left out.
   alignas(64) uint64_t zeros[2];
   alignas(64) uint64_t sink[2];

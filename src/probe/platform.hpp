@@ -7,7 +7,6 @@
 #include <hip/hip_runtime.h>
 #endif
 // NOLINTBEGIN(modernize-deprecated-headers)
-#include <signal.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -25,6 +24,11 @@
 #endif
 #if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 #define PKDB_ON_DEVICE 1
+#endif
+
+// The compute capability, as in 90. PTX that is compiled for one and assembled for another must be told.
+#if defined(__CUDA_ARCH__) && !defined(PKDB_CAPABILITY)
+#define PKDB_CAPABILITY (__CUDA_ARCH__ / 10)
 #endif
 
 #define PKDB_INLINE __attribute__((always_inline)) PKDB_FUNCTION
@@ -54,7 +58,8 @@ struct Position {
   uint32_t seat;
 };
 
-// Waits are counted in naps, not timed, because a clock would run on while the debugger holds the program.
+// Waits are counted in naps, not timed, and no nap counts while a stop is sealed: the user may think
+// for as long as they like.
 #if defined(PKDB_ON_DEVICE)
 
 constexpr bool kOnDevice = true;
@@ -113,6 +118,22 @@ PKDB_INLINE bool replace(volatile uint32_t& word, uint32_t expected, uint32_t de
   return atomicCAS(const_cast<uint32_t*>(&word), expected, desired) == expected;
 }
 
+PKDB_INLINE void pass_turn(uint32_t& word, uint32_t turn) {
+  __threadfence_system();
+  *static_cast<volatile uint32_t*>(&word) = turn;
+}
+
+PKDB_INLINE uint32_t look_at_turn(const uint32_t& word) {
+  const uint32_t turn = *static_cast<const volatile uint32_t*>(&word);
+  if (turn != kHostsTurn) __threadfence_system();
+  return turn;
+}
+
+// A thread's volatile loads are made in order.
+PKDB_INLINE void order_reads() {}
+
+PKDB_INLINE void flush_output() {}
+
 #if defined(__CUDA_ARCH__)
 
 PKDB_INLINE uint32_t lanes_here() {
@@ -127,25 +148,40 @@ PKDB_INLINE void nap() {
   __nanosleep(20000);
 }
 
-PKDB_INLINE uint32_t nanoseconds() {
-  uint32_t now = 0;
-  asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(now));
-  return now;
+PKDB_INLINE void doze(uint32_t /*dozes*/) {
+  nap();
 }
 
-// Where debugged programs share a GPU, the driver can lose a trap that comes just after the kernel has been
-// given the GPU back, and that kernel never runs again. So the trap waits a little, and again after a nap in
-// which another program has had its turn.
-PKDB_INLINE void trap() {
-  constexpr uint32_t kLongestNap = 150'000;
-  uint32_t left = 3 * kNapsPerMillisecond;
-#pragma unroll 1
-  for (uint32_t naps = 0; left > 0 && naps < 20 * kNapsPerMillisecond; ++naps, --left) {
-    const uint32_t began = nanoseconds();
-    nap();
-    if (nanoseconds() - began > kLongestNap && left < kNapsPerMillisecond) left = kNapsPerMillisecond;
-  }
-  asm volatile("brkpt;" ::: "memory");
+PKDB_INLINE void await_host(uint32_t /*polls*/) {
+  __nanosleep(500);
+}
+
+PKDB_INLINE void copy_16(uint64_t from, uint64_t to) {
+  asm volatile("{ .reg .b64 a, b; ld.volatile.v2.b64 {a, b}, [%0]; st.v2.b64 [%1], {a, b}; }" ::"l"(from),
+               "l"(to)
+               : "memory");
+}
+
+PKDB_INLINE void describe_shared_memory(Mailbox& mailbox) {
+  uint32_t rank = 0;
+  uint32_t bytes = 0;
+  asm("cvta.shared.u64 %0, %1;" : "=l"(mailbox.shared_base) : "l"(uint64_t{0}));
+  asm("mov.u32 %0, %%total_smem_size;" : "=r"(bytes));
+#if PKDB_CAPABILITY >= 90
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  bytes += 1024;  // The system's own part comes first.
+#endif
+  mailbox.shared_first = rank << 24;
+  mailbox.shared_bytes = bytes;
+}
+
+// From sm_90 an mbarrier lives in a cache that loads do not see. `inval` writes it back to shared memory,
+// from where its next use takes it up unchanged, and does nothing to a word that is no barrier. PTX promises
+// neither; tests/tiles and tests/cute step pipelines on the device to hold it to both.
+PKDB_INLINE void write_back_mbarrier([[maybe_unused]] uint32_t address) {
+#if PKDB_CAPABILITY >= 90
+  asm volatile("mbarrier.inval.shared.b64 [%0];" ::"r"(address) : "memory");
+#endif
 }
 
 // Turns the address into an offset if it lies in the block's shared memory.
@@ -170,9 +206,26 @@ PKDB_INLINE void nap() {
   for (int i = 0; i < 4; ++i) __builtin_amdgcn_s_sleep(127);
 }
 
-PKDB_INLINE void trap() {
-  __builtin_debugtrap();
+PKDB_INLINE void doze(uint32_t /*dozes*/) {
+  nap();
 }
+
+PKDB_INLINE void await_host(uint32_t /*polls*/) {
+  __builtin_amdgcn_s_sleep(16);
+}
+
+PKDB_INLINE void copy_16(uint64_t from, uint64_t to) {
+  for (int word = 0; word < 2; ++word)
+    reinterpret_cast<uint64_t*>(to)[word] = reinterpret_cast<const volatile uint64_t*>(from)[word];
+}
+
+PKDB_INLINE void describe_shared_memory(Mailbox& mailbox) {
+  mailbox.shared_first = 0;
+  mailbox.shared_bytes = 64 << 10;  // Past a block's own, a load gives 0 and a store is dropped.
+  mailbox.shared_base = reinterpret_cast<uint64_t>(&innermost_frame()) & ~uint64_t{0xFFFFFFFF};
+}
+
+PKDB_INLINE void write_back_mbarrier(uint32_t /*address*/) {}
 
 PKDB_INLINE bool to_shared_offset(int64_t& address) {
   using Flat = const __attribute__((address_space(0))) void*;
@@ -258,10 +311,39 @@ PKDB_INLINE void nap() {
   nanosleep(&delay, nullptr);
 }
 
-PKDB_INLINE void trap() {
-  fflush(stdout);
-  raise(SIGTRAP);
+// For a wait that may last as long as the user thinks: the longer it has been, the longer the sleep.
+PKDB_INLINE void doze(uint32_t dozes) {
+  const timespec delay{0, dozes < 200 ? 50'000 : 2'000'000};
+  nanosleep(&delay, nullptr);
 }
+
+PKDB_INLINE void await_host(uint32_t polls) {
+  doze(polls);
+}
+
+PKDB_INLINE void pass_turn(uint32_t& word, uint32_t turn) {
+  __atomic_store_n(&word, turn, __ATOMIC_RELEASE);
+}
+
+PKDB_INLINE uint32_t look_at_turn(const uint32_t& word) {
+  return __atomic_load_n(&word, __ATOMIC_ACQUIRE);
+}
+
+PKDB_INLINE void order_reads() {
+  __atomic_thread_fence(__ATOMIC_ACQUIRE);
+}
+
+PKDB_INLINE void flush_output() {
+  fflush(stdout);
+}
+
+PKDB_INLINE void copy_16(uint64_t from, uint64_t to) {
+  __builtin_memcpy(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), 16);
+}
+
+PKDB_INLINE void describe_shared_memory(Mailbox& /*mailbox*/) {}
+
+PKDB_INLINE void write_back_mbarrier(uint32_t /*address*/) {}
 
 PKDB_INLINE bool to_shared_offset(int64_t& /*address*/) {
   return false;

@@ -16,7 +16,7 @@
 //   PKDB_LEAVE(live);               before each return and at the function's end, while its variables exist
 //   PKDB_LAUNCHING();               in outer code, before each launch, so that its frame shows in the stack
 //
-// host.hpp has the two functions that the agent calls round a launch.
+// host.hpp has the function that the agent calls round a launch.
 #pragma once
 
 #include "probe/attend.hpp"

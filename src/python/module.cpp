@@ -9,6 +9,7 @@ void bind_debuginfo(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
 void bind_outermost(nanobind::module_& module);
+void bind_parking(nanobind::module_& module);
 void bind_pulse(nanobind::module_& module);
 void bind_sentinel(nanobind::module_& module);
 }  // namespace pkdb::python
@@ -20,6 +21,7 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_kernels(module);
   pkdb::python::bind_launch_recorder(module);
   pkdb::python::bind_outermost(module);
+  pkdb::python::bind_parking(module);
   pkdb::python::bind_pulse(module);
   pkdb::python::bind_sentinel(module);
 }

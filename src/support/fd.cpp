@@ -45,6 +45,20 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
+bool has_hung_up(int fd) {
+  pollfd watched{fd, POLLRDHUP, 0};
+  return fd < 0 || (poll(&watched, 1, 0) > 0 && (watched.revents & (POLLRDHUP | POLLHUP)) != 0);
+}
+
+bool read_all(int fd, void* into, size_t bytes) {
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t count = read(fd, static_cast<char*>(into) + done, bytes - done);
+    if (count <= 0 && (count == 0 || errno != EINTR)) return false;
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  return true;
+}
+
 bool wait_readable(const std::vector<int>& fds, const Deadline& deadline) {
   std::vector<pollfd> watched;
   watched.reserve(fds.size());

@@ -43,6 +43,17 @@ std::pair<Fd, Fd> socket_pair();
 // False if the reader has gone. Never raises SIGPIPE on a socket.
 bool write_all(int fd, std::string_view bytes);
 
+// Whether a socket's other end has been closed.
+bool has_hung_up(int fd);
+
+// Waits for exactly that many bytes. False if the stream ends first.
+bool read_all(int fd, void* into, size_t bytes);
+
+template <class T>
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
 // Waits until one of `fds` can be read, a signal arrives or the deadline passes. Negative ones are skipped.
 // Returns whether one can be read.
 bool wait_readable(const std::vector<int>& fds, const Deadline& deadline);

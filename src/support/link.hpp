@@ -19,6 +19,8 @@ class Link {
   int fd() const { return socket_.get(); }
   bool open() const { return static_cast<bool>(socket_); }
   void close() { socket_.close(); }
+  // For a socket that carries something else from now on.
+  Fd take_socket() { return std::move(socket_); }
 
   // A peer that has gone is noticed by poll(), after its last messages.
   void send(const Json& message);

@@ -47,4 +47,4 @@ def test_a_debug_variant_compiles(space, compiler, variable, architecture, monke
     signature = _core.KernelArguments({"matrix": np.ones((2, 4))}, np.ndarray, arrays.describe).signature()
     trees = [kernel.tree, helper.tree]
     source = translate(row_norms, "reduce", pk.TeamPolicy(2, 2), signature, trees, PRELUDE).source
-    assert hasattr(ctypes.CDLL(str(toolchain.build(source, space, optimisation=1))), "pkdb_probe_open")
+    assert hasattr(ctypes.CDLL(str(toolchain.build(source, space, optimisation=1))), "pkdb_probe_use")

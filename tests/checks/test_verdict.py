@@ -2,7 +2,7 @@
 
 import json
 
-from driver import EXAMPLES, run
+from driver import EXAMPLES, NO_DEBUGGER, run
 
 VARIANTS = EXAMPLES / "variants.py"
 
@@ -46,9 +46,16 @@ def test_a_program_without_kernels_does_not_pass_but_keeps_a_failing_status(tmp_
     assert check("nan", program=program) == (3, line)
 
 
-def test_a_run_without_a_native_debugger_does_not_pass(tmp_path):
-    missing = {"GDB": str(tmp_path / "gdb"), "CUDA_GDB": str(tmp_path / "cuda-gdb")}
-    status, line = check("bounds", env=missing)
+def test_a_check_needs_no_native_debugger():
+    assert check("bounds", env=NO_DEBUGGER)[0] == 0
+    assert check("bounds", program=EXAMPLES / "bugs" / "off_by_one.py", env=NO_DEBUGGER)[0] == 70
+
+
+def test_a_kernel_whose_checked_variant_cannot_be_built_does_not_pass(tmp_path):
+    compiler = tmp_path / "g++"
+    compiler.write_text('#!/bin/sh\ncase "$*" in *-fwrapv*) exit 1;; esac\nexec g++ "$@"\n')
+    compiler.chmod(0o755)
+    status, line = check("bounds", env={"CXX": str(compiler), "PKDB_CACHE_DIR": str(tmp_path / "cache")})
     assert status == 69
     assert line.startswith("pkdb: checked 0 launches of 0 kernels; not checked: scale (2 launches: ")
 

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "native/debugger.hpp"
-#include "probe/layout.hpp"
 #include "replay_channel.hpp"
 
 namespace pkdb {
@@ -37,23 +36,20 @@ class RecordedYax : public testing::Test {
   Debugger debugger_{MiSession(std::make_unique<ReplayChannel>(log_)), std::make_unique<CudaGdb>(), getpid()};
 };
 
-TEST_F(RecordedYax, ReadsTheStopThatTheKernelPublished) {
+TEST_F(RecordedYax, ReadsWordsThatArePrintedAsRepeats) {
   run_to_the_breakpoint();
-  probe::Stop stop{};
-  std::memcpy(&stop, read(address_after("(*)[9])"), sizeof stop).data(), sizeof stop);
-  EXPECT_EQ(stop.phase, probe::kOpen);
-  EXPECT_EQ(stop.leader, 200);
-  EXPECT_EQ(stop.seated, 32);  // its warp
-  EXPECT_EQ(stop.block[0], 256);
+  std::array<uint32_t, 18> few{};
+  std::memcpy(few.data(), read(address_after("(*)[9])"), sizeof few).data(), sizeof few);
+  EXPECT_EQ(few[4], 200);
+  EXPECT_EQ(few[15], 256);
 
-  // cuda-gdb prints the seats of the finished threads as one repeated number.
-  std::vector<probe::Seat> seats(stop.group_size);
-  const size_t size = seats.size() * sizeof(probe::Seat);
-  std::memcpy(seats.data(), read(address_after("(*)[2048])"), size).data(), size);
-  EXPECT_EQ(seats[0].serial, 0);
-  EXPECT_EQ(seats[200].iteration, 200);
-  EXPECT_EQ(seats[200].hits, 1);
-  EXPECT_EQ(seats[201].hits, 0);
+  // Eight words for each of 256 threads, all zero for the first 192.
+  std::vector<uint64_t> many(2048);
+  std::memcpy(many.data(), read(address_after("(*)[2048])"), 8 * many.size()).data(), 8 * many.size());
+  EXPECT_EQ(many[0], 0);
+  EXPECT_EQ(many[8 * 200 + 2], 200);
+  EXPECT_EQ(many[8 * 200 + 3], 1);
+  EXPECT_EQ(many[8 * 201 + 3], 0);
 }
 
 TEST_F(RecordedYax, ReadsAndWritesAnArrayAndThenDetaches) {

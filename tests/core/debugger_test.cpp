@@ -26,6 +26,7 @@ SharedWithChild* with_child = nullptr;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_PTRACER, getppid());
   std::signal(SIGWINCH, [](int) { ++with_child->resizes; });
+  std::signal(SIGTRAP, [](int) {});
   for (int count = 0; count < 3; ++count) {
     std::thread([] {
       while (true) usleep(100);

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import simulated_gpu
-from driver import PROGRAMS, run
+from driver import NO_DEBUGGER, PROGRAMS, run
 
 CUTE_PROGRAMS = PROGRAMS / "cute"
 BUILD_ALL = CUTE_PROGRAMS / "build_all.py"
@@ -37,8 +37,8 @@ def device(request):
         pytest.skip("nvcc is not installed")
     if request.param == "real":
         pytest.importorskip("torch")
-        return {}
-    return request.getfixturevalue("simulated")
+        return NO_DEBUGGER
+    return NO_DEBUGGER | request.getfixturevalue("simulated")
 
 
 @pytest.fixture(scope="session")

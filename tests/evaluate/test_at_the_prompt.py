@@ -7,10 +7,13 @@ import types
 
 import numpy as np
 import pytest
+from backends import only_on
 from driver import PROGRAMS, line_of
 
 PROGRAM = PROGRAMS / "every_array.py"
 FIRST, LAST = line_of(PROGRAM, "first"), line_of(PROGRAM, "last")
+
+pytestmark = only_on(runtime="embedded")  # Stock PyKokkos ignores the strides of NumPy arrays.
 
 
 @pytest.fixture
@@ -23,8 +26,6 @@ def arrays(monkeypatch):
 
 @pytest.fixture
 def stop_at(start, backend):
-    if backend.runtime == "stock":
-        pytest.skip("stock PyKokkos ignores the strides of NumPy arrays")
 
     def stop_at(place):
         pkdb = start(*backend.options, PROGRAM, *backend.arguments)

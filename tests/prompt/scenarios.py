@@ -27,7 +27,7 @@ class Scenario:
     arguments: tuple[str, ...]
     steps: list[tuple]
     only: str = ""  # "cpu", "gpu" or "embedded"
-    why: str = ""
+    why: str = ""  # it runs only there
 
 
 YAX = EXAMPLES / "yax.py"
@@ -302,16 +302,8 @@ SCENARIOS = [
         ("set follow maybe", "*** "),
         ("jump 3", "*** `jump` works only at the host prompt"),
         ("send exec-continue", "*** "),
-        ("send no-such-command", "^error"),
         ("print __import__('signal').raise_signal(9)", "the program is unharmed"),
         ("print i", "i = 3\n", KERNEL),
-    ),
-    flow(
-        "send reaches the native debugger",
-        *stop_at("store", "i == 3"),
-        ("send -data-evaluate-expression 6*7", '^done,value="42"'),
-        ("send thread-info", "^done,threads=["),
-        ("print i", "i = 3\n"),
     ),
     flow(
         "iteration runs forward, or says why it cannot",

@@ -1,16 +1,24 @@
-"""Choosing a native debugger, and doing without one."""
+"""Stopping with no native debugger, and choosing one for `send`."""
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from driver import EXAMPLES, PKDB, PROGRAMS, line_of, run
+from driver import EXAMPLES, PKDB, PROGRAMS, line_of, process_field, run
 
 TWO_SPACES = PROGRAMS / "kokkos" / "two_spaces.py"
 YAX = EXAMPLES / "yax.py"
-STOP_AND_FINISH = ["break 19", "run", "continue", "quit"]
+READMES_RUN = [
+    "break 19 if j == 200",
+    "run",
+    "print temp2",
+    "step",
+    "send -data-evaluate-expression 6*7",
+    "print weight",
+    "continue",
+    "quit",
+]
 
 
 def test_one_program_stops_on_two_spaces(backend, start):
@@ -39,42 +47,58 @@ def path_without_gdb(tmp_path):
     return {"PATH": str(folder), "CUDA_HOME": str(tmp_path), "GDB": "", "CUDA_GDB": ""}
 
 
+def assert_stops(done):
+    assert "temp2 = 3206.0" in done.output and "weight = 100.0" in done.output, done.output
+    assert "result 44575360.0" in done.output and done.status == 0
+
+
+def test_send_attaches_for_its_stop_alone(backend, start):
+    pkdb = start(*backend.options, YAX, 256, *backend.arguments)
+    pkdb.send("break 19 if j == 200")
+    pkdb.send("run")
+    program = pkdb.pid_of("pkdb.agent.main")
+    assert process_field(program, "TracerPid") == "0"
+    assert '^done,value="42"' in pkdb.send("send -data-evaluate-expression 6*7")
+    assert process_field(program, "TracerPid") != "0"
+    assert pkdb.send("print y_view[j]").startswith("y_view[j] = 100.0")
+    assert "^error" in pkdb.send("send no-such-command")
+    assert "^done,threads=[" in pkdb.send("send thread-info")
+    assert "weighted()" in pkdb.send("step")
+    assert process_field(program, "TracerPid") == "0"
+    assert "result 44575360.0" in pkdb.send("continue")
+
+
 def test_cuda_gdb_serves_where_gdb_is_missing(path_without_gdb):
     cuda_gdb = shutil.which("cuda-gdb") or pytest.skip("cuda-gdb is not installed")
-    commands = ["set verbose on", "break 19 if j == 200", "run", "print temp2", "next", "continue", "quit"]
-    done = run("--runtime=embedded", YAX, commands=commands, env={**path_without_gdb, "CUDA_GDB": cuda_gdb})
-    assert f"Attached {cuda_gdb}" in done.output
-    assert "temp2 = 3206.0" in done.output
-    assert "result 44575360.0" in done.output
-    assert done.status == 0
+    env = {**path_without_gdb, "CUDA_GDB": cuda_gdb}
+    done = run("--runtime=embedded", YAX, commands=["set verbose on", *READMES_RUN], env=env)
+    assert_stops(done)
+    assert f"Attached {cuda_gdb}" in done.output and 'value="42"' in done.output
 
 
-def assert_runs_undebugged(done, cause):
-    assert done.output.count("*** ") == 1
-    assert "Cannot stop in yAx, launched at yax.py:30" in done.output
-    assert cause in done.output
-    assert "result 44575360.0" in done.output
-    assert done.status == 0
+def assert_only_send_fails(done, cause):
+    assert_stops(done)
+    assert done.output.count("*** ") == 1 and cause in done.output
 
 
-def test_without_any_debugger_the_kernel_runs_undebugged(path_without_gdb):
-    done = run("--runtime=embedded", YAX, commands=STOP_AND_FINISH, env=path_without_gdb)
-    assert_runs_undebugged(done, "gdb was not found; install it")
+def test_without_any_debugger(path_without_gdb):
+    done = run("--runtime=embedded", YAX, commands=READMES_RUN, env=path_without_gdb)
+    assert_only_send_fails(done, "gdb was not found; install it")
 
 
 @pytest.mark.parametrize(
     ("program", "cause"), [("/no/such/gdb", "GDB is set to '/no/such/gdb'"), ("false", "ended unexpectedly")]
 )
 def test_a_debugger_that_does_not_work(program, cause):
-    assert_runs_undebugged(
-        run("--runtime=embedded", YAX, commands=STOP_AND_FINISH, env={"GDB": program}), cause
-    )
+    assert_only_send_fails(run("--runtime=embedded", YAX, commands=READMES_RUN, env={"GDB": program}), cause)
 
 
-@pytest.mark.gpu
-def test_without_cuda_gdb_the_kernel_runs_undebugged():
-    done = run("--runtime=embedded", YAX, 256, "cuda", commands=STOP_AND_FINISH, env={"CUDA_GDB": "/no/such"})
-    assert_runs_undebugged(done, "CUDA_GDB is set to '/no/such'")
+def test_under_another_tracer(backend, tmp_path):
+    strace = shutil.which("strace") or pytest.skip("strace is not installed")
+    through = [strace, "-f", "-o", tmp_path / "calls", "-e", "trace=ptrace,process_vm_readv"]
+    commands = [each for each in READMES_RUN if not each.startswith("send")]
+    assert_stops(run(*backend.options, YAX, 256, *backend.arguments, commands=commands, through=through))
+    assert "ptrace(" not in (tmp_path / "calls").read_text()
 
 
 # As a container's profile does: the two system calls' numbers are those of x86-64 and Arm.
@@ -90,12 +114,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 """
 
 
-def test_refused_ptrace_is_explained():
-    done = subprocess.run(
-        [PKDB[0], "-c", REFUSE_PTRACE, *PKDB, "--runtime=embedded", YAX],
-        input="\n".join(STOP_AND_FINISH),
-        capture_output=True,
-        text=True,
-    )
-    done.output, done.status = done.stdout, done.returncode
-    assert_runs_undebugged(done, "ptrace was refused")
+def test_with_ptrace_refused(backend):
+    through = [PKDB[0], "-c", REFUSE_PTRACE]
+    done = run(*backend.options, YAX, 256, *backend.arguments, commands=READMES_RUN, through=through)
+    assert_only_send_fails(done, "ptrace was refused")

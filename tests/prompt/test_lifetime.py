@@ -1,19 +1,16 @@
-"""When the native debugger is attached, Ctrl-C in a kernel, and what is left when things are killed."""
+"""Ctrl-C in a kernel, and what is left when things are killed."""
 
 import os
 import signal
 
 import pytest
-from driver import PROGRAMS, is_alive, line_of, process_field, run, wait_until
+from backends import only_on
+from driver import PROGRAMS, is_alive, line_of, run, wait_until
 
 FLOW = PROGRAMS / "kokkos" / "flow.py"
 ENDLESS = PROGRAMS / "kokkos" / "endless.py"
 STORE, REPORT = line_of(FLOW, "store"), line_of(FLOW, "report")
 AGENT, WARDEN, DEBUGGER = "pkdb.agent.main", "pkdb-warden", "--interpreter=mi"
-
-
-def is_traced(pkdb):
-    return process_field(pkdb.pid_of(AGENT), "TracerPid") != "0"
 
 
 @pytest.fixture
@@ -37,28 +34,6 @@ def wait_in_endless_kernel(pkdb):
     wait_until(lambda: ticks() > before + 20, "the kernel has run for a while")
 
 
-def test_nothing_is_attached_until_a_launch_can_stop(backend, start):
-    pkdb = start(*backend.options, FLOW, 8, *backend.arguments)
-    pkdb.send(f"break {STORE} if step == 1 and i == 2")
-    pkdb.send(f"break {REPORT}")
-    assert "main()" in pkdb.send("run")
-    assert not is_traced(pkdb) and pkdb.pid_of(DEBUGGER) is None
-    assert "iteration 2 of 8" in pkdb.send("continue")
-    assert is_traced(pkdb)
-    pkdb.send("delete 1")
-    assert "main()" in pkdb.send("continue")
-    assert not is_traced(pkdb) and pkdb.pid_of(DEBUGGER) is None
-    pkdb.send(f"break {STORE}")
-    assert "breakpoint hit" in pkdb.send("continue")
-
-
-def test_a_program_that_ends_as_the_debugger_leaves_gives_no_error():
-    program = PROGRAMS / "kokkos" / "slow_exit.py"
-    done = run("--runtime", "embedded", "--batch", "--check", "nan", program)
-    assert done.status == 3
-    assert done.output == "done\npkdb: checked 1 launches of 1 kernels; not checked: nothing\n"
-
-
 def test_kernel_breakpoints_need_no_python_tracing(tmp_path):
     script = tmp_path / "untraced.py"
     script.write_text(
@@ -68,10 +43,9 @@ def test_kernel_breakpoints_need_no_python_tracing(tmp_path):
     assert "tracing: None" in run("--runtime=embedded", script, commands=["break 5", "run"]).output
 
 
+@only_on(on_gpu=False)  # tests/diagnosis covers hangs on a GPU.
 @pytest.mark.parametrize("terminal", [False, True])
 def test_ctrl_c_stops_in_an_optimised_kernel(backend, start, terminal):
-    if backend.on_gpu:
-        pytest.skip("tests/diagnosis covers hangs on a GPU")
     pkdb = start(*backend.options, ENDLESS, terminal=terminal)
     pkdb.type("run")
     wait_in_endless_kernel(pkdb)
@@ -113,7 +87,6 @@ def test_a_hang_ends_a_batch_run():
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM, signal.SIGHUP])
 def test_killing_pkdb_leaves_nothing_behind(in_kernel, number):
     processes = in_kernel.processes()
-    assert any(DEBUGGER in command for command in processes.values())
     in_kernel.process.send_signal(number)
     wait_until(lambda: not any(map(is_alive, processes)), f"these have ended: {processes}")
 
@@ -135,13 +108,14 @@ def test_quit_leaves_nothing_behind(in_kernel):
 
 
 def test_the_run_survives_the_death_of_its_debugger(in_kernel):
+    in_kernel.send("send thread-info")
     debugger = in_kernel.pid_of(DEBUGGER)
     os.kill(debugger, signal.SIGKILL)
     wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
+    assert in_kernel.send("print step").startswith("step = 0")
     answer = in_kernel.send("continue")
-    assert "killed by SIGKILL" in answer
     assert "step 0 860.0" in answer
-    assert "breakpoint hit" in answer  # in the next launch, under a new debugger
+    assert "breakpoint hit" in answer  # in the next launch
     in_kernel.send("delete")
     assert "step 2 2580.0" in in_kernel.send("continue")
 
@@ -156,10 +130,18 @@ def test_the_death_of_the_program_is_reported(in_kernel):
     assert not any(map(is_alive, processes))
 
 
-def test_the_death_of_the_warden_leaves_no_stopped_program(in_kernel):
-    processes = in_kernel.processes()
-    os.kill(in_kernel.pid_of(WARDEN), signal.SIGKILL)
-    wait_until(lambda: not is_alive(in_kernel.pid_of(AGENT) or 0), "the program has ended")
-    assert "warden process has died" in in_kernel.send("continue")
-    in_kernel.finish()
-    assert not any(map(is_alive, processes))
+@pytest.mark.parametrize("victim", [WARDEN, "pkdb.evaluate.worker", "pkdb itself"])
+def test_no_kernel_is_left_parked(backend, start, victim):
+    pkdb = start(*backend.options, FLOW, 8, *backend.arguments)
+    pkdb.send(f"break {STORE} if i > 0")
+    assert "breakpoint hit" in pkdb.send("run")
+    processes, program = pkdb.processes(), pkdb.pid_of(AGENT)
+    os.kill(pkdb.pid_of(victim) or pkdb.process.pid, signal.SIGKILL)
+    if victim == WARDEN:
+        wait_until(lambda: not is_alive(program), "the kernel has gone on, and the program has ended")
+        assert "warden process has died" in pkdb.send("continue")
+    elif victim != "pkdb itself":
+        pkdb.send("delete")
+        assert "step 2 2580.0" in pkdb.send("continue")
+    pkdb.finish()
+    wait_until(lambda: not any(map(is_alive, processes)), f"these have ended: {processes}")

@@ -2,7 +2,7 @@ import re
 
 import pytest
 from backends import BACKENDS
-from driver import line_of
+from driver import NO_DEBUGGER, line_of
 from prompt.scenarios import ENDED, HOST, KERNEL, SCENARIOS, Not
 
 # No generated name, file or frame may ever show.
@@ -18,7 +18,12 @@ def play(scenario, backend, start, terminal):
 
     prompts = {HOST: "(pkdb) ", KERNEL: backend.prompt, ENDED: None}
     pkdb = start(
-        *backend.options, scenario.program, *scenario.arguments, *backend.arguments, terminal=terminal
+        *backend.options,
+        scenario.program,
+        *scenario.arguments,
+        *backend.arguments,
+        terminal=terminal,
+        env=NO_DEBUGGER,
     )
     for command, *expectations in scenario.steps:
         answer = pkdb.send(fill(command))
@@ -33,7 +38,7 @@ def play(scenario, backend, start, terminal):
             expectations
         ):
             assert "*** " not in answer or "unharmed" in answer, command
-        assert command.startswith("send") or not GENERATED.search(answer), command
+        assert not GENERATED.search(answer), command
     assert pkdb.finish()[0] == 0
 
 

@@ -122,6 +122,7 @@ def test_nothing_is_left_behind(start, mpirun, ending, tmp_path_factory):
     pkdb = start(*mpirun(2), "-c", "set rank_wait 0", HALO, env={"TMPDIR": str(folder)})
     pkdb.send(f"break {line_of(HALO, 'average')} rank 1")
     assert "kernel breakpoint hit" in pkdb.send("continue")
+    assert "^done" in pkdb.send("send thread-info")
     processes = pkdb.processes()
     assert any("gdb" in command.split()[0] for command in processes.values() if command)
     if ending == "quit":

@@ -30,20 +30,16 @@ class Run:
             self.pkdb.send(command)
         self.pkdb.type(commands[-1])
 
-    def gate(self, variable, program, at_end=False):
-        """Makes a real program wait to start, while the file `gate` and its parent process are there.
-
-        With `at_end` it is the news of its end that waits.
-        """
+    def gate(self, variable, program):
+        """Makes a real program wait to start, while the file `gate` and its parent process are there."""
         script, gate = self._folder / program, shlex.quote(str(self._folder / "gate"))
         command = f'{shutil.which(os.environ.get(variable, program))} "$@"'
         wait = f": >{gate}; while [ -e {gate} ] && [ -e /proc/$PPID/cwd ]; do sleep 0.02; done"
-        first_use = f"{command}; {wait}; exit 1" if at_end else wait
         script.write_text(
             "#!/bin/sh\n"
             f'if [ "$1" != --version ] && [ ! -e {gate}.used ]; then\n'
             f"  : >{gate}.used\n"
-            f"  {first_use}\n"
+            f"  {wait}\n"
             "fi\n"
             f"exec {command}\n"
         )
@@ -91,7 +87,7 @@ def compiling(run, terminal):
 
 def attaching(run, terminal):
     run.gate("GDB", "gdb")
-    run.begin(f"break {WORK}", "run", terminal=terminal)
+    run.begin(f"break {WORK}", "run", "send thread-info", terminal=terminal)
     run.wait_at_gate()
 
 
@@ -125,5 +121,20 @@ def evaluating(run, terminal):
     run.wait_at_gate()
 
 
-WITHOUT_DEBUGGER = [host_prompt, host_code, compiling, ordinary_kernel]
-WITH_DEBUGGER = [attaching, debug_variant, kernel_prompt, stepping, evaluating]
+def attached_prompt(run, terminal):
+    run.begin(f"break {WORK}", "run", "send thread-info", terminal=terminal)
+    run.stop_at_prompt("^done")
+
+
+WITH_DEBUGGER = [attaching, attached_prompt]
+EVERY_STAGE = [
+    host_prompt,
+    host_code,
+    compiling,
+    ordinary_kernel,
+    debug_variant,
+    kernel_prompt,
+    stepping,
+    evaluating,
+    *WITH_DEBUGGER,
+]

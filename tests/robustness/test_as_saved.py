@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+from backends import BACKENDS, only_on
 from driver import PROGRAMS, line_of, run
 
 CLEAN = PROGRAMS / "robustness" / "clean.py"
@@ -44,8 +45,6 @@ def renamed(text, names):
 
 @pytest.fixture
 def check(backend, tmp_path):
-    if backend.on_gpu:
-        pytest.skip("the program's array is on the host")
 
     def check(*program, names=None, file="", **options):
         commands = [renamed(command, names or {}).format(file=file) for command in COMMANDS]
@@ -93,15 +92,18 @@ NAMES = {
 
 
 @pytest.mark.parametrize("way", SAVED)
+@only_on(on_gpu=False)
 def test_contents(check, tmp_path, way):
     (tmp_path / "program.py").write_bytes(SAVED[way])
     check("program.py")
 
 
-@pytest.mark.parametrize("way", NAMES)
-def test_names(check, backend, tmp_path, way):
-    if backend.runtime == "stock" and way != "alias":
-        pytest.skip("stock PyKokkos cannot compile these names")
+# Stock PyKokkos cannot compile the other names.
+@pytest.mark.parametrize(
+    ("backend", "way"),
+    [*(BACKENDS[0].case(way, id=way) for way in NAMES), BACKENDS[1].case("alias", id="alias")],
+)
+def test_names(check, tmp_path, way):
     (tmp_path / "program.py").write_text(renamed(TEXT, NAMES[way]))
     check("program.py", names=NAMES[way])
 
@@ -109,12 +111,14 @@ def test_names(check, backend, tmp_path, way):
 @pytest.mark.parametrize(
     "path", ["my work/a program.py", 'it\'s "quoted" $HOME `x`/program.py', "größe/é.py"]
 )
+@only_on(on_gpu=False)
 def test_paths(check, tmp_path, path):
     (tmp_path / path).parent.mkdir()
     (tmp_path / path).write_text(TEXT)
     check(path)
 
 
+@only_on(on_gpu=False)
 def test_symlinks(check, tmp_path):
     (tmp_path / "real").mkdir()
     (tmp_path / "real/original.py").write_text(TEXT)
@@ -124,6 +128,7 @@ def test_symlinks(check, tmp_path):
     check("real/original.py", file="folder/link.py:")
 
 
+@only_on(on_gpu=False)
 def test_a_read_only_folder(check, tmp_path):
     folder = tmp_path / "frozen"
     folder.mkdir()
@@ -136,6 +141,7 @@ def test_a_read_only_folder(check, tmp_path):
     assert os.listdir(folder) == ["program.py"]
 
 
+@only_on(on_gpu=False)
 def test_under_pytest(check, tmp_path):
     (tmp_path / "test_it.py").write_text(ending_with("def test_it():\n    main()"))
     check("-m", "pytest", "-qs", "-p", "no:cacheprovider", "test_it.py", file="test_it.py:")

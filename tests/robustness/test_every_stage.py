@@ -6,9 +6,9 @@ import signal
 import pytest
 from driver import PROGRAMS, is_alive, line_of, process_field, wait_until
 from robustness import stages
+from robustness.stages import EVERY_STAGE
 
 AGENT, DEBUGGER = "pkdb.agent.main", "--interpreter=mi"
-EVERY_STAGE = stages.WITHOUT_DEBUGGER + stages.WITH_DEBUGGER
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_killing_the_program(run, stage):
     os.kill(program, signal.SIGKILL)
     wait_until(lambda: not is_alive(program), "the program has died")
     # An expression's answer may be back, with its prompt, before the news of the death.
-    if run.is_at_prompt or stage is stages.evaluating:
+    if run.is_at_prompt or stage in (stages.evaluating, stages.attaching):
         run.pkdb.type("continue")
     run.release()
     run.pkdb.read_until("The program was killed by SIGKILL")
@@ -73,43 +73,24 @@ def test_killing_the_debugger(run, stage):
     debugger = run.pkdb.pid_of(DEBUGGER)
     os.kill(debugger, signal.SIGKILL)
     wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
-    if run.is_at_prompt:
-        run.pkdb.send("continue")
-    assert "SIGKILL" in run_to_the_end(run)
-
-
-def test_an_import_after_the_debugger_has_died(run):
-    run.hold(stages.HOLD_KERNEL)
-    last = len(stages.PROGRAM.read_text().splitlines())
-    run.begin(f"break {stages.WORK} if i > 5", f"break {last}", "run", terminal=False)
-    run.wait_for(stages.IN_KERNEL)
-    os.kill(run.pkdb.pid_of(DEBUGGER), signal.SIGKILL)
-    run.pkdb.read_until("killed by SIGKILL")
-    run.release()
-    run.stop_at_prompt('print("total"')
-    run.pkdb.send("delete")
-    assert "CDLL 'libresolv.so.2'" in run.pkdb.send("p __import__('ctypes').CDLL('libresolv.so.2')")
+    assert run.is_at_prompt or "SIGKILL" in run.pkdb.answer()
+    run.is_at_prompt = True
+    assert run.pkdb.send("print out.shape").startswith("out.shape = (2,)")
     run_to_the_end(run)
 
 
-def test_the_launch_ends_before_the_debugger_is_missed(run):
-    run.gate("GDB", "gdb", at_end=True)
-    stages.kernel_prompt(run, terminal=False)
-    pkdb = run.pkdb
-    program = pkdb.pid_of(AGENT)
-    stack = pkdb.send("where")
-    os.kill(int(process_field(program, "TracerPid")), signal.SIGKILL)
-    run.wait_for(stages.IN_KERNEL)
-    run.wait_at_gate()
-    wait_until(lambda: process_field(program, "State").startswith("S"), "the program waits for pkdb")
-    for _ in range(20):
-        assert pkdb.send("where") == stack
-        assert "iteration 0" in pkdb.send("threads")
-    debugger = pkdb.pid_of(DEBUGGER)
-    run.release()
-    wait_until(lambda: not is_alive(debugger), "the debugger's wrapper has ended")
-    pkdb.send("continue")
-    assert "breakpoints apply again from the next" in run_to_the_end(run)
+def test_an_import_after_the_debugger_has_died(run):
+    stages.attached_prompt(run, terminal=False)
+    run.pkdb.send("print out")  # The debugger now lets the program run, with its trap in the loader.
+    debugger = run.pkdb.pid_of(DEBUGGER)
+    os.kill(debugger, signal.SIGKILL)
+    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
+    run.pkdb.send("delete")
+    run.pkdb.send(f"break {len(stages.PROGRAM.read_text().splitlines())}")
+    assert 'print("total"' in run.pkdb.send("continue")
+    run.pkdb.send("delete")
+    assert "CDLL 'libresolv.so.2'" in run.pkdb.send("p __import__('ctypes').CDLL('libresolv.so.2')")
+    run_to_the_end(run)
 
 
 @pytest.mark.parametrize("presses", [1, 2])
@@ -152,8 +133,7 @@ def test_ctrl_c_while_the_debugger_tests_a_condition(run, tmp_path):
     run_to_the_end(run)
 
 
-@pytest.mark.timeout(900)
-def test_200_attaches_and_detaches(start, tmp_path):
+def test_200_debug_launches_leak_nothing(start, tmp_path):
     clean = PROGRAMS / "robustness" / "clean.py"
     script = tmp_path / "again.py"
     script.write_text(clean.read_text().removesuffix("main()\n") + "for _ in range(201):\n    main()\n")
@@ -161,15 +141,14 @@ def test_200_attaches_and_detaches(start, tmp_path):
     pkdb.send(f"break {line_of(clean, 'report')}")
     pkdb.send("run")
     program = pkdb.pid_of(AGENT)
-    descriptors = []
+    held = []
     for _ in range(200):
         pkdb.send(f"tbreak {line_of(clean, 'first')}")
         assert "kernel breakpoint hit" in pkdb.send("continue")
-        assert process_field(program, "TracerPid") != "0"
         assert "main()" in pkdb.send("continue")
-        assert process_field(program, "TracerPid") == "0"
-        descriptors.append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pkdb.processes()))
-    assert descriptors[-1] <= descriptors[1]
+        descriptors = sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pkdb.processes())
+        held.append(descriptors + int(process_field(program, "Threads")))
+    assert min(held[-5:]) <= max(held[:5])
     pkdb.send("continue")
     assert pkdb.transcript.count("sum 42.0\n") == 201
     assert pkdb.finish()[0] == 0

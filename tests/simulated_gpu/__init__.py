@@ -1,9 +1,8 @@
 """A GPU for tests on a machine that has none: an interpreter of PTX behind the driver's entry points.
 
 It runs the PTX that ptxas assembled, probes included, with warps, barriers, shared memory and clusters.
-`brkpt` is a SIGTRAP, which the real gdb catches for the real engine. So it checks what pkdb generates and
-what the engine makes of it. It says nothing of ptxas' machine code, the device's memory model and
-scheduling, the driver, or cuda-gdb.
+A thread parks for the real service and the real engine. So it checks what pkdb generates and what the engine
+makes of it. It says nothing of ptxas' machine code, the device's memory model and scheduling, or the driver.
 
 An opcode is one entry in a table of arithmetic.cpp or opcodes.cpp. A kernel that reaches any other ends the
 program, with the opcode's name.
@@ -11,9 +10,7 @@ program, with the opcode's name.
 
 import functools
 import os
-import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 from pkdb import cache
@@ -36,21 +33,15 @@ def _build(folder):
         "-",
     ]
     subprocess.run([*command, "-o", folder / "libcuda.so.1"], input=unit, text=True, check=True)
-    script = folder / "cuda-gdb"
-    script.write_text(
-        f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", str(_HERE / "cuda_gdb.py")])} "$@"\n'
-    )
-    script.chmod(0o755)
 
 
 @functools.cache
 def environment():
     """The variables under which a program, and pkdb, use the simulated GPU."""
-    key = cache.key(sys.executable, str(_HERE), *(path.read_bytes() for path in sorted(_HERE.glob("*.*"))))
+    key = cache.key(*(path.read_bytes() for path in sorted(_HERE.glob("*.*"))))
     folder = cache.entry("simulated-gpu", key, _build)
     return {
         "LD_LIBRARY_PATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])),
-        "CUDA_GDB": str(folder / "cuda-gdb"),
         "TRITON_LIBCUDA_PATH": str(folder),
         "CUTE_DSL_LIBS": str(folder / "libcuda.so.1"),
         "CUTE_DSL_ARCH": "sm_90a",

@@ -72,6 +72,7 @@ SUCCEEDS(cuCtxSynchronize)
 SUCCEEDS(cuDevicePrimaryCtxRetain)
 SUCCEEDS(cuDevicePrimaryCtxRelease_v2)
 SUCCEEDS(cuStreamSynchronize)
+SUCCEEDS(cuStreamCreate)
 SUCCEEDS(cuCtxGetLimit)
 SUCCEEDS(cuCtxSetLimit)
 SUCCEEDS(cuFuncSetAttribute)
@@ -111,6 +112,12 @@ int cuStreamIsCapturing(uint64_t stream, int* status) {
 int cuMemAlloc_v2(void** address, size_t bytes) {
   return answer(address, std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xA5, bytes));
 }
+int cuMemHostAlloc(void** address, size_t bytes) {
+  return cuMemAlloc_v2(address, bytes);
+}
+int cuCtxGetId(uint64_t /*context*/, uint64_t* id) {
+  return answer(id, 1);
+}
 int cuMemFree_v2(void* address) {
   std::free(address);
   return 0;
@@ -122,6 +129,10 @@ int cuMemsetD8_v2(void* address, unsigned char value, size_t bytes) {
 int cuMemcpy(void* to, const void* from, size_t bytes) {
   std::memcpy(to, from, bytes);
   return 0;
+}
+
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes) {
+  return cuMemcpy(to, from, bytes);
 }
 
 int cuModuleLoadData(Module** module, const char* image) {

@@ -1,7 +1,5 @@
 #include "machine.hpp"
 
-#include <sys/mman.h>
-
 #include <cstring>
 #include <list>
 #include <utility>
@@ -37,8 +35,8 @@ uint64_t special(const Lane& lane, const std::string& name) {
       return launch.grid[axis];
     case "%laneid"_m:
       return lane.id();
-    case "%globaltimer_lo"_m:
-      return 0;  // No other program takes a turn on this GPU.
+    case "%total_smem_size"_m:
+      return kSharedBytes / 2;
     case "%warpid"_m:
       return lane.thread / 32;
     case "%cluster_ctarank"_m:
@@ -121,9 +119,8 @@ void start_cluster(const Launch& launch, uint64_t number, Resident& resident) {
     for (int axis = 0; axis < 3; ++axis)
       index[axis] += coordinates(clusters, number)[axis] * launch.cluster[axis];
     Block& block = resident.blocks.emplace_back(Block{&launch, &resident.cluster, index});
-    block.number = index[0] + launch.grid[0] * (index[1] + uint64_t{launch.grid[1]} * index[2]);
     block.rank = rank;
-    block.shared = reinterpret_cast<uint8_t*>(kPublished + (1 + block.number) * kSharedBytes);
+    block.shared.reset(new uint8_t[kSharedBytes]());
     resident.cluster.blocks.push_back(&block);
     start_block(block);
   }
@@ -179,12 +176,13 @@ void Lane::leave() {
 }
 
 uint8_t* Lane::shared_at(uint64_t address) const {
-  return block->cluster->blocks.at(address >> 24 & 0xFF)->shared + (address & 0xFFFFFF);
+  return block->cluster->blocks.at(address >> 24 & 0xFF)->shared.get() + (address & 0xFFFFFF);
 }
 
 uint8_t* Lane::memory_at(const Operand& operand, bool shared) const {
   const uint64_t address = get(operand) + operand.offset;
-  return shared ? shared_at(address) : reinterpret_cast<uint8_t*>(address);
+  return shared || address >> 32 == kSharedWindow >> 32 ? shared_at(address)
+                                                        : reinterpret_cast<uint8_t*>(address);
 }
 
 void together(Lane& lane, uint32_t mask, Collective work) {
@@ -208,11 +206,6 @@ void together(Lane& lane, uint32_t mask, Collective work) {
 }
 
 void run_launch(const Launch& launch) {
-  const size_t bytes = (1 + uint64_t{size_of(launch.grid)}) * kSharedBytes;
-  const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-  void* const memory = mmap(reinterpret_cast<void*>(kPublished), bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (memory == MAP_FAILED) give_up("cannot map the blocks' shared memory");
-  *static_cast<Published*>(memory) = {0, {launch.grid[0], launch.grid[1]}, 1};
   std::list<Resident> residents;
   const uint64_t clusters = size_of(launch.grid) / size_of(launch.cluster);
   for (uint64_t started = 0; started < clusters || !residents.empty();) {
@@ -220,5 +213,4 @@ void run_launch(const Launch& launch) {
       start_cluster(launch, started++, residents.emplace_back());
     residents.remove_if([](Resident& each) { return !run_round(each); });
   }
-  munmap(memory, bytes);
 }

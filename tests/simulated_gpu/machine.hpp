@@ -13,14 +13,7 @@
 
 using Extent = std::array<uint32_t, 3>;
 
-// cuda_gdb.py finds these by their fixed addresses.
-constexpr uint64_t kPublished = 0x510000000000;
-constexpr uint64_t kSharedBytes = 0x80000;  // of each block, in the grid's order, after that page
-struct Published {
-  uint64_t trapped_block;
-  uint64_t grid[2];
-  uint64_t running;
-};
+constexpr uint64_t kSharedBytes = 0x80000;  // of each block
 
 struct Launch {
   const Function* kernel;
@@ -45,10 +38,9 @@ struct Block {
   const Launch* launch;
   Cluster* cluster;
   Extent index;
-  uint64_t number;
   uint32_t rank;
   uint32_t live_threads = 0;
-  uint8_t* shared;
+  std::unique_ptr<uint8_t[]> shared;
   std::array<Barrier, 16> barriers;
   std::deque<Warp> warps;
 };
@@ -88,6 +80,8 @@ struct Lane {
   }
   void enter(const Function& function, const Instruction* from);
   void leave();
+  // As on the device, every block sees shared memory at the same generic addresses.
+  static constexpr uint64_t kSharedWindow = uint64_t{0x5100} << 32;
   uint8_t* shared_at(uint64_t address) const;
   uint8_t* memory_at(const Operand& operand, bool shared) const;
 

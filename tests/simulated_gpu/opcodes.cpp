@@ -1,7 +1,7 @@
 // The instructions for memory, control and cooperation. An asynchronous copy is complete as soon as it is
 // issued.
-#include <csignal>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "tiles.hpp"
@@ -119,30 +119,18 @@ void copy(Lane& lane, const Instruction& i) {
               static_cast<uint32_t>(lane.get(i[i.operands.size() > 3 ? 3 : 2])));
 }
 
-// The block of the cluster whose shared memory holds a generic address; null if none does.
-const Block* owner_of(const Lane& lane, uint64_t address) {
-  for (const Block* each : lane.block->cluster->blocks) {
-    if (address - reinterpret_cast<uint64_t>(each->shared) < kSharedBytes) return each;
-  }
-  return nullptr;
-}
-
 void convert_address(Lane& lane, const Instruction& i) {
   uint64_t address = lane.get(i[1]) + i[1].offset;
   // A parameter's address may have been through a 32-bit register.
   const auto frame = reinterpret_cast<uint64_t>(lane.calls[0].frame);
   if (i.has("param"_m)) address = frame + static_cast<uint32_t>(address - frame);
-  if (i.has("shared"_m) && !i.has("to"_m)) address = reinterpret_cast<uint64_t>(lane.shared_at(address));
-  if (const Block* owner = i.has("shared"_m) && i.has("to"_m) ? owner_of(lane, address) : nullptr)
-    address = owner->rank << 24 | (address - reinterpret_cast<uint64_t>(owner->shared));
+  if (i.has("shared"_m)) address = static_cast<uint32_t>(address) | (i.has("to"_m) ? 0 : Lane::kSharedWindow);
   lane.set(i[0], address);
 }
 
 void map_to_block(Lane& lane, const Instruction& i) {
   const uint64_t address = lane.get(i[1]), rank = lane.get(i[2]) & 0xFF;
-  if (i.has("shared"_m)) return lane.set(i[0], rank << 24 | (address & 0xFFFFFF));
-  const uint64_t offset = address - reinterpret_cast<uint64_t>(owner_of(lane, address)->shared);
-  lane.set(i[0], reinterpret_cast<uint64_t>(lane.shared_at(rank << 24 | offset)));
+  lane.set(i[0], (i.has("shared"_m) ? 0 : Lane::kSharedWindow) | rank << 24 | (address & 0xFFFFFF));
 }
 
 // --- Control ---
@@ -168,10 +156,11 @@ void give_back(Lane& lane, const Instruction&) {
     std::memcpy(lane.memory_at((*from)[0].items[0], false), frame + result.offset, result.bytes);
 }
 
-void trap(Lane& lane, const Instruction&) {
-  if (lane.id() != static_cast<uint32_t>(std::countr_zero(lane.warp->active))) return;
-  reinterpret_cast<volatile Published*>(kPublished)->trapped_block = lane.block->number;
-  std::raise(SIGTRAP);
+// A nap this short is a parked thread's. While the host leaves it waiting, it gives up the processor.
+void nap(Lane& lane, const Instruction& i) {
+  constexpr uint64_t kParkedNap = 500;
+  if (lane.get(i[0]) == kParkedNap) std::this_thread::sleep_for(std::chrono::microseconds(300));
+  lane.asleep = true;
 }
 
 // --- Cooperation ---
@@ -273,7 +262,7 @@ Table other_opcodes() {
       {"mapa", map_to_block},
       {"isspacep",
        [](Lane& lane, const Instruction& i) {
-         lane.set(i[0], owner_of(lane, lane.get(i[1])) == lane.block);
+         lane.set(i[0], lane.get(i[1]) >> 24 == (Lane::kSharedWindow >> 24 | lane.block->rank));
        }},
       {"bra",
        [](Lane& lane, const Instruction& i) { lane.next = &lane.calls.back().function->code[i.target]; }},
@@ -287,8 +276,7 @@ Table other_opcodes() {
        [](Lane& lane, const Instruction&) {
          while (!lane.calls.empty()) lane.leave();
        }},
-      {"brkpt", trap},
-      {"nanosleep", [](Lane& lane, const Instruction&) { lane.asleep = true; }},
+      {"nanosleep", nap},
       {"activemask", [](Lane& lane, const Instruction& i) { lane.set(i[0], lane.warp->active); }},
       {"shfl", by_mask<shuffle>},
       {"vote", by_mask<vote>},

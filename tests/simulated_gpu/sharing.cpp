@@ -45,7 +45,10 @@ int cuMemGetAddressRange_v2(char** start, size_t* bytes, char* address) {
     *start = first, *bytes = each.bytes;
     return 0;
   }
-  return kInvalidValue;
+  // Any other memory of the process counts as the device's, a page at a time.
+  *bytes = getpagesize();
+  *start = address - reinterpret_cast<uintptr_t>(address) % *bytes;
+  return msync(*start, *bytes, MS_ASYNC) == 0 ? 0 : kInvalidValue;
 }
 
 int cuIpcGetMemHandle(SharingHandle* handle, char* start) {

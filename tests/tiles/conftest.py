@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import simulated_gpu
-from driver import PROGRAMS, line_of
+from driver import NO_DEBUGGER, PROGRAMS, line_of
 from triton_tools import OTHER_TRITON, TRITONS, environment
 
 FOLDER = PROGRAMS / "triton"
@@ -24,7 +24,9 @@ def simulated(tmp_path_factory):
 
 @pytest.fixture(params=[*TRITONS, pytest.param("gpu", marks=pytest.mark.gpu)])
 def env(request, simulated):
-    return {"TRITON_DEFAULT_FP_FUSION": "1"} if request.param == "gpu" else simulated(request.param)
+    return NO_DEBUGGER | (
+        {"TRITON_DEFAULT_FP_FUSION": "1"} if request.param == "gpu" else simulated(request.param)
+    )
 
 
 @pytest.fixture

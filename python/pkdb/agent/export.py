@@ -86,6 +86,7 @@ def _is_public(name: object) -> bool:
 
 class _Exporter:
     def __init__(self, max_items: int = MAX_ITEMS, variable_budget: int = VARIABLE_BUDGET) -> None:
+        self.arrays: list[object] = []
         self.modules: dict[str, dict[str, Any]] = {}  # The namespaces that values have referred to, by file.
         self._max_items = max_items
         self._variable_budget = variable_budget
@@ -179,7 +180,13 @@ class _Exporter:
             return {"kind": "method", "parts": self._pair((obj.__func__, obj.__self__), depth + 1)}
         if issubclass(cls, type) and not is_library_module(module_of(obj)):
             return self._class(obj, depth)
-        return self._numpy_value(obj) or self._import(obj) or export_array(obj) or self._object(obj, depth)
+        return self._numpy_value(obj) or self._import(obj) or self._array(obj) or self._object(obj, depth)
+
+    def _array(self, obj: object) -> Value | None:
+        array = export_array(obj)
+        if array is not None:
+            self.arrays.append(obj)
+        return array
 
     @staticmethod
     def _behaves_as(cls: type, base: type) -> bool:
@@ -345,12 +352,15 @@ def export_value(obj: object, max_items: int = MAX_ITEMS) -> Value:
 
 
 def export_frames(
-    frames: Iterable[FrameType], kernel_globals: Mapping[str, dict[str, Any]] | Iterable[dict[str, Any]] = ()
+    frames: Iterable[FrameType],
+    kernel_globals: Mapping[str, dict[str, Any]] | Iterable[dict[str, Any]] = (),
+    kept: list[object] | None = None,
 ) -> dict[str, Any]:
     """The `frames` and `modules` of a `launch` message.
 
     `frames` are the user's, innermost first. `kernel_globals` holds the globals of each file with kernel
     code: by file, or just the dicts. A frame at module level has no `locals`: its variables are its module's.
+    `kept` is given the arrays whose addresses the message holds.
     """
     exporter = _Exporter()
     exported = []
@@ -379,4 +389,6 @@ def export_frames(
     while len(modules) < min(len(exporter.modules), limit):
         file, namespace = next(pair for pair in exporter.modules.items() if pair[0] not in modules)
         modules[file] = exporter.variables(namespace)
+    if kept is not None:
+        kept += exporter.arrays
     return {"frames": exported, "modules": modules}

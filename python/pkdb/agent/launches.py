@@ -7,10 +7,9 @@ without a word to the engine. Otherwise the adapter builds the debug variant and
     with launches.session.untraced():
         plan = launches.plan(kernel)
         if plan is not None:
-            with launches.debugging(plan, where, policy, probes) as reply:
-                if reply is not None:
-                    launches.armed(address of the control block, filled from the reply)
-                    record, run the debug variant, wait for it, ended; return
+            with launches.debugging(plan, where, policy, probes) as armed:
+                if armed is not None:
+                    record, run the debug variant on armed.block, ended; return
         record, run the ordinary kernel, ended
 
 A launch that runs without its variant, whatever the reason, is reported through `missed`. `record` does so
@@ -39,6 +38,7 @@ from pkdb.agent.watches import Watches, overlaps
 from pkdb.descriptors import memory_file
 
 if TYPE_CHECKING:
+    from pkdb.agent.control_block import ControlBlock
     from pkdb.agent.session import Session
     from pkdb.link import Message
 
@@ -89,6 +89,13 @@ class Plan(NamedTuple):
     skipped: list[int]
     checked: bool = False  # it needs the checked variant
     names: tuple[str, ...] = ()  # other than its build's, by which `set check` may know the kernel
+
+
+class Armed(NamedTuple):
+    """A debug launch that the engine follows."""
+
+    block: ControlBlock
+    opening: Message  # the engine's reply
 
 
 @functools.lru_cache(maxsize=4096)
@@ -247,12 +254,17 @@ class Launches:
         probes: Message,
         outer: bool = False,
         arguments: Iterable[object] = (),
-    ) -> Iterator[Message | None]:
-        """Holds a debug launch, one at a time. Gives the engine's reply, or None for the ordinary kernel."""
+        own_bytes: int = 0,
+    ) -> Iterator[Armed | None]:
+        """Holds a debug launch, one at a time; None if the ordinary kernel is to run. Leaving waits for it.
+
+        The control block ends in `own_bytes` for the language's use.
+        """
         from pkdb.agent.export import export_frames
         from pkdb.agent.live.sharing import share
 
         kind, begin, end = policy
+        kept: list[object] = []  # The program's other threads run on, and must not free what a stop shows.
         with self.session.lock:
             modules = {scope.file: scope.globals for scope in plan.kernel.find_scopes()}
             message = {
@@ -263,7 +275,7 @@ class Launches:
                 "count": plan.launch,
                 "policy": {"kind": kind, "begin": list(map(int, begin)), "end": list(map(int, end))},
                 "probes": probes,
-                **export_frames(host_frames(), modules),
+                **export_frames(host_frames(), modules, kept),
                 "terms": plan.terms,
                 "skipped": plan.skipped,
                 "step": plan.step,
@@ -282,21 +294,43 @@ class Launches:
                 self.session.raise_pending()
                 if "error" in reply:
                     self.session.notice(reply["error"])
-                with self.live.untimed(where) if accepted else contextlib.nullcontext():
-                    yield reply if accepted else None
+                with contextlib.ExitStack() as stack:
+                    armed = None
+                    if accepted:
+                        stack.enter_context(self.live.untimed(where))
+                        device = "cpu" if outer else where.device
+                        armed = self._arm(stack, device, reply, own_bytes, plan, where, arguments)
+                    yield armed
             finally:
                 if accepted:
                     outcome, self._outcome = self._outcome, enclosing
                     self.session.flush_output()
                     self.session.request({"type": "launch_end", **outcome})
 
-    def armed(self, address: int) -> None:
-        """Tells the engine where the control block of the debug launch lies."""
-        self.session.send({"type": "launch_armed", "address": address})
+    def _arm(
+        self,
+        stack: contextlib.ExitStack,
+        device: str,
+        opening: Message,
+        own_bytes: int,
+        plan: Plan,
+        where: Where,
+        arguments: Iterable[object],
+    ) -> Armed | None:
+        from pkdb.agent.control_block import ControlBlock
+        from pkdb.kokkos.errors import KernelError
 
-    def found(self, bad_accesses: int) -> None:
-        """Notes what the probes of the debug launch have counted, before it is left."""
-        self._outcome["bad_accesses"] = bad_accesses
+        size = -(-opening["bytes"] // 8) * 8 + own_bytes
+        try:
+            block = stack.enter_context(contextlib.closing(ControlBlock(device, size)))
+            stack.callback(lambda: self._outcome.update(bad_accesses=block.bad_accesses()))
+            stack.enter_context(block.served(opening))
+        except (KernelError, OSError, _core.Error) as error:
+            why = f"its probes, which need {size >> 20} MiB, could not be set up ({error})"
+            self.missed(where.kernel, why, plan.kernel, arguments)
+            return None
+        self.session.send({"type": "launch_armed", "address": block.address})
+        return Armed(block, opening)
 
     def notice_once(self, text: str) -> None:
         if text not in self._noticed:

@@ -9,11 +9,32 @@ import functools
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pkdb.kokkos.errors import KernelError
 
 _ADVICE = "run on the CPU with pk.set_default_space(pk.ExecutionSpace.OpenMP)"
+
+
+class DriverCalls(NamedTuple):
+    """What native code on a thread of its own needs to reach a device's memory: handles, and addresses of
+    functions. src/python/parking_bindings.cpp has the same order."""
+
+    context: int
+    stream: int  # which waits for no other
+    enter: int
+    pointer_attribute: int
+    address_range: int
+    upload: int
+    wait: int
+
+
+def _addresses(library: ctypes.CDLL, *names: str) -> list[int]:
+    return [ctypes.cast(getattr(library, name), ctypes.c_void_p).value or 0 for name in names]
+
+
+_PORTABLE_AND_MAPPED = 3
+_NON_BLOCKING = 1
 
 
 class Gpu:
@@ -29,6 +50,18 @@ class Gpu:
         raise NotImplementedError
 
     def free(self, address: int) -> None:
+        raise NotImplementedError
+
+    def identity(self) -> int:
+        """Differs from one context to another, and after a reset."""
+        raise NotImplementedError
+
+    def allocate_pinned(self, size: int) -> int:
+        """Host memory that kernels reach at the same address. It lasts as long as the context."""
+        raise NotImplementedError
+
+    def driver_calls(self) -> DriverCalls:
+        """Makes a stream, which lasts as long as the context."""
         raise NotImplementedError
 
     def copy(self, target: int, source: int, size: int) -> None:
@@ -108,6 +141,31 @@ class _Cuda(Gpu):
         self.wait()
         self._call("cuMemFree_v2", ctypes.c_uint64(address))
 
+    def identity(self) -> int:
+        self._enter()
+        number = ctypes.c_uint64()
+        self._call("cuCtxGetId", None, ctypes.byref(number))
+        return number.value
+
+    def allocate_pinned(self, size: int) -> int:
+        address = ctypes.c_uint64()
+        self._call("cuMemHostAlloc", ctypes.byref(address), ctypes.c_size_t(size), _PORTABLE_AND_MAPPED)
+        return address.value
+
+    def driver_calls(self) -> DriverCalls:
+        context, stream = ctypes.c_uint64(), ctypes.c_uint64()
+        self._call("cuCtxGetCurrent", ctypes.byref(context))
+        self._call("cuStreamCreate", ctypes.byref(stream), _NON_BLOCKING)
+        names = (
+            "cuCtxSetCurrent",
+            "cuPointerGetAttribute",
+            "cuMemGetAddressRange_v2",
+            "cuMemcpyHtoDAsync_v2",
+        )
+        return DriverCalls(
+            context.value, stream.value, *_addresses(self._driver, *names, "cuStreamSynchronize")
+        )
+
     def copy(self, target: int, source: int, size: int) -> None:
         self.wait()
         self._call("cuMemcpy", ctypes.c_uint64(target), ctypes.c_uint64(source), ctypes.c_size_t(size))
@@ -175,6 +233,26 @@ class _Hip(Gpu):
 
     def free(self, address: int) -> None:
         self._call("hipFree", ctypes.c_void_p(address))
+
+    def identity(self) -> int:
+        device = ctypes.c_int()
+        self._call("hipGetDevice", ctypes.byref(device))
+        return device.value
+
+    def allocate_pinned(self, size: int) -> int:
+        address, coherent = ctypes.c_uint64(), 0x40000000
+        self._call(
+            "hipHostMalloc", ctypes.byref(address), ctypes.c_size_t(size), _PORTABLE_AND_MAPPED | coherent
+        )
+        return address.value
+
+    def driver_calls(self) -> DriverCalls:
+        stream = ctypes.c_uint64()
+        self._call("hipStreamCreateWithFlags", ctypes.byref(stream), _NON_BLOCKING)
+        names = ("hipSetDevice", "hipPointerGetAttribute", "hipMemGetAddressRange", "hipMemcpyHtoDAsync")
+        return DriverCalls(
+            self.identity(), stream.value, *_addresses(self._runtime, *names, "hipStreamSynchronize")
+        )
 
     def copy(self, target: int, source: int, size: int) -> None:
         self.wait()

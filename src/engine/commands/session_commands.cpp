@@ -62,6 +62,7 @@ void send_to_debugger(Session& session, const std::string& argument) {
     fail("That would take the program out of pkdb's hands; use continue, step, detach or quit");
   }
   KernelStop& stop = session.kernel_stop();
+  session.target().attach_at_stop();
   stop.focus_native_debugger();
   const Json reply = session.target().link().request({{"type", "send"},
                                                       {"command", command},

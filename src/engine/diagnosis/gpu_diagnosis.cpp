@@ -132,7 +132,8 @@ class GpuExamination {
       }
     }
     uint64_t address = fault.is_null() ? 0 : fault.value("address", uint64_t{0});
-    // `trap` raises no exception under a debugger; and in a program of pkdb's it may be a probe's.
+    // `trap` raises no exception under a debugger. In a program of pkdb's the driver has said if there was
+    // one.
     const bool may_trap = stopped_at != 0 && (!fault.is_null() || clues_.fault_reported || !clues_.has_agent);
     const bool trapped = may_trap && address == 0 && code_.is_trap_at(stopped_at - kInstructionBytes);
     if (fault.is_null() && !trapped && !(may_trap && code_.is_trap_at(stopped_at))) return;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace pkdb {
@@ -18,15 +19,13 @@ constexpr uint64_t kUnknownCount = uint64_t{1} << 22;
 // The part of the orders that the kernel may change too, and that is therefore always written.
 constexpr size_t kOrdersHead = offsetof(Orders, begin);
 
-std::string_view bytes_of(const Orders& orders) {
-  return {reinterpret_cast<const char*>(&orders), sizeof orders};
-}
-
 }  // namespace
 
 ControlBlock::ControlBlock(TargetLink& link, const Json& launch, const ProbeTables& tables,
                            const IterationSpace& iterations, bool on_gpu)
-    : ProbeLink(link, on_gpu ? "device" : "host"), launch_(launch), tables_(tables) {
+    : ProbeLink(link, on_gpu ? "device" : "host", offsetof(Control, orders)),
+      launch_(launch),
+      tables_(tables) {
   std::copy(iterations.begin().begin(), iterations.begin().end(), orders_->begin);
   std::copy(iterations.extent().begin(), iterations.extent().end(), orders_->extent);
   const uint64_t count = std::min(iterations.count().value_or(kUnknownCount), kMostTrackedIterations);
@@ -38,22 +37,23 @@ ControlBlock::ControlBlock(TargetLink& link, const Json& launch, const ProbeTabl
 }
 
 Json ControlBlock::opening() {
-  ++orders_->version;
+  orders_->version = 2;
   written_ = bytes_of(*orders_);
   const uint64_t tables = 2 * orders_->tracked_threads + 4 * (orders_->tracked_iterations / 32 + 1);
-  // The block starts as zeros, and a program with checks pays for this message at every launch.
-  const std::string_view used(written_.data(), written_.find_last_not_of('\0') + 1);
-  return {{"orders", to_hex(used)}, {"bytes", sizeof(Control) + tables}};
+  return describe_block(sizeof(Control) + tables);
 }
 
-void ControlBlock::write_orders() {
-  ++orders_->version;
-  write_changes(0, bytes_of(*orders_), kOrdersHead);
+bool ControlBlock::write_orders() {
+  const auto version = [&] { return Json::array({0, to_hex(bytes_of(++orders_->version))}); };
+  Json pieces = Json::array({version()});
+  find_changes(bytes_of(*orders_), kOrdersHead, pieces);
+  pieces.push_back(version());
+  return write_pieces(pieces);
 }
 
 void ControlBlock::read_step() {
   if (orders_->step == probe::Step::kNone) return;
-  const std::string head = link_.read(space_, address_, kOrdersHead);
+  const std::string head = read(orders_offset_, kOrdersHead);
   std::memcpy(&orders_->step, &head[offsetof(Orders, step)], sizeof orders_->step);
   std::memcpy(&orders_->step_depth, &head[offsetof(Orders, step_depth)], sizeof orders_->step_depth);
 }
@@ -61,11 +61,30 @@ void ControlBlock::read_step() {
 OpenStop ControlBlock::read_seats(std::optional<uint32_t> count) {
   OpenStop open;
   open.stop = read_items<probe::Stop>(offsetof(Control, stop), 1)[0];
-  if (!count && open.stop.phase != probe::kOpen) return open;
+  if (!count && open.stop.phase != probe::kSealed) return open;
   const uint32_t seats = std::min(count.value_or(open.stop.group_size), probe::kSeats);
   open.seats = read_items<probe::Seat>(offsetof(Control, seats), seats);
-  open.arena = read(offsetof(Control, arena), std::min(open.stop.arena_used, probe::kArenaBytes));
   return open;
+}
+
+// Most stops show one thread. Whoever looks at a second is likely to look at them all.
+const std::string& ControlBlock::record_of(const OpenStop& open, uint32_t seat) const {
+  const uint32_t used = std::min(open.stop.arena_used, probe::kArenaBytes);
+  const auto fits = [&](const probe::Seat& each) {
+    return each.record_bytes != 0 && each.record <= used && each.record_bytes <= used - each.record;
+  };
+  const probe::Seat& wanted = open.seats.at(seat);
+  if (!fits(wanted)) fail("the thread's variables did not fit in the probe's buffer");
+  if (open.records.empty()) {
+    open.records[seat] = read(offsetof(Control, arena) + wanted.record, wanted.record_bytes);
+  } else if (!open.records.contains(seat)) {
+    const std::string arena = read(offsetof(Control, arena), used);
+    for (uint32_t other = 0; other < open.seats.size(); ++other) {
+      const probe::Seat& each = open.seats[other];
+      if (fits(each)) open.records.try_emplace(other, arena, each.record, each.record_bytes);
+    }
+  }
+  return open.records.at(seat);
 }
 
 OpenStop ControlBlock::read_stop() {
@@ -82,7 +101,7 @@ RecordOrigin ControlBlock::origin_of(const probe::Seat& seat) const {
 }
 
 std::vector<Frame> ControlBlock::frames(const OpenStop& open, uint32_t seat) const {
-  return tables_.read_record(open.record(seat), origin_of(open.seats[seat]));
+  return tables_.read_record(record_of(open, seat), origin_of(open.seats[seat]));
 }
 
 std::vector<Frame> ControlBlock::outer_frames() {
@@ -90,7 +109,7 @@ std::vector<Frame> ControlBlock::outer_frames() {
   if (published.seats.at(0).record_bytes == 0) return {};
   RecordOrigin origin = origin_of(published.seats[0]);
   origin.assignable = false;  // That thread is not parked, so it would take nothing back.
-  return tables_.read_record(published.record(0), origin);
+  return tables_.read_record(record_of(published, 0), origin);
 }
 
 std::vector<uint16_t> ControlBlock::read_where(uint64_t first, uint64_t count) {

@@ -13,7 +13,7 @@ class ControlBlock : public ProbeLink {
                const IterationSpace& iterations, bool on_gpu);
 
   Json opening() override;
-  void write_orders() override;
+  bool write_orders() override;
   void read_step() override;
   OpenStop read_stop() override;
   std::vector<probe::Finding> read_findings(uint32_t seat) override;
@@ -24,6 +24,8 @@ class ControlBlock : public ProbeLink {
 
  private:
   OpenStop read_seats(std::optional<uint32_t> count);
+  // Throws Error if the thread could not publish it.
+  const std::string& record_of(const OpenStop& open, uint32_t seat) const;
   RecordOrigin origin_of(const probe::Seat& seat) const;
 
   const Json& launch_;

@@ -95,7 +95,7 @@ void DebugLaunch::apply(Course course) {
   orders.patience = !steps || !focus_is_parked ? 0 : iterations_.is_team() ? kTeamPatience : kPatience;
 }
 
-void DebugLaunch::steer(Course course) {
+bool DebugLaunch::steer(Course course) {
   if (outer_ != nullptr) {
     Course outer_course;
     if (course.ends_in_caller) outer_course = {.step = Step::kNext, .depth = 0};
@@ -104,12 +104,12 @@ void DebugLaunch::steer(Course course) {
   if (course.skipping) findings_.report_again();
   apply(std::move(course));
   control_->begin_course();
-  control_->write_orders();
+  return control_->write_orders();
 }
 
-void DebugLaunch::interrupt() {
+bool DebugLaunch::interrupt() {
   // A stop may be opening, and its threads hold trigger numbers: with the table as it was, those stay true.
-  steer({.step = Step::kNext, .ends_in_caller = true, .interrupts = true});
+  return steer({.step = Step::kNext, .ends_in_caller = true, .interrupts = true});
 }
 
 void DebugLaunch::disarm() {
@@ -135,6 +135,7 @@ void DebugLaunch::stop_nothing(bool drops_bad_accesses) {
   if (outer_ != nullptr) outer_->stop_nothing(drops_bad_accesses);
   probe::Orders& orders = control_->orders();
   course_ = {};
+  is_disarmed_ = true;
   // The open stop ends in good order, so that assignments take effect, and no other can begin.
   std::fill(std::begin(orders.armed), std::end(orders.armed), 0);
   orders.trigger_count = 0;
@@ -246,12 +247,12 @@ void DebugLaunch::share_stop(const OpenStop& open, Arrival& arrival) {
 void DebugLaunch::resume_unseen() {
   control_->read_step();
   control_->write_orders();
-  link_.request({{"type", "resume"}});
+  link_.go_on();
 }
 
 std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
-  if (control_->is_echo(open)) {
-    link_.request({{"type", "resume"}});
+  if (is_disarmed_ || !open.parked(open.stop.leader)) {
+    link_.go_on();
     return std::nullopt;
   }
   probe::Orders& orders = control_->orders();

@@ -1,5 +1,5 @@
-// One launch of a debug variant: who has the focus, which traps the user sees, and where the kernel goes
-// next.
+// One launch of a debug variant: who has the focus, which of its stops the user sees, and where the kernel
+// goes next.
 //
 // A kernel runs a line a million times, so one iteration is followed. The first to hit a breakpoint takes
 // the focus, and from then on steps and unconditional breakpoints concern it alone. A conditional breakpoint
@@ -17,7 +17,7 @@
 
 namespace pkdb {
 
-// A trap that the user is to see.
+// A stop that the user is to see.
 struct Arrival {
   uint32_t seat = 0;
   std::vector<int> breakpoints;
@@ -68,15 +68,16 @@ class DebugLaunch {
   // The reply to the agent's `launch`; none if nothing could stop this launch.
   std::optional<Json> opening();
 
-  // Judges a trap. None if the user is not to see it, and the program has been resumed.
+  // Judges a parked kernel. None if the user is not to see it, and it has been let go.
   std::optional<Arrival> arrive(const OpenStop& open);
   // The user has seen this thread's stop, so it moves on when the program does.
   void mark_seen(uint32_t seat) { control_->orders().reported[seat] = true; }
 
-  // These write the orders, and leave it to the caller to resume the program.
-  void steer(Course course);
+  // These write the orders, and leave it to the caller to let the kernel go on. False if the launch has
+  // ended.
+  bool steer(Course course);
   // Stops whichever thread next comes to a statement.
-  void interrupt();
+  bool interrupt();
   // Nothing stops any more.
   void disarm();
   // The same, for a program that is being ended: accesses outside their arrays are left out.
@@ -114,6 +115,7 @@ class DebugLaunch {
   Course course_;
   std::optional<Arrival> awaiting_gather_;
   bool has_stopped_ = false;
+  bool is_disarmed_ = false;
   std::string lapse_;
 };
 

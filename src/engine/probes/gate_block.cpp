@@ -18,7 +18,7 @@ constexpr size_t kGateOrdersHead = offsetof(GateOrders, gates);
 
 GateBlock::GateBlock(SharedState& shared, TargetLink& link, const Json& launch, const ProbeTables& tables,
                      const IterationSpace& iterations, Triggers& triggers)
-    : ProbeLink(link, "device"),
+    : ProbeLink(link, "device", probe::kGateOrdersOffset),
       launch_(launch),
       iterations_(iterations),
       triggers_(triggers),
@@ -91,13 +91,15 @@ std::string GateBlock::gate_orders() {
 Json GateBlock::opening() {
   written_ = gate_orders();
   const uint64_t partitions = launch_.at("probes").at("partitions");
-  return {{"orders", to_hex(written_)},
-          {"standing", standing_offset_},
-          {"bytes", standing_offset_ + 2 * partitions * programs_}};
+  Json block = describe_block(standing_offset_ + 2 * partitions * programs_);
+  block["standing"] = standing_offset_;
+  return block;
 }
 
-void GateBlock::write_orders() {
-  write_changes(probe::kGateOrdersOffset, gate_orders(), kGateOrdersHead);
+bool GateBlock::write_orders() {
+  Json pieces = Json::array();
+  find_changes(gate_orders(), kGateOrdersHead, pieces);
+  return write_pieces(pieces);
 }
 
 void GateBlock::begin_course() {
@@ -118,9 +120,9 @@ OpenStop GateBlock::read_stop() {
     fail("the kernel has overwritten pkdb's record of its programs");
   report_ = report;
   const GateEntry& gate = tables_.gates[report.gate];
-  open.stop = {.phase = probe::kOpen, .serial = report.serial, .gathered = 1, .group = report.program};
+  open.stop = {.phase = probe::kSealed, .serial = report.serial, .gathered = 1, .group = report.program};
   open.stop.group_size = 1;
-  open.arena = read(probe::kGateArenaOffset, 8 * tables_.leaf_count(report.gate));
+  open.scalars = read(probe::kGateArenaOffset, 8 * tables_.leaf_count(report.gate));
 
   probe::Seat seat{.serial = report.serial, .record_bytes = 1, .iteration = report.program};
   seat.site = static_cast<uint16_t>(gate.site);
@@ -137,10 +139,6 @@ OpenStop GateBlock::read_stop() {
   return open;
 }
 
-bool GateBlock::is_echo(const OpenStop& open) {
-  return std::exchange(judged_serial_, open.stop.serial) == open.stop.serial;
-}
-
 std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*seat*/) {
   const size_t check = tables_.gates[report_.gate].check.value();
   return examine_evidence(launch_.at("probes").at("checks").at(check), check, orders_->checks,
@@ -150,7 +148,7 @@ std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*seat*/) {
 }
 
 std::vector<Frame> GateBlock::frames(const OpenStop& open, uint32_t /*seat*/) const {
-  const Arena arena{address_ + probe::kGateArenaOffset, open.arena,
+  const Arena arena{address_ + probe::kGateArenaOffset, open.scalars,
                     [&](uint64_t address, size_t size) { return link_.read("shared", address, size); }};
   const Json scope = {{"frame", 0},
                       {"launch", launch_.at("count")},

@@ -1,7 +1,7 @@
 // The engine's side of a gated variant's control block (src/probe/gates.hpp).
 //
-// It turns the orders into open gates, and a trap back into a stop with one seat, judged as the C++ probes
-// would have judged it. Every condition is left to the evaluator.
+// It turns the orders into open gates, and a parked program into a stop with one seat, judged as the C++
+// probes would have judged it. Every condition is left to the evaluator.
 #pragma once
 
 #include "engine/probes/gate_conditions.hpp"
@@ -17,10 +17,9 @@ class GateBlock : public ProbeLink {
             const IterationSpace& iterations, Triggers& triggers);
 
   Json opening() override;
-  void write_orders() override;
+  bool write_orders() override;
   void begin_course() override;
   OpenStop read_stop() override;
-  bool is_echo(const OpenStop& open) override;
   std::vector<probe::Finding> read_findings(uint32_t seat) override;
   std::vector<Frame> frames(const OpenStop& open, uint32_t seat) const override;
   // A "thread" is a program's partition, and they are numbered partition by partition.
@@ -44,7 +43,6 @@ class GateBlock : public ProbeLink {
   uint64_t programs_;
   uint64_t standing_offset_;
   probe::GateReport report_{};
-  uint32_t judged_serial_ = 0;
   std::optional<size_t> step_origin_;  // the gate at which the step in progress began
 };
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/error.hpp"
+#include "support/text.hpp"
 
 namespace pkdb {
 
@@ -10,15 +10,6 @@ bool OpenStop::same_place(size_t one, size_t other) const {
   const probe::Seat& a = seats[one];
   const probe::Seat& b = seats[other];
   return a.leaving == b.leaving && a.early == b.early && (a.leaving || a.site == b.site);
-}
-
-std::string_view OpenStop::record(size_t seat) const {
-  const probe::Seat& each = seats.at(seat);
-  if (each.record_bytes == 0 || each.record > arena.size() ||
-      each.record_bytes > arena.size() - each.record) {
-    fail("the thread's variables did not fit in the probe's buffer");
-  }
-  return std::string_view(arena).substr(each.record, each.record_bytes);
 }
 
 std::string ProbeLink::read(size_t offset, size_t size) const {
@@ -29,15 +20,33 @@ std::string ProbeLink::read(size_t offset, size_t size) const {
   return bytes;
 }
 
-void ProbeLink::write_changes(size_t offset, std::string_view now, size_t always) {
-  // A write to a GPU is slow to start, so changes that lie close together go as one.
-  constexpr size_t kGap = 2048;
+Json ProbeLink::describe_block(uint64_t bytes) const {
+  // The block starts as zeros, and a program with checks pays for this message at every launch.
+  const std::string_view used(written_.data(), written_.find_last_not_of('\0') + 1);
+  return {{"orders", to_hex(used)},
+          {"orders_offset", orders_offset_},
+          {"orders_bytes", written_.size()},
+          {"bytes", bytes}};
+}
+
+bool ProbeLink::write_pieces(const Json& pieces) {
+  return link_
+      .request({{"type", "write_orders"},
+                {"space", space_},
+                {"orders", address_ + orders_offset_},
+                {"pieces", pieces}})
+      .at("written");
+}
+
+void ProbeLink::find_changes(std::string_view now, size_t always, Json& pieces) {
+  // Each piece is a round trip, so changes that lie close together go as one.
+  constexpr size_t kGap = 256;
   for (size_t first = 0; first < now.size();) {
     size_t end = std::max(first + 1, always);
     for (size_t i = end; i < std::min(now.size(), end + kGap); ++i) {
       if (now[i] != written_[i]) end = i + 1;
     }
-    link_.write(space_, address_ + offset + first, now.substr(first, end - first));
+    pieces.push_back(Json::array({first, to_hex(now.substr(first, end - first))}));
     for (first = end; first < now.size() && now[first] == written_[first];) ++first;
   }
   written_ = now;

@@ -2,6 +2,7 @@
 // the kernel's own control block looks like.
 #pragma once
 
+#include <map>
 #include <memory>
 
 #include "engine/probes/probe_tables.hpp"
@@ -14,12 +15,11 @@ namespace pkdb {
 struct OpenStop {
   probe::Stop stop{};
   std::vector<probe::Seat> seats;
-  std::string arena;
+  std::string scalars;                              // of a gated variant's arena
+  mutable std::map<uint32_t, std::string> records;  // of any other's, by seat, once they are needed
 
   bool parked(size_t seat) const { return seat < seats.size() && seats[seat].serial == stop.serial; }
   bool same_place(size_t one, size_t other) const;
-  // Throws Error if the thread could not publish it.
-  std::string_view record(size_t seat) const;
 };
 
 class ProbeLink {
@@ -27,21 +27,21 @@ class ProbeLink {
   virtual ~ProbeLink() = default;
 
   bool placed() const { return address_ != 0; }
+  uint64_t address() const { return address_; }
   void place_at(uint64_t address) { address_ = address; }
 
   // Our copy. The kernel sees changes after `write_orders`.
   probe::Orders& orders() { return *orders_; }
   // The reply to the agent's `launch`.
   virtual Json opening() = 0;
-  virtual void write_orders() = 0;
+  // False if the launch has ended.
+  virtual bool write_orders() = 0;
   // The orders that are written next are for a move from the open stop.
   virtual void begin_course() {}
   // Takes in what the focus has done to the step in progress.
   virtual void read_step() {}
 
   virtual OpenStop read_stop() = 0;
-  // Whether the trap has come from a stop that has been dealt with.
-  virtual bool is_echo(const OpenStop& /*open*/) { return false; }
   // What a check has found in this seat: one thing, or a write for each watchpoint.
   virtual std::vector<probe::Finding> read_findings(uint32_t seat) = 0;
   // A parked thread's frames, innermost first.
@@ -54,7 +54,8 @@ class ProbeLink {
   virtual std::optional<bool> has_finished(uint64_t iteration) = 0;
 
  protected:
-  ProbeLink(TargetLink& link, std::string space) : link_(link), space_(std::move(space)) {}
+  ProbeLink(TargetLink& link, std::string space, size_t orders_offset)
+      : link_(link), space_(std::move(space)), orders_offset_(orders_offset) {}
 
   std::string read(size_t offset, size_t size) const;
   template <class T>
@@ -63,11 +64,16 @@ class ProbeLink {
     read(offset, count * sizeof(T)).copy(reinterpret_cast<char*>(items.data()), count * sizeof(T));
     return items;
   }
-  // Writes what differs from `written_`, and the first `always` bytes, which the kernel may have changed.
-  void write_changes(size_t offset, std::string_view now, size_t always);
+  // The reply to `launch`, for a block of this size whose orders are `written_`.
+  Json describe_block(uint64_t bytes) const;
+  // Adds to `pieces` what differs from `written_`, and the first `always` bytes, which the kernel may change.
+  void find_changes(std::string_view now, size_t always, Json& pieces);
+  // Writes them into the orders, in turn.
+  bool write_pieces(const Json& pieces);
 
   TargetLink& link_;
   std::string space_;
+  size_t orders_offset_;
   uint64_t address_ = 0;
   std::unique_ptr<probe::Orders> orders_ = std::make_unique<probe::Orders>();
   std::string written_;

@@ -190,13 +190,17 @@ uint64_t ProbeStop::active_threads() {
 }
 
 void ProbeStop::focus_native_debugger() {
-  Json request = {{"type", "focus"}, {"native_thread", seat().native_thread}};
-  if (on_device()) {
-    request = {{"type", "focus"},
-               {"block", grid_.block_coordinates(open_.stop.group)},
-               {"thread", grid_.thread_coordinates(seat_)}};
+  TargetLink& link = debug_launch_.link();
+  link.request({{"type", "freeze"}, {"briefly", true}});
+  if (!on_device()) {
+    link.request({{"type", "focus"}, {"native_thread", seat().native_thread}});
+    return;
   }
-  debug_launch_.link().request(request);
+  link.request(
+      {{"type", "focus"}, {"kernel", launch_.at("kernel")}, {"control", debug_launch_.control().address()}});
+  link.request({{"type", "focus"},
+                {"block", grid_.block_coordinates(open_.stop.group)},
+                {"thread", grid_.thread_coordinates(seat_)}});
 }
 
 // --- Moving the focus ---
@@ -289,7 +293,7 @@ bool ProbeStop::seek(Focus focus) {
 void ProbeStop::resume(Motion motion, int line) {
   if (motion == Motion::kDetach) {
     debug_launch_.disarm();
-    debug_launch_.link().request({{"type", "resume"}});
+    debug_launch_.link().go_on();
     return;
   }
   Course course{.focus = focus_on(open_, seat_)};
@@ -316,7 +320,7 @@ void ProbeStop::resume(Motion motion, int line) {
 
 void ProbeStop::go(Course course) {
   debug_launch_.steer(std::move(course));
-  debug_launch_.link().request({{"type", "resume"}});
+  debug_launch_.link().go_on();
 }
 
 }  // namespace pkdb

@@ -1,7 +1,7 @@
 """Tells the evaluator how to reach a debug launch's large arrays itself: by CUDA's IPC handles, on a GPU.
 
 A handle stands for a whole allocation, which for CuPy and PyTorch is a piece of a pool. Managed memory, and
-pools built on virtual memory, have none; those arrays are read through the debugger.
+pools built on virtual memory, have none; those arrays are read through the parked kernel.
 """
 
 from __future__ import annotations

@@ -75,34 +75,18 @@ class Run:
 
     @contextlib.contextmanager
     def _probing(self, kernel: int, threads: int) -> Iterator[int]:
-        launches, where, table, gpu = (
-            self.launches,
-            self.wheres[kernel],
-            self.tables[kernel],
-            open_gpu("cuda"),
-        )
-        gpu.wait()
-        with launches.debugging(
-            self.plans[kernel], where, ("threads", (0,), (threads,)), table.message()
-        ) as reply:
-            if reply is None:
+        table, policy = self.tables[kernel], ("threads", (0,), (threads,))
+        own_bytes = 8 * len(table.words)
+        open_gpu("cuda").wait()
+        with self.launches.debugging(
+            self.plans[kernel], self.wheres[kernel], policy, table.message(), own_bytes=own_bytes
+        ) as armed:
+            if armed is None:
                 yield 0
                 return
-            size = -(-reply["bytes"] // 8) * 8
-            control = gpu.allocate(size + 8 * len(table.words))
-            try:
-                gpu.clear(control, size)
-                for address, data in (
-                    (control, bytes.fromhex(reply["orders"])),
-                    (control + size, table.packed(control)),
-                ):
-                    gpu.copy(
-                        address, ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0, len(data)
-                    )
-                launches.armed(control)
-                yield control + size
-            finally:
-                gpu.free(control)
+            offset = armed.block.size - own_bytes
+            armed.block.put(offset, table.packed(armed.block.address))
+            yield armed.block.address + offset
 
     def guarded(self, work: Callable[[], Any]) -> Any:
         try:
@@ -185,7 +169,7 @@ class Variant(tracing.Observer):
         self._expected = expected
         self._probed = probed
         self._followers: dict[int, Follower] = {}
-        self._probe_ptx = runtime.probe_ptx()
+        self._probe_ptx = runtime.probe_ptx(open_gpu("cuda").architecture())
         self._trace: Trace | None = None
         # The program has seen what its tracing prints.
         with (

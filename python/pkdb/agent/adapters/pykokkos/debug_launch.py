@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from pkdb.agent.control_block import ControlBlock
 from pkdb.agent.launches import Launches, Plan, Policy, Where
 
 if TYPE_CHECKING:
@@ -36,9 +37,8 @@ def needs_variant(plan: Plan | None) -> bool:
 @functools.cache
 def load(library: str) -> ctypes.CDLL:
     probed = ctypes.CDLL(library)
-    probed.pkdb_probe_open.restype = ctypes.c_void_p
-    probed.pkdb_probe_open.argtypes = [ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_size_t]
-    probed.pkdb_probe_close.restype = ctypes.c_uint64
+    probed.pkdb_probe_use.restype = ctypes.c_bool
+    probed.pkdb_probe_use.argtypes = [ctypes.c_int, ctypes.c_void_p]
     return probed
 
 
@@ -56,22 +56,22 @@ def probing(
 
     Leaving waits for the device.
     """
-    library = load(where.library)  # first, because the native debugger looks for it on attaching
+    use = load(where.library).pkdb_probe_use
     placement = _OUTER if outer else _ON_HOST if where.device == "cpu" else _ON_GPU
     with contextlib.ExitStack() as stack:
-        reply = plan and stack.enter_context(
+        armed = plan and stack.enter_context(
             launches.debugging(plan, where, policy, probes, outer, arguments)
         )
-        if not reply and not _DEBUG_ALL:
+        if armed:
+            block = armed.block
+        elif _DEBUG_ALL:
+            device = where.device if placement == _ON_GPU else "cpu"
+            block = stack.enter_context(contextlib.closing(ControlBlock(device, _IDLE_BLOCK_BYTES)))
+        else:
             yield False
             return
-        orders, size = (bytes.fromhex(reply["orders"]), reply["bytes"]) if reply else (b"", _IDLE_BLOCK_BYTES)
-        address = library.pkdb_probe_open(placement, orders, len(orders), size)
-        if address:
-            stack.callback(lambda: launches.found(library.pkdb_probe_close(placement)))
-            if reply:
-                launches.armed(address)
-        else:
-            why = f"its probes need {size >> 20} MiB; free some memory, or launch a smaller range"
-            launches.missed(where.kernel, why, plan.kernel if plan else None, arguments)
-        yield bool(address)
+        stack.callback(use, placement, None)
+        is_in_use = use(placement, block.address)
+        if plan and not is_in_use:
+            launches.missed(where.kernel, "the GPU did not take its probes", plan.kernel, arguments)
+        yield is_in_use

@@ -12,6 +12,7 @@ from typing import Any
 
 import triton
 
+from pkdb.agent.control_block import ControlBlock
 from pkdb.agent.live.definitions import pin
 from pkdb.agent.live.language import Array, Call
 from pkdb.evaluate.scalars import find_dtype
@@ -126,7 +127,7 @@ def _debug_variant(compiled: Any, call: Call, held: contextlib.ExitStack) -> Cal
     """The kernel that a breakpoint would run, with every gate shut."""
     from pkdb.agent.adapters.triton.probing import layout
     from pkdb.agent.adapters.triton.probing.build import Ordinary
-    from pkdb.agent.adapters.triton.probing.launching import control_block
+    from pkdb.agent.adapters.triton.probing.launching import put_words
     from pkdb.agent.adapters.triton.probing.trace import Recipe
     from pkdb.agent.adapters.triton.probing.variants import Variants
 
@@ -139,8 +140,9 @@ def _debug_variant(compiled: Any, call: Call, held: contextlib.ExitStack) -> Cal
     bound.apply_defaults()
     standing = layout.ARENA + math.ceil(variant.probes["arena_bytes"] / 256) * 256
     size = standing + 2 * variant.probes["partitions"] * math.prod(grid)
-    reply = {"orders": "", "standing": standing, "bytes": size}
-    words = dict.fromkeys(variant.trace.words, 0.0)
-    control = held.enter_context(control_block(open_gpu(_backend()), reply, variant, words))
+    block = held.enter_context(contextlib.closing(ControlBlock(_backend(), size)))
+    put_words(block, standing, variant, dict.fromkeys(variant.trace.words, 0.0))
     # The stream, then the function, its metadata and the hooks, of which the variant needs none.
-    return functools.partial(variant.launch, control, (*grid, 0, *[None] * 5, *bound.arguments.values()))
+    return functools.partial(
+        variant.launch, block.address, (*grid, 0, *[None] * 5, *bound.arguments.values())
+    )

@@ -17,35 +17,60 @@ _RANGE_TESTS = tl.constexpr(layout.RANGE_TESTS)
 
 _NAP = tl.constexpr("nanosleep.u32 2000; mov.u32 $0, 0;")
 _FENCE = tl.constexpr("membar.gl; mov.u32 $0, 0;")
-# One thread traps, after the wait that `trap` in src/probe/platform.hpp explains.
-_TRAP = tl.constexpr("""{
+# `park` of src/probe/mailbox.hpp, for the one thread that gets there first. The engine asks only for shared
+# addresses that the variant itself has given it, so all are allowed.
+_PARK_TEXT = f"""{{
 .reg .pred p;
-.reg .u32 left, most, then, now;
-atom.global.exch.b32 $0, [$1], 0;
+.reg .b32 word, left;
+.reg .b64 box, from, to, low, high;
+atom.global.exch.b32 $0, [$1+{layout.PARK_DUE}], 0;
 setp.eq.u32 p, $0, 0;
 @p bra done;
-mov.u32 left, 150;
-mov.u32 most, 1000;
-again:
-mov.u32 then, %globaltimer_lo;
-nanosleep.u32 20000;
-mov.u32 now, %globaltimer_lo;
-sub.u32 now, now, then;
-setp.gt.u32 p, now, 150000;
-@p max.u32 left, left, 50;
-min.u32 left, left, most;
-sub.u32 left, left, 1;
-sub.u32 most, most, 1;
-setp.ne.u32 p, left, 0;
-@p bra again;
-brkpt;
+ld.global.u64 box, [$1+{layout.MAILBOX}];
+mov.u64 low, 0;
+cvta.shared.u64 low, low;
+st.u64 [box+{layout.SHARED_BASE}], low;
+st.u64 [box+{layout.SHARED_FIRST}], 0xFFFFFFFF00000000;
+answer:
+membar.sys;
+st.volatile.u32 [box+{layout.TURN}], {layout.HOSTS_TURN};
+poll:
+nanosleep.u32 500;
+ld.volatile.u32 word, [box+{layout.TURN}];
+setp.eq.u32 p, word, {layout.HOSTS_TURN};
+@p bra poll;
+membar.sys;
+setp.eq.u32 p, word, {layout.NOBODY_PARKED};
+@p bra done;
+ld.volatile.v2.u64 {{from, to}}, [box+{layout.FROM}];
+ld.volatile.u32 left, [box+{layout.BYTES}];
+setp.eq.u32 p, word, {layout.WRITE_BACK};
+cvt.u32.u64 word, from;
+WRITE_BACK
+copy:
+setp.eq.u32 p, left, 0;
+@p bra answer;
+or.b64 low, from, to;
+and.b64 low, low, 15;
+setp.eq.u64 p, low, 0;
+@p setp.ge.u32 p, left, 16;
+@p ld.volatile.v2.u64 {{low, high}}, [from];
+@p st.v2.u64 [to], {{low, high}};
+@!p ld.volatile.u8 word, [from];
+@!p st.u8 [to], word;
+selp.u32 word, 16, 1, p;
+sub.u32 left, left, word;
+cvt.u64.u32 low, word;
+add.u64 from, from, low;
+add.u64 to, to, low;
+bra copy;
 done:
 membar.gl;
-}""")
-# Every wave traps, and the engine passes over a stop that it has seen.
+}}"""
+_PARK = tl.constexpr(_PARK_TEXT.replace("WRITE_BACK", ""))
+_PARK_FROM_SM90 = tl.constexpr(_PARK_TEXT.replace("WRITE_BACK", "@p mbarrier.inval.shared.b64 [word];"))
 _AMD_NAP = tl.constexpr("s_sleep 63")
 _AMD_FENCE = tl.constexpr("s_waitcnt vmcnt(0)")
-_AMD_TRAP = tl.constexpr("s_trap 3")
 
 
 @triton.jit
@@ -89,9 +114,15 @@ def note_alert(control: tl.tensor, standing: tl.tensor, number: tl.tensor) -> No
 
 
 @triton.jit
+def _is_stopped(control: tl.tensor) -> tl.tensor:
+    """No wait runs out meanwhile, however long the user thinks."""
+    return _read(control, layout.LOCK, tl.int32) != 0
+
+
+@triton.jit
 def _must_wait(control: tl.tensor, program: tl.tensor, naps: tl.tensor) -> tl.tensor:
     held = (_read(control, layout.HOLD, tl.int32) != 0) & (_read(control, layout.FOCUS, tl.int64) != program)
-    return (_read(control, layout.LOCK, tl.int32) != 0) | (held & (naps < _HOLD_NAPS))
+    return _is_stopped(control) | (held & (naps < _HOLD_NAPS))
 
 
 @triton.jit
@@ -106,7 +137,7 @@ def arrive(
     naps = 0
     while _must_wait(control, program, naps):
         _nap(AMD)
-        naps = tl.minimum(naps + 1, _HOLD_NAPS)
+        naps = tl.where(_is_stopped(control), 0, naps + 1)
     # Its barrier also keeps the lock free of this program until every warp has left that loop.
     return _read_together(control, layout.GATES + number * layout.GATE_BYTES) != 0
 
@@ -151,27 +182,51 @@ def claim(
         answer = tl.atomic_cas(_at(control + word, 0, tl.int32), 0, 1)
         if answer == layout.BUSY_ANSWER:
             _nap(AMD)
-        tries += tries < 2**30
+        tries += (tries < 2**30) & ~_is_stopped(control)
     return answer == layout.CLAIMED_ANSWER
 
 
 @triton.jit
+def _park_on_amd(control: tl.tensor) -> None:
+    """The whole program parks, since Triton has no branch for one wave. Its first thread makes the stores."""
+    box = _read(control, layout.MAILBOX, tl.int64).to(tl.pointer_type(tl.int8))
+    turn = layout.COPY
+    while turn != layout.NOBODY_PARKED:
+        tl.debug_barrier()
+        tl.atomic_xchg(_at(box, layout.TURN, tl.int32), layout.HOSTS_TURN, sem="release", scope="sys")
+        turn = layout.HOSTS_TURN
+        while turn == layout.HOSTS_TURN:
+            _nap(True)
+            tl.store(_at(control, layout.SEEN_TURN, tl.int32), _read(box, layout.TURN, tl.int32))
+            turn = tl.atomic_add(_at(control, layout.SEEN_TURN, tl.int32), 0, sem="acq_rel", scope="sys")
+        source = _read(box, layout.FROM, tl.int64).to(tl.pointer_type(tl.int8))
+        target = _read(box, layout.TO, tl.int64).to(tl.pointer_type(tl.int8))
+        for byte in range(tl.where(turn == layout.COPY, _read(box, layout.BYTES, tl.int32), 0)):
+            tl.store(target + byte, tl.load(source + byte, volatile=True))
+
+
+@triton.jit
 def stop(
-    control: tl.tensor, program: tl.tensor, standing: tl.tensor, number: tl.tensor, AMD: tl.constexpr
+    control: tl.tensor,
+    program: tl.tensor,
+    standing: tl.tensor,
+    number: tl.tensor,
+    AMD: tl.constexpr,
+    FROM_SM90: tl.constexpr,
 ) -> None:
-    """Traps, once every thread has stored its part of the variables."""
+    """Parks, once every thread has stored its part of the variables."""
     tl.store(standing, number + 1)
     tl.store(_at(control, layout.GATE, tl.int32), number)
     tl.store(_at(control, layout.PROGRAM, tl.int64), program)
-    tl.store(_at(control, layout.TRAP_DUE, tl.int32), 1)
+    tl.store(_at(control, layout.PARK_DUE, tl.int32), 1)
     tl.atomic_add(_at(control, layout.SERIAL, tl.int32), 1)
     tl.inline_asm_elementwise(_AMD_FENCE if AMD else _FENCE, "=v" if AMD else "=r", [], tl.int32, False, 1)
     tl.debug_barrier()
     if AMD:
-        tl.inline_asm_elementwise(_AMD_TRAP, "=v", [], tl.int32, False, 1)
+        _park_on_amd(control)
     else:
         tl.inline_asm_elementwise(
-            _TRAP, "=r,l", [(control + layout.TRAP_DUE).to(tl.int64)], tl.int32, False, 1
+            _PARK_FROM_SM90 if FROM_SM90 else _PARK, "=r,l", [control.to(tl.int64)], tl.int32, False, 1
         )
     tl.debug_barrier()
 

@@ -165,7 +165,9 @@ class Frame:
 
         def stop() -> list[Tensor]:
             snapshot.save(writer, slots)
-            writer.call(device.stop, control, self._program, self._standing, gate, writer.on_amd)
+            writer.call(
+                device.stop, control, self._program, self._standing, gate, writer.on_amd, writer.from_sm90
+            )
             leaves = snapshot.reloaded.values()
             after = writer.reload({layout.ARENA + slots[leaf]: snapshot.leaves[leaf] for leaf in leaves})
             writer.call(device.release, control)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import math
 import struct
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.adapters.triton.probing import forms, layout
@@ -15,17 +13,16 @@ from pkdb.agent.adapters.triton.probing.pointers import Origins
 from pkdb.agent.adapters.triton.probing.trace import Filter, Recipe, Trace, named
 from pkdb.agent.adapters.triton.probing.variants import ARGUMENTS, STREAM, CannotBuild, Variant, Variants
 from pkdb.agent.adapters.triton.wrappers import tensors
+from pkdb.agent.control_block import ControlBlock
 from pkdb.agent.export_arrays import describe_array, span_of
 from pkdb.agent.launches import Launches, Plan, Where
 from pkdb.kokkos.errors import KernelError
-from pkdb.kokkos.gpu import Gpu, open_gpu
 
 if TYPE_CHECKING:
     from pkdb.link import Message
 
 _ANYWHERE = (0, 2**63 - 1)
 _REFUSED = "Triton Error ["  # how the launcher passes on the driver's word
-_ROUND = 1 << 16  # cuda-gdb cannot read the end of an allocation whose size is not round
 
 Record = Callable[[Callable[..., Any], Where], Any]
 """Makes a launch through the ring, given the launcher and its build."""
@@ -64,27 +61,25 @@ class DebugLauncher:
         kernel, arguments = self._where.kernel, list(tensors(given[ARGUMENTS:]))
         with contextlib.ExitStack() as stack:
             try:
-                gpu = open_gpu(self._where.device)
                 variant, probes, words = self._prepare(plan, names, given)
                 where = self._where._replace(library=variant.library)
                 grid = list(given[:STREAM])
                 while len(grid) > 1 and grid[-1] == 1:
                     grid.pop()
                 policy = ("grid", [0] * len(grid), grid)
-                reply = stack.enter_context(
+                armed = stack.enter_context(
                     self._launches.debugging(plan, where, policy, probes, arguments=given[ARGUMENTS:])
                 )
-                if reply is None:
+                if armed is None:
                     self._report_bypassed(plan, variant.trace)
                     return False
-                control = stack.enter_context(control_block(gpu, reply, variant, words))
+                put_words(armed.block, armed.opening["standing"], variant, words)
             except (CannotBuild, KernelError, OSError) as error:
                 self._launches.missed(kernel, str(error), plan.kernel, arguments)
                 return False
-            self._launches.armed(control)
             self._report_blind_spots(variant.trace, arguments)
             try:
-                record(lambda *passed: variant.launch(control, passed), where)
+                record(lambda *passed: variant.launch(armed.block.address, passed), where)
             except RuntimeError as error:
                 # Nothing has run. A cooperative grid may no longer be resident at once, for example.
                 if not str(error).startswith(_REFUSED):
@@ -145,21 +140,12 @@ class DebugLauncher:
         return self._launches.session.progress(f"Compiling {self._where.kernel} for debugging")
 
 
-@contextlib.contextmanager
-def control_block(
-    gpu: Gpu, reply: Message, variant: Variant, words: dict[Hashable, int | float]
-) -> Iterator[int]:
-    """Gives its address. Leaving waits for the device."""
-    head = bytearray(layout.ORDERS) + bytes.fromhex(reply["orders"])
-    struct.pack_into("iiq", head, layout.BUSY, layout.BUSY_ANSWER, layout.DECLINED_ANSWER, reply["standing"])
+def put_words(
+    block: ControlBlock, standing: int, variant: Variant, words: dict[Hashable, int | float]
+) -> None:
+    """Fills in the agent's part of the block."""
+    head = bytearray(layout.ORDERS)
+    struct.pack_into("iiq", head, layout.BUSY, layout.BUSY_ANSWER, layout.DECLINED_ANSWER, standing)
     for meaning, offset in variant.trace.words.items():
         struct.pack_into("d" if isinstance(words[meaning], float) else "q", head, offset, words[meaning])
-    size = math.ceil(reply["bytes"] / _ROUND) * _ROUND
-    address = gpu.allocate(size)
-    try:
-        gpu.clear(address, size)
-        gpu.copy(address, ctypes.addressof((ctypes.c_char * len(head)).from_buffer(head)), len(head))
-        yield address
-    finally:
-        with contextlib.suppress(KernelError):  # A fault is the program's to hear of, at its next call.
-            gpu.free(address)
+    block.put(layout.BUSY, head[layout.BUSY :])

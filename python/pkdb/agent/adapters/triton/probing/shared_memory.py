@@ -1,7 +1,7 @@
 """Gluon's shared memory: tiles, mbarriers, and which tiles an asynchronous copy is filling.
 
 The kernel loads a tile and stores it in the arena, which undoes any swizzle. An mbarrier cannot be had that
-way, since on sm_90 a plain load of one gives 0: the native debugger must read it, and so needs its address.
+way, since on sm_90 a plain load does not see it: the parked thread must read it, and needs its address.
 Gluon has no operation for that. So the variant *initialises* the barrier with a count that no program could
 use, and `reveal_mbarriers` turns that instruction of the PTX into a store of its address.
 """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,6 +45,8 @@ class Writer:
         self.builder = generator.builder
         self.control = control
         self.on_amd = tl.constexpr(self.builder.options.backend_name == "hip")
+        capability = re.match(r"sm(\d+)", self.builder.options.arch)
+        self.from_sm90 = tl.constexpr(capability is not None and int(capability[1]) >= 90)
         # Not the generator's, whose loads and stores may be checked.
         self.semantic = type(generator.semantic)(self.builder)
 
