@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import sys
+import traceback
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -37,22 +38,27 @@ def overlaps(value: object, spans: Iterable[Iterable[int]]) -> bool:
     return any(low < end and start < high for start, end in spans)
 
 
-def _live_arrays() -> Iterator[object]:
+def _live_arrays() -> list[object]:
     """The collector lists neither NumPy's arrays nor the containers that hold nothing else."""
-    pending = gc.get_objects()
-    for frame in sys._current_frames().values():
-        while frame is not None:
-            pending += frame.f_locals.values()
-            frame = frame.f_back  # type: ignore[assignment]
-    pending += (each for each in gc.get_referents(*pending) if not gc.is_tracked(each))
+    from pkdb.agent.export import read_locals
+
+    pending = [
+        each
+        for top in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(top)
+        for each in read_locals(frame).values()
+    ]
+    pending += gc.get_objects()
+    pending += [each for each in gc.get_referents(*pending) if not gc.is_tracked(each)]
     for value in pending:  # grows as it is read
         if type(value) in (dict, tuple) and not gc.is_tracked(value):
             pending += gc.get_referents(value)
-        elif _is_array(value):
-            yield value
+    arrays = list(filter(_is_array, pending))
+    pending.clear()  # It holds itself, and would keep every array until the next collection.
+    return arrays
 
 
-def _keepers(value: Any) -> Iterator[object]:
+def _owners(value: Any) -> Iterator[object]:
     """The array, and what it has its memory from. The memory lasts while any of them does."""
     while value is not None:
         yield value
@@ -68,36 +74,36 @@ def _keepers(value: Any) -> Iterator[object]:
             return
 
 
-def _find_keepers(span: Span) -> list[weakref.ref[object]]:
+def _find_owners(span: Span) -> list[weakref.ref[object]]:
     arrays = {id(each): each for each in _live_arrays()}.values()
-    keepers = (keeper for each in arrays if overlaps(each, [span]) for keeper in _keepers(each))
-    return [weakref.ref(each) for each in keepers if type(each).__weakrefoffset__]
+    owners = (owner for each in arrays if overlaps(each, [span]) for owner in _owners(each))
+    return [weakref.ref(each) for each in owners if type(each).__weakrefoffset__]
 
 
-def _still_keeps(keeper: object, span: Span) -> bool:
+def _still_owns(owner: object, span: Span) -> bool:
     """An array can be given other memory, as by `resize`."""
-    if issubclass(type(keeper), framework_class("torch", "UntypedStorage")):
-        storage: Any = keeper
+    if issubclass(type(owner), framework_class("torch", "UntypedStorage")):
+        storage: Any = owner
         return bool(storage.data_ptr() <= span[0] < storage.data_ptr() + storage.nbytes())
-    return keeper is not None and (not _is_array(keeper) or overlaps(keeper, [span]))
+    return owner is not None and (not _is_array(owner) or overlaps(owner, [span]))
 
 
 class Watches:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._keepers: dict[int, list[weakref.ref[object]]] = {}  # by watchpoint; empty if none was found
+        self._owners: dict[int, list[weakref.ref[object]]] = {}  # by watchpoint; empty if none was found
 
     def adopt(self) -> None:
         """Finds whose memory the new watchpoints lie in. The program must not have run on."""
         for number, span in self._listed():
-            if number not in self._keepers:
-                self._keepers[number] = _find_keepers(span)
+            if number not in self._owners:
+                self._owners[number] = _find_owners(span)
 
     def spans(self) -> list[Span]:
         """The addresses that are watched, once the watchpoints whose arrays have gone are ended."""
         for number, span in self._listed():
-            keepers = self._keepers[number]
-            if keepers and not any(_still_keeps(each(), span) for each in keepers):
+            owners = self._owners[number]
+            if owners and not any(_still_owns(each(), span) for each in owners):
                 self._session.flush_output()
                 self._session.request({"type": "watch_ended", "id": number})
         return [span for _, span in self._listed()]
