@@ -34,8 +34,3 @@ def with_checks(
     if not launches.is_checked(names) and not launches.is_watched(arguments):
         return plan
     return (plan or launches.plan_to_watch(kernel))._replace(checked=True, names=tuple(names))
-
-
-def warn_not_covered(launches: Launches, language: str, name: str, arguments: Iterable[object]) -> None:
-    """For the adapter of a language that has no checked variants."""
-    launches.missed(name, f"it is {language}", arguments=arguments)

@@ -12,7 +12,8 @@ from pkdb.agent import adapters, entry_points, observer, program, sentinel, stdi
 from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
-from pkdb.agent.session import Quit, Session, exit_after_quit
+from pkdb.agent.quitting import Quit, exit_after_quit
+from pkdb.agent.session import Session
 from pkdb.descriptors import set_aside
 from pkdb.link import Link, Message
 

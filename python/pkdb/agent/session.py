@@ -17,8 +17,6 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from pkdb.agent.quitting import Quit as Quit
-from pkdb.agent.quitting import exit_after_quit as exit_after_quit
 from pkdb.agent.quitting import unwind
 from pkdb.link import Link, LinkClosed, Message
 
