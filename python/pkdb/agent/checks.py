@@ -31,6 +31,7 @@ def with_checks(
     launches: Launches, plan: Plan | None, kernel: Kernel, names: Collection[str], arguments: Iterable[object]
 ) -> Plan | None:
     """What `Launches.plan` has said of a launch, changed if that is to be checked or watched."""
+    launches.expect_record(names)
     if not launches.is_checked(names) and not launches.is_watched(arguments):
         return plan
     return (plan or launches.plan_to_watch(kernel))._replace(checked=True, names=tuple(names))

@@ -224,6 +224,10 @@ class Launches:
         else:
             self.session.send({"type": "missed", "names": [name], "why": why, "launches": launches})
 
+    def expect_record(self, names: Collection[str]) -> None:
+        """A launch begins, which no earlier `missed`, such as a child's or a graph's, accounts for."""
+        self._accounted.difference_update(names)
+
     def record(
         self,
         where: Where,
