@@ -44,7 +44,7 @@ def measure(ranks):
             return megabytes(pid for pid, command in pkdb.processes().items() if test(command))
 
         engine = megabytes([pkdb.process.pid]) + memory(lambda command: "evaluate.worker" in command)
-        helpers = memory(lambda command: command.partition(" ")[0].endswith("pkdb-warden"))
+        helpers = memory(lambda command: command.partition(" ")[0].endswith("pkdb-supervisor"))
         programs = memory(lambda command: "agent.main" in command)
         pkdb.finish()
     print(
@@ -55,7 +55,9 @@ def measure(ranks):
 
 if __name__ == "__main__":
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-    print("| Ranks | To the prompt | `all print` | pkdb and evaluator | Keepers and wardens | Programs |")
+    print(
+        "| Ranks | To the prompt | `all print` | pkdb and evaluator | Starters and supervisors | Programs |"
+    )
     print("|---|---|---|---|---|---|")
     for count in sys.argv[1:] or (4, 32):
         measure(int(count))

@@ -172,10 +172,10 @@ def print_on(debuggers: list[Any]) -> None:
 
 def memory(folder: Path) -> None:
     def sizes(pkdb: Any) -> list[float]:
-        return [megabytes(pkdb.process.pid), megabytes(pkdb.pid_of("pkdb-warden"))]
+        return [megabytes(pkdb.process.pid), megabytes(pkdb.pid_of("pkdb-supervisor"))]
 
     def show(what: str, before: list[float], after: list[float]) -> None:
-        for name, first, last in zip(("pkdb's", "The warden's"), before, after, strict=True):
+        for name, first, last in zip(("pkdb's", "The supervisor's"), before, after, strict=True):
             print(f"{name} memory over {what}: from {first:.1f} MB to {last:.1f} MB", flush=True)
 
     pkdb = started(BUSY, 1_000_000, 0)

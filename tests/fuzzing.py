@@ -31,7 +31,7 @@ _TARGETS = {
     ],
     "dap": ["dap/framing.cpp", "dap/request.cpp"],
     "debuginfo": ["debuginfo/*.cpp"],
-    "links": ["native/mi_parser.cpp"],
+    "links": ["transport/mi_parser.cpp"],
 }
 
 

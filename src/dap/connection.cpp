@@ -12,7 +12,7 @@ namespace pkdb::dap {
 namespace {
 
 constexpr size_t kChunkBytes = 65536;  // all that a pipe holds
-// Once the editor has left, a request that never ends is not waited for. The wardens clean up.
+// Once the editor has left, a request that never ends is not waited for. The supervisors clean up.
 constexpr auto kTimeToLeave = std::chrono::seconds(20);
 
 // How much of the text comes before a UTF-8 character that has not all arrived.

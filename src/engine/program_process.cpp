@@ -12,28 +12,28 @@ namespace pkdb {
 ProgramProcess::ProgramProcess(Process child, Link observer)
     : child_(std::move(child)),
       child_ended_(static_cast<int>(syscall(SYS_pidfd_open, child_.pid(), 0))),
-      keeper_(std::move(observer)) {}
+      starter_(std::move(observer)) {}
 
-ProgramProcess::ProgramProcess(Link keeper, const std::vector<std::string>& command)
-    : keeper_(std::move(keeper)) {
-  keeper_.send({{"type", "start"}, {"command", command}});
-  const std::optional<Json> started = hear_keeper(std::nullopt);
+ProgramProcess::ProgramProcess(Link starter, const std::vector<std::string>& command)
+    : starter_(std::move(starter)) {
+  starter_.send({{"type", "start"}, {"command", command}});
+  const std::optional<Json> started = hear_starter(std::nullopt);
   if (!started) fail("a rank could not start {}; every node needs pkdb at the same path", command.at(0));
   rank_pid_ = started->at("pid");
 }
 
-std::optional<Json> ProgramProcess::hear_keeper(const Deadline& deadline) {
+std::optional<Json> ProgramProcess::hear_starter(const Deadline& deadline) {
   while (!rank_status_) {
-    std::optional<Json> message = keeper_.poll();
+    std::optional<Json> message = starter_.poll();
     if (message && (*message)["type"] != "ended") return message;
     if (message) {
       rank_status_ = {message->at("code"), message->at("signal")};
-    } else if (!keeper_.open()) {
-      rank_status_ = {0, SIGKILL};  // The program dies with its keeper.
+    } else if (!starter_.open()) {
+      rank_status_ = {0, SIGKILL};  // The program dies with its starter.
     } else if (passed(deadline)) {
       break;
     } else {
-      wait_readable({keeper_.fd()}, deadline);
+      wait_readable({starter_.fd()}, deadline);
     }
   }
   return std::nullopt;
@@ -41,24 +41,24 @@ std::optional<Json> ProgramProcess::hear_keeper(const Deadline& deadline) {
 
 void ProgramProcess::signal(int number) {
   child_.signal(number);
-  if (rank_pid_ != 0) keeper_.send({{"type", "signal"}, {"number", number}});
+  if (rank_pid_ != 0) starter_.send({{"type", "signal"}, {"number", number}});
 }
 
 void ProgramProcess::pass_on(const JobSignal& arrived) {
-  // A rank is never in our process group, and its keeper knows what it has had.
+  // A rank is never in our process group, and its starter knows what it has had.
   if (rank_pid_ != 0 || !arrived.reached_group || getpgid(child_.pid()) != getpgrp()) signal(arrived.number);
 }
 
 std::optional<ExitStatus> ProgramProcess::wait(const Deadline& deadline) {
   if (rank_pid_ == 0) return child_.wait(deadline);
-  while (hear_keeper(deadline)) {
+  while (hear_starter(deadline)) {
     // An answer that came too late.
   }
   return rank_status_;
 }
 
 int ProgramProcess::fd() const {
-  return end_taken_ ? -1 : rank_pid_ != 0 ? keeper_.fd() : child_ended_.get();
+  return end_taken_ ? -1 : rank_pid_ != 0 ? starter_.fd() : child_ended_.get();
 }
 
 bool ProgramProcess::take_end() {
@@ -68,10 +68,10 @@ bool ProgramProcess::take_end() {
 }
 
 std::optional<Json> ProgramProcess::ask_observer(Json question, const Deadline& deadline) {
-  if (!keeper_.open()) return std::nullopt;
+  if (!starter_.open()) return std::nullopt;
   question["id"] = ++questions_;
-  keeper_.send(question);
-  while (std::optional<Json> answer = hear_keeper(deadline)) {
+  starter_.send(question);
+  while (std::optional<Json> answer = hear_starter(deadline)) {
     if ((*answer)["id"] == questions_) return answer;
   }
   return std::nullopt;

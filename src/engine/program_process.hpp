@@ -1,4 +1,5 @@
-// The debugged process: pkdb's own child, or a rank, which is reached through its keeper (native/keeper.hpp).
+// The debugged process: pkdb's own child, or a rank, which is reached through its starter
+// (supervisor/starter.hpp).
 #pragma once
 
 #include "support/job_signals.hpp"
@@ -12,8 +13,8 @@ class ProgramProcess {
   ProgramProcess() = default;
   // `observer` may be closed.
   explicit ProgramProcess(Process child, Link observer = {});
-  // Has the keeper start `command`. Throws Error if it cannot.
-  ProgramProcess(Link keeper, const std::vector<std::string>& command);
+  // Has the starter start `command`. Throws Error if it cannot.
+  ProgramProcess(Link starter, const std::vector<std::string>& command);
 
   // On its own node.
   pid_t pid() const { return rank_pid_ != 0 ? rank_pid_ : child_.pid(); }
@@ -30,15 +31,15 @@ class ProgramProcess {
   // The observer (agent/observer.py) answers while the program runs. None if it has not in time.
   std::optional<Json> ask_observer(Json question, const Deadline& deadline);
   // Lets the launcher see the end of a rank.
-  void release() { keeper_.close(); }
+  void release() { starter_.close(); }
 
  private:
-  // The keeper's next message. None at the deadline, or once the rank has ended.
-  std::optional<Json> hear_keeper(const Deadline& deadline);
+  // The starter's next message. None at the deadline, or once the rank has ended.
+  std::optional<Json> hear_starter(const Deadline& deadline);
 
   Process child_;
   Fd child_ended_;
-  Link keeper_;  // for a child, its observer
+  Link starter_;  // for a child, its observer
   pid_t rank_pid_ = 0;
   std::optional<ExitStatus> rank_status_;
   int questions_ = 0;

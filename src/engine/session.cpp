@@ -41,7 +41,7 @@ KernelStop& Session::kernel_stop() {
 }
 
 int Session::run() {
-  if (!target().program().inspects()) job_signals_.emplace(installation_.package_folder + "/pkdb-warden");
+  if (!target().program().inspects()) job_signals_.emplace(installation_.package_folder + "/pkdb-supervisor");
   while (!targets().ended()) {
     try {
       targets().wait();

@@ -1,4 +1,4 @@
-// One debugged program: what it is doing, and the answer to everything that it or its warden says.
+// One debugged program: what it is doing, and the answer to everything that it or its supervisor says.
 //
 // A debug launch stops by parking (src/probe/mailbox.hpp). The native debugger is attached only for a hang, a
 // fault or `send`, and detached when the program goes on.
@@ -169,14 +169,14 @@ class Target {
   int64_t seconds_to_reach_gpu() const;
   void stop_without_gpu(const std::string& why);
   // Has Python held still for cuda-gdb. False if attaching just now could harm the program.
-  bool hold_for_look(const Json& pulse);
+  bool hold_for_look(const Json& heartbeat);
   bool python_moves();
   // False if it cannot, or if a kernel has parked first.
   bool freeze_gpu();
   bool stop_in_gpu_kernel(const GpuOrigin& origin);
   bool look_for_interrupted_gpu();
   void look_for_gpu_hang(double timeout);
-  void note_unwatchable_gpu(const Json& pulse);
+  void note_unwatchable_gpu(const Json& heartbeat);
   void give_up_looking_at_gpu(const std::string& why);
   bool waits_for_gpu();
 

@@ -1,4 +1,4 @@
-// What a target does about each message from its agent and its warden. docs/protocols.md describes them.
+// What a target does about each message from its agent and its supervisor. docs/protocols.md describes them.
 #include <unistd.h>
 
 #include <algorithm>
@@ -206,12 +206,13 @@ void Target::on_launch_end(const Json& event) {
     const std::unique_ptr<DebugLaunch> launch = std::move(launches_.back());
     launches_.pop_back();
     launch->account(event.at("bad_accesses"), event.at("refusal"));
-    const Course& course = launch->course();
-    if (course.step == probe::Step::kSeek)
+    const NextStop& next_stop = launch->next_stop();
+    if (next_stop.step == probe::Step::kSeek)
       shared_.console.line("The launch has ended without coming to that line again.");
     // A stop in the kernel takes the place of whatever step the host was making.
-    if (launches_.empty() && course.ends_in_caller) answer["action"] = "step";
-    if (launches_.empty() && !course.ends_in_caller && launch->has_stopped()) answer["action"] = "continue";
+    if (launches_.empty() && next_stop.ends_in_caller) answer["action"] = "step";
+    if (launches_.empty() && !next_stop.ends_in_caller && launch->has_stopped())
+      answer["action"] = "continue";
   }
   try {
     shared_.evaluator.release_gpu();
@@ -266,8 +267,8 @@ void Target::on_debugger_lost(const Json& event) {
 }
 
 void Target::on_agent_gone(const Json& event) {
-  if (event.contains("warden_died")) {
-    shared_.console.error("pkdb's warden process has died, so the program can no longer be debugged.");
+  if (event.contains("supervisor_died")) {
+    shared_.console.error("pkdb's supervisor process has died, so the program can no longer be debugged.");
     link_.program().signal(SIGCONT);
   }
   stop_.reset();
@@ -277,8 +278,8 @@ void Target::on_agent_gone(const Json& event) {
     return kill();
   }
   for (const auto& launch : std::exchange(launches_, {})) launch->account(0, "the program ended in it");
-  if (shared_.settings.hang_timeout > 0 && !event.contains("warden_died") && link_.host().empty())
-    note_unwatchable_gpu(link_.request({{"type", "pulse"}}));
+  if (shared_.settings.hang_timeout > 0 && !event.contains("supervisor_died") && link_.host().empty())
+    note_unwatchable_gpu(link_.request({{"type", "heartbeat"}}));
   // The program may outlive its agent, after `exec` for one. Until it ends, Ctrl-C is its own affair.
   std::optional<ExitStatus> status;
   while (!(status = link_.program().wait(after(std::chrono::milliseconds(100))))) {

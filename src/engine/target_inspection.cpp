@@ -30,7 +30,7 @@ void Target::inspect_process() {
   if (process == getpid()) fail("process {} is pkdb itself", process);
 
   std::string remark;
-  if (link_.request({{"type", "pulse"}}).at("cuda")) {
+  if (link_.request({{"type", "heartbeat"}}).at("cuda")) {
     try {
       if (link_.request({{"type", "attach"}, {"device", "cuda"}, {"patience", 30}}).contains("stuck"))
         fail("cuda-gdb could not attach in 30 s; the driver may be blocked loading a module behind a kernel");

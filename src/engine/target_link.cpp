@@ -14,19 +14,20 @@
 namespace pkdb {
 
 TargetLink::TargetLink(const Installation& installation, bool observed) {
-  auto [ours, wardens] = socket_pair();
+  auto [ours, supervisors] = socket_pair();
   auto [to_agent, agents] = socket_pair();
   const Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
   if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
   const auto number = [](const Fd& fd) { return std::to_string(fd.get()); };
 
-  // The two are siblings: the program names the warden as its tracer, and that admits all its descendants.
-  warden_ = Process(Spawn{.arguments = {installation.package_folder + "/pkdb-warden", number(wardens),
-                                        number(to_agent), number(ring)},
-                          .inherit = {wardens.get(), to_agent.get(), ring.get()},
-                          .own_session = true});
+  // The two are siblings: the program names the supervisor as its tracer, and that admits all its
+  // descendants.
+  supervisor_ = Process(Spawn{.arguments = {installation.package_folder + "/pkdb-supervisor",
+                                            number(supervisors), number(to_agent), number(ring)},
+                              .inherit = {supervisors.get(), to_agent.get(), ring.get()},
+                              .own_session = true});
   std::vector<std::string> command = installation.program_command();
-  command.insert(command.end(), {number(agents), number(ring), std::to_string(warden_.pid())});
+  command.insert(command.end(), {number(agents), number(ring), std::to_string(supervisor_.pid())});
   Spawn spawn{.arguments = std::move(command), .inherit = {agents.get(), ring.get()}};
   auto [to_observer, observers] = observed ? socket_pair() : std::pair<Fd, Fd>();
   if (observed) {
@@ -35,15 +36,15 @@ TargetLink::TargetLink(const Installation& installation, bool observed) {
   }
   program_ = ProgramProcess(Process(spawn), Link(std::move(to_observer)));
   link_ = Link(std::move(ours));
-  wardens.close();
+  supervisors.close();
   request({{"type", "watch"}, {"pid", program_.pid()}, {"ours_to_end", true}});
 }
 
 TargetLink::TargetLink(const Installation& installation, JoinedRank rank)
-    : program_(std::move(rank.keeper), installation.program_command()),
+    : program_(std::move(rank.starter), installation.program_command()),
       rank_(rank.number),
       host_(std::move(rank.host)),
-      link_(std::move(rank.warden)) {
+      link_(std::move(rank.supervisor)) {
   request({{"type", "watch"}, {"pid", program_.pid()}, {"ours_to_end", true}});
 }
 
@@ -53,28 +54,28 @@ void TargetLink::hang_up() {
 }
 
 TargetLink::TargetLink(const Installation& installation, Outsider process) {
-  auto [ours, wardens] = socket_pair();
-  warden_ = Process(
-      Spawn{.arguments = {installation.package_folder + "/pkdb-warden", std::to_string(wardens.get())},
-            .inherit = {wardens.get()},
-            .own_session = true});
+  auto [ours, supervisors] = socket_pair();
+  supervisor_ = Process(Spawn{
+      .arguments = {installation.package_folder + "/pkdb-supervisor", std::to_string(supervisors.get())},
+      .inherit = {supervisors.get()},
+      .own_session = true});
   link_ = Link(std::move(ours));
-  wardens.close();
+  supervisors.close();
   if (process.pid != 0) request({{"type", "watch"}, {"pid", process.pid}, {"ours_to_end", false}});
 }
 
 TargetLink::~TargetLink() {
   program_.signal(SIGKILL);
   link_.close();
-  // The warden first: a traced process cannot be reaped until its debugger has gone.
-  warden_.wait(after(std::chrono::seconds(10)));
-  warden_.end();
+  // The supervisor first: a traced process cannot be reaped until its debugger has gone.
+  supervisor_.wait(after(std::chrono::seconds(10)));
+  supervisor_.end();
 }
 
 Json TargetLink::receive() {
   while (true) {
     if (std::optional<Json> message = link_.poll()) return std::move(*message);
-    if (!link_.open()) fail("pkdb's warden process has died, so the program can no longer be debugged");
+    if (!link_.open()) fail("pkdb's supervisor process has died, so the program can no longer be debugged");
     wait_readable({link_.fd()}, std::nullopt);
   }
 }
@@ -130,15 +131,15 @@ bool TargetLink::has_events() {
       // Waiting for a rank that has outlived its agent would hold up the others.
       if (host_.empty() || (*message)["type"] != "agent_gone") events_.push_back(std::move(*message));
     } else if (!link_.open()) {
-      // A rank and its warden end together, when the launcher ends the job for one.
+      // A rank and its supervisor end together, when the launcher ends the job for one.
       events_.push_back({{"type", "agent_gone"}});
-      if (host_.empty()) events_.back()["warden_died"] = true;
+      if (host_.empty()) events_.back()["supervisor_died"] = true;
     } else if (program_.take_end()) {
       // A child of the program may keep the agent's link open. A round trip collects what is on its way.
       try {
         request({{"type", "launches"}, {"most", 0}});
       } catch (const Error&) {
-        continue;  // The warden has gone too, which the next turn reports.
+        continue;  // The supervisor has gone too, which the next turn reports.
       }
       events_.push_back({{"type", "agent_gone"}});
     } else {

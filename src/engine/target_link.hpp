@@ -1,4 +1,4 @@
-// The processes of one target, the program and its warden, and the one socket that reaches both.
+// The processes of one target, the program and its supervisor, and the one socket that reaches both.
 #pragma once
 
 #include <deque>
@@ -12,8 +12,8 @@ namespace pkdb {
 struct JoinedRank {
   uint64_t number = 0;
   std::string host;
-  Link keeper;
-  Link warden;
+  Link starter;
+  Link supervisor;
 };
 
 // A process that pkdb did not start; 0 for a core dump.
@@ -26,7 +26,7 @@ class TargetLink {
   // Starts the two processes. The agent then says hello.
   TargetLink(const Installation& installation, bool observed);
   TargetLink(const Installation& installation, JoinedRank rank);
-  // Starts only a warden, which leaves the process running when it goes.
+  // Starts only a supervisor, which leaves the process running when it goes.
   TargetLink(const Installation& installation, Outsider process);
   // Leaves neither behind.
   ~TargetLink();
@@ -35,10 +35,10 @@ class TargetLink {
   uint64_t rank() const { return rank_; }
   // Empty unless it is a rank.
   const std::string& host() const { return host_; }
-  // Closes a rank's links. Its warden cleans up, and its keeper then ends.
+  // Closes a rank's links. Its supervisor cleans up, and its starter then ends.
   void hang_up();
 
-  // Asks the warden. Throws Error if it refuses.
+  // Asks the supervisor. Throws Error if it refuses.
   Json request(const Json& message);
   // Whether the news of the agent's end has come, and waits among the events.
   bool has_lost_agent() const;
@@ -54,8 +54,8 @@ class TargetLink {
   // Asks the agent, which must be waiting at its prompt. The reply may hold `error`.
   Json ask_agent(Json message);
 
-  // The warden's next event or, unwrapped, the agent's next message. None at the deadline, or on Ctrl-C.
-  // Once the program or the warden has gone, and all that they said is delivered, it is `agent_gone`.
+  // The supervisor's next event or, unwrapped, the agent's next message. None at the deadline, or on Ctrl-C.
+  // Once the program or the supervisor has gone, and all that they said is delivered, it is `agent_gone`.
   std::optional<Json> next_event(const Deadline& deadline);
   // Never waits.
   bool has_events();
@@ -68,7 +68,7 @@ class TargetLink {
  private:
   Json receive();
 
-  Process warden_;
+  Process supervisor_;
   ProgramProcess program_;
   uint64_t rank_ = 0;
   std::string host_;

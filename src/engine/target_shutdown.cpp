@@ -32,7 +32,7 @@ void Target::quit(std::optional<int> status, bool job_is_stuck) {
     // The end of a debug launch brings the agent its orders anyway.
     if (status && launches_.empty() && !troubles_.gpu_has_faulted) link_.program().signal(order);
   } catch (const Error&) {
-    if (!shutdown_) kill();  // The warden has gone.
+    if (!shutdown_) kill();  // The supervisor has gone.
   }
 }
 

@@ -1,7 +1,7 @@
 // Faults, and hangs on a GPU: how a target comes to such a stop, and how it leaves one.
 //
-// A fault is reported by the sentinel (src/python/sentinel.hpp) with no debugger attached. On a CPU the
-// sentinel holds the thread, and on a GPU the driver holds the device, until the user has seen it. Nobody may
+// A fault is reported by the reporter (src/python/reporter.hpp) with no debugger attached. On a CPU the
+// reporter holds the thread, and on a GPU the driver holds the device, until the user has seen it. Nobody may
 // be left waiting after that, so every way out of here lets go, or else ends the program and says why.
 #include <algorithm>
 #include <csignal>
@@ -181,23 +181,25 @@ void Target::stop_without_gpu(const std::string& why) {
   enter_trouble(unreachable_hang(launches, gpu_origin().python_stack, why, advice));
 }
 
-bool Target::hold_for_look(const Json& pulse) {
+bool Target::hold_for_look(const Json& heartbeat) {
   const Clock::time_point now = Clock::now();
-  if (std::exchange(troubles_.beats_at_look, pulse.at("beats")) != pulse["beats"] || !troubles_.put_off_since)
+  if (std::exchange(troubles_.beats_at_look, heartbeat.at("beats")) != heartbeat["beats"] ||
+      !troubles_.put_off_since)
     troubles_.put_off_since = now;
   const auto waited = now - *troubles_.put_off_since;
-  const bool needs_context = pulse.at("serial") == 0 && waited < kContextsChance;
+  const bool needs_context = heartbeat.at("serial") == 0 && waited < kContextsChance;
   const std::string hazard =
       link_.request({{"type", "hold"}, {"needs_context", needs_context}}).value("hazard", "");
   const int64_t patience = seconds_to_reach_gpu();
-  const bool is_stuck = hazard == "loading" && !pulse.at("idle") && waited > std::chrono::seconds(patience);
+  const bool is_stuck =
+      hazard == "loading" && !heartbeat.at("idle") && waited > std::chrono::seconds(patience);
   if (hazard.empty() || is_stuck) troubles_.put_off_since.reset();
   if (is_stuck) stop_without_gpu(fmt::format("a library has been loading for {} s", patience));
   return hazard.empty();
 }
 
 bool Target::python_moves() {
-  const auto beats = [this] { return link_.request({{"type", "pulse"}}).value("beats", uint64_t{0}); };
+  const auto beats = [this] { return link_.request({{"type", "heartbeat"}}).value("beats", uint64_t{0}); };
   const uint64_t before = beats();
   for (const Deadline deadline = after(kPythonsChance); !passed(deadline);
        std::this_thread::sleep_for(20ms)) {
@@ -243,11 +245,11 @@ bool Target::stop_in_gpu_kernel(const GpuOrigin& origin) {
 }
 
 bool Target::look_for_interrupted_gpu() {
-  const Json pulse = link_.request({{"type", "pulse"}});
-  if (!pulse.at("cuda")) return false;
+  const Json heartbeat = link_.request({{"type", "heartbeat"}});
+  if (!heartbeat.at("cuda")) return false;
   // Each look freezes the program, so only the first after Ctrl-C is made on trust.
-  if (troubles_.looked_at_gpu && (pulse.at("idle") || !passed(troubles_.look_at_gpu_at))) return false;
-  if (!hold_for_look(pulse)) return stop_ != nullptr;
+  if (troubles_.looked_at_gpu && (heartbeat.at("idle") || !passed(troubles_.look_at_gpu_at))) return false;
+  if (!hold_for_look(heartbeat)) return stop_ != nullptr;
   troubles_.looked_at_gpu = true;
   const GpuOrigin origin = gpu_origin();
   const bool stopped = freeze_gpu() ? stop_in_gpu_kernel(origin) : stop_ != nullptr;
@@ -261,18 +263,18 @@ void Target::give_up_looking_at_gpu(const std::string& why) {
   shared_.coverage.could_not_watch(why);
 }
 
-void Target::note_unwatchable_gpu(const Json& pulse) {
-  if (const std::string why = pulse.value("no_debugger", ""); !why.empty()) give_up_looking_at_gpu(why);
+void Target::note_unwatchable_gpu(const Json& heartbeat) {
+  if (const std::string why = heartbeat.value("no_debugger", ""); !why.empty()) give_up_looking_at_gpu(why);
 }
 
 void Target::look_for_gpu_hang(double timeout) {
   GpuWatch& watch = troubles_.gpu_watch;
-  const Json pulse = link_.request({{"type", "pulse"}});
-  if (!pulse.at("cuda") || troubles_.gpu_has_faulted) return;
-  note_unwatchable_gpu(pulse);
+  const Json heartbeat = link_.request({{"type", "heartbeat"}});
+  if (!heartbeat.at("cuda") || troubles_.gpu_has_faulted) return;
+  note_unwatchable_gpu(heartbeat);
   const bool was_confirming = watch.is_confirming();
-  const bool is_due =
-      watch.should_look({pulse.at("beats"), pulse.at("serial"), pulse.at("idle")}, timeout, Clock::now());
+  const bool is_due = watch.should_look({heartbeat.at("beats"), heartbeat.at("serial"), heartbeat.at("idle")},
+                                        timeout, Clock::now());
   if (!troubles_.why_gpu_is_unseen.empty()) {
     // With no look to tell one kernel from a queue of them, it takes a longer wait to make a hang.
     if (watch.stalled_for(Clock::now()) < 2 * timeout + kAttachSeconds) return;
@@ -284,7 +286,7 @@ void Target::look_for_gpu_hang(double timeout) {
     if (was_confirming && !watch.is_confirming()) release_debugger();
     return;
   }
-  if (!hold_for_look(pulse)) return;
+  if (!hold_for_look(heartbeat)) return;
   GpuOrigin origin = gpu_origin();
   try {
     if (!freeze_gpu()) return;

@@ -13,8 +13,11 @@
 
 namespace pkdb::parking {
 
-Service::Service(Fd warden, probe::Mailbox& mailbox, OrdersRange orders, Gpu* gpu)
-    : warden_(std::move(warden)), ending_(eventfd(0, EFD_CLOEXEC)), orders_(orders), memory_(mailbox, gpu) {
+Service::Service(Fd supervisor, probe::Mailbox& mailbox, OrdersRange orders, Gpu* gpu)
+    : supervisor_(std::move(supervisor)),
+      ending_(eventfd(0, EFD_CLOEXEC)),
+      orders_(orders),
+      memory_(mailbox, gpu) {
   if (!ending_) fail_errno("cannot attend to the launch");
   memory_.let_go();
   // The thread inherits the mask: the program's signals are for the program's own threads.
@@ -28,7 +31,7 @@ Service::Service(Fd warden, probe::Mailbox& mailbox, OrdersRange orders, Gpu* gp
 
 Service::~Service() {
   eventfd_write(ending_.get(), 1);
-  shutdown(warden_.get(), SHUT_RDWR);  // A child that was forked meanwhile has the socket too.
+  shutdown(supervisor_.get(), SHUT_RDWR);  // A child that was forked meanwhile has the socket too.
   thread_.join();
 }
 
@@ -38,7 +41,8 @@ bool Service::wait() {
   const std::chrono::nanoseconds delay =
       std::clamp<Clock::duration>((Clock::now() - running_since_) / 16, 20us, 2ms);
   const timespec timeout{0, delay.count()};
-  std::array<pollfd, 2> fds{{{has_lost_warden_ ? -1 : warden_.get(), POLLIN, 0}, {ending_.get(), POLLIN, 0}}};
+  std::array<pollfd, 2> fds{
+      {{has_lost_supervisor_ ? -1 : supervisor_.get(), POLLIN, 0}, {ending_.get(), POLLIN, 0}}};
   ppoll(fds.data(), fds.size(), has_announced_ ? nullptr : &timeout, nullptr);
   has_ended_ = (fds[1].revents & POLLIN) != 0;
   return fds[0].revents != 0;
@@ -46,19 +50,19 @@ bool Service::wait() {
 
 bool Service::send(Answer::Kind kind, std::string_view bytes) {
   const Answer answer{kind, bytes.size()};
-  return write_all(warden_.get(), std::string(bytes_of(answer)).append(bytes));
+  return write_all(supervisor_.get(), std::string(bytes_of(answer)).append(bytes));
 }
 
 bool Service::answer_request() {
   Request request{};
-  if (!read_all(warden_.get(), &request, sizeof request)) return false;
+  if (!read_all(supervisor_.get(), &request, sizeof request)) return false;
   if (request.kind == Request::kGoOn) {
     if (std::exchange(has_announced_, false)) memory_.let_go();
     running_since_ = Clock::now();
     return true;
   }
   std::string given(request.kind == Request::kWrite ? request.bytes : 0, '\0');
-  if (!read_all(warden_.get(), given.data(), given.size())) return false;
+  if (!read_all(supervisor_.get(), given.data(), given.size())) return false;
   try {
     if (request.kind == Request::kRead)
       return send(Answer::kDone, memory_.read(request.space, request.address, request.bytes));
@@ -70,7 +74,7 @@ bool Service::answer_request() {
 }
 
 void Service::serve() {
-  for (bool is_heard = static_cast<bool>(warden_); is_heard && !has_ended_;) {
+  for (bool is_heard = static_cast<bool>(supervisor_); is_heard && !has_ended_;) {
     if (!has_announced_ && memory_.is_parked()) {
       has_announced_ = true;
       is_heard = send(Answer::kParked);
@@ -81,7 +85,7 @@ void Service::serve() {
 }
 
 void Service::run_alone() {
-  has_lost_warden_ = true;
+  has_lost_supervisor_ = true;
   has_announced_ = false;
   for (; !has_ended_; wait()) {
     if (!memory_.is_parked()) continue;

@@ -1,10 +1,10 @@
 // The thread in the program's process that attends to one debug launch.
 //
-// It tells the warden when a kernel's thread has parked (src/probe/mailbox.hpp), serves the warden's reads
-// and writes, and lets the thread go. It is native code because the launching thread may hold the GIL. It
-// checks every address, so that no request can harm the program.
+// It tells the supervisor when a kernel's thread has parked (src/probe/mailbox.hpp), serves the supervisor's
+// reads and writes, and lets the thread go. It is native code because the launching thread may hold the GIL.
+// It checks every address, so that no request can harm the program.
 //
-// If the warden goes, it clears the orders and lets go whoever parks. So a kernel
+// If the supervisor goes, it clears the orders and lets go whoever parks. So a kernel
 // never waits for a debugger that is no longer there.
 #pragma once
 
@@ -23,26 +23,26 @@ struct OrdersRange {
 
 class Service {
  public:
-  // `warden` may be closed. `gpu` is null for a launch on the CPU.
-  Service(Fd warden, probe::Mailbox& mailbox, OrdersRange orders, Gpu* gpu);
+  // `supervisor` may be closed. `gpu` is null for a launch on the CPU.
+  Service(Fd supervisor, probe::Mailbox& mailbox, OrdersRange orders, Gpu* gpu);
   // The launch must have ended.
   ~Service();
 
  private:
   void serve();
-  // False once the warden has gone.
+  // False once the supervisor has gone.
   bool answer_request();
   bool send(Answer::Kind kind, std::string_view bytes = {});
   void run_alone();
-  // Waits for the warden, or for the next look at the mailbox. Returns whether the warden has spoken.
+  // Waits for the supervisor, or for the next look at the mailbox. Returns whether the supervisor has spoken.
   bool wait();
 
-  Fd warden_;
+  Fd supervisor_;
   Fd ending_;  // an event, for the destructor
   OrdersRange orders_;
   Memory memory_;
   bool has_ended_ = false;
-  bool has_lost_warden_ = false;
+  bool has_lost_supervisor_ = false;
   bool has_announced_ = false;  // the thread that is parked
   Clock::time_point running_since_ = Clock::now();
   std::thread thread_;

@@ -1,6 +1,7 @@
-// What the warden and a debug launch's service say to each other. It is binary, since it is mostly memory.
+// What the supervisor and a debug launch's service say to each other. It is binary, since it is mostly
+// memory.
 //
-// The warden sends a Request, and for a write its bytes. The service sends one Answer, and its bytes, for
+// The supervisor sends a Request, and for a write its bytes. The service sends one Answer, and its bytes, for
 // each request but kGoOn, and one whenever a thread has parked.
 #pragma once
 

@@ -1,12 +1,12 @@
 // How threads stop, park and go on.
 //
-// One stop is open at a time. The first thread with a reason claims it and leads it: it takes a seat, and
-// waits a bounded time for the other threads of its group to take theirs. They sit down when they reach the
+// One stop is open at a time. The first thread with a reason claims it and leads it: it publishes itself, and
+// waits a bounded time for the other threads of its group to do so too. They join when they reach the
 // leader's line, or wherever they have a reason of their own. Threads of other groups wait at their next
 // probe, so that as much of the launch as possible is still to come.
 //
 // The leader then seals the stop and parks (mailbox.hpp). From now on every thread waits at its next probe,
-// and nobody takes a seat, so the engine reads a stop that stands still although the program does not.
+// and nobody joins, so the engine reads a stop that stands still although the program does not.
 //
 // When it is told to go on, the leader closes the stop. Each thread takes back what the user assigned. Those
 // whose stop the user has seen move on; the rest decide again under the new orders, so no hit is lost.
@@ -58,8 +58,8 @@ class Visit {
       case Stage::kPark:
         park_when_still();
         return true;
-      case Stage::kSit:
-        return control_.stop.phase == kClosing ? stand_up() : await_user();
+      case Stage::kWait:
+        return control_.stop.phase == kClosing ? leave_stop() : await_user();
       case Stage::kClose:
         return close();
     }
@@ -70,7 +70,7 @@ class Visit {
   PKDB_INLINE bool skips() const { return skips_; }
 
  private:
-  enum class Stage : uint8_t { kArrive, kGather, kPark, kSit, kClose };
+  enum class Stage : uint8_t { kArrive, kGather, kPark, kWait, kClose };
 
   PKDB_INLINE static bool wait() {
     nap();
@@ -111,10 +111,10 @@ class Visit {
     if (phase == kHolding && held()) return wait();
     if (phase == kOpen) {
       if (stop.group != iteration_.position.group) return wait();
-      if (reasons_.any() || (stop.place == place() && !has_sat_)) return join();
+      if (reasons_.any() || (stop.place == place() && !has_joined_)) return join();
       return false;
     }
-    if (!reasons_.any()) return neighbour_stops_ && !has_sat_ && deferred_++ < kQuietNaps && wait();
+    if (!reasons_.any()) return neighbour_stops_ && !has_joined_ && deferred_++ < kQuietNaps && wait();
     if (!is_focus(iteration_) && deferred_++ < control_.orders.patience) return wait();
     if (replace(stop.phase, phase, kClaimed)) lead();
     return true;
@@ -123,7 +123,7 @@ class Visit {
   PKDB_FUNCTION bool held() {
     if (is_focus(iteration_) || naps_ > kHoldNaps) return false;
     const bool in_group = control_.stop.group == iteration_.position.group;
-    if (in_group && !reasons_.any() && (has_sat_ || !focus_might_stop(frame_, leaving_))) return false;
+    if (in_group && !reasons_.any() && (has_joined_ || !focus_might_stop(frame_, leaving_))) return false;
     if (naps_++ < kHoldNaps) return true;
     if (++iteration_.holds_outlasted >= kHoldsOutlasted) replace(control_.stop.phase, kHolding, kFree);
     return false;
@@ -138,14 +138,14 @@ class Visit {
     }
     stop.serial = stop.serial + 1;
     stop.arena_used = 0;
-    stop.leader = iteration_.position.seat;
+    stop.leader = iteration_.position.member;
     stop.place = place();
     stop.gathered = 0;
     stop.group = iteration_.position.group;
     stop.group_size = group_size();
     stop.team_size = iteration_.team_size;
     describe_geometry(stop);
-    sit_down();
+    take_part();
     stop.phase = kOpen;
     leading_ = true;
     gathering_ = reasons_.certain;
@@ -155,30 +155,30 @@ class Visit {
   PKDB_FUNCTION bool join() {
     volatile Stop& stop = control_.stop;
     // Count first and look again, so that the leader cannot seal the stop unaware of this thread.
-    add(stop.sitting_down, 1);
+    add(stop.joining, 1);
     fence();
     if (stop.phase == kOpen && stop.group == iteration_.position.group) {
-      sit_down();
-      stage_ = Stage::kSit;
+      take_part();
+      stage_ = Stage::kWait;
     }
-    add(stop.sitting_down, ~0U);
+    add(stop.joining, ~0U);
     return true;
   }
 
-  PKDB_FUNCTION void sit_down() {
-    volatile Seat& seat = control_.seats[iteration_.position.seat];
+  PKDB_FUNCTION void take_part() {
+    volatile Member& member = control_.members[iteration_.position.member];
     publish(frame_);
-    seat.leaving = leaving_;
-    seat.hits = reasons_.hits;
-    seat.unsure = reasons_.unsure;
-    seat.stepped = reasons_.stepped;
-    seat.found = reasons_.found ? finding_->kind : 0;
-    if (reasons_.found) const_cast<Finding&>(control_.findings[iteration_.position.seat]) = *finding_;
+    member.leaving = leaving_;
+    member.hits = reasons_.hits;
+    member.unsure = reasons_.unsure;
+    member.stepped = reasons_.stepped;
+    member.found = reasons_.found ? finding_->kind : 0;
+    if (reasons_.found) const_cast<Finding&>(control_.findings[iteration_.position.member]) = *finding_;
     fence();
-    seat.serial = control_.stop.serial;
-    add(control_.stop.seated, 1);
+    member.serial = control_.stop.serial;
+    add(control_.stop.joined, 1);
     fence();
-    has_sat_ = true;
+    has_joined_ = true;
     naps_ = 0;
     dozes_ = 0;
     quiet_ = 0;
@@ -203,7 +203,7 @@ class Visit {
 
   PKDB_FUNCTION void park_when_still() {
     volatile Stop& stop = control_.stop;
-    if (stop.sitting_down != 0) return nap();
+    if (stop.joining != 0) return nap();
     fence();
     flush_output();
     park(*control_.head.mailbox);
@@ -211,17 +211,17 @@ class Visit {
     gathering_ = true;
     stop.phase = gathers_now ? kOpen : kClosing;
     fence();
-    stage_ = gathers_now ? Stage::kGather : Stage::kSit;
+    stage_ = gathers_now ? Stage::kGather : Stage::kWait;
   }
 
   PKDB_FUNCTION bool all_settled() {
     const volatile Stop& stop = control_.stop;
     const uint32_t size = stop.group_size;
-    if (stop.seated == size) return true;
+    if (stop.joined == size) return true;
     // A look at a whole GPU block takes about as long as a millisecond's naps.
     if (kOnDevice && naps_ % kNapsPerMillisecond != 0) return false;
-    for (uint32_t seat = 0; seat < size; ++seat) {
-      if (control_.seats[seat].serial != stop.serial && !seems_finished(seat)) {
+    for (uint32_t member = 0; member < size; ++member) {
+      if (control_.members[member].serial != stop.serial && !seems_finished(member)) {
         quiet_ = naps_;
         return false;
       }
@@ -229,33 +229,33 @@ class Visit {
     return naps_ - quiet_ >= kQuietNaps;
   }
 
-  PKDB_FUNCTION bool seems_finished(uint32_t seat) const {
+  PKDB_FUNCTION bool seems_finished(uint32_t member) const {
     if (kOnDevice) {
-      const uint64_t thread = iteration_.position.thread - iteration_.position.seat + seat;
+      const uint64_t thread = iteration_.position.thread - iteration_.position.member + member;
       if (thread >= control_.orders.tracked_threads) return false;
       const uint16_t where = where_table(control_)[thread];
       return where == kIdle || where == kNotStarted;
     }
-    const uint16_t where = control_.seats[seat].where;
+    const uint16_t where = control_.members[member].where;
     // A thread that has not started may have no work, or may be late. Only the first stop waits to see.
-    const bool may_be_late = control_.stop.gatherings == 0 && seat < control_.orders.tracked_iterations;
+    const bool may_be_late = control_.stop.gatherings == 0 && member < control_.orders.tracked_iterations;
     return where == kIdle || (where == kNotStarted && !may_be_late);
   }
 
-  PKDB_FUNCTION bool stand_up() {
+  PKDB_FUNCTION bool leave_stop() {
     fence();
     take_back(frame_);
-    seen_ = control_.orders.reported[iteration_.position.seat];
+    seen_ = control_.orders.reported[iteration_.position.member];
     skips_ = seen_ && control_.orders.skipping == iteration_.number + 1;
     fence();
-    add(control_.stop.seated, ~0U);
+    add(control_.stop.joined, ~0U);
     naps_ = 0;
     stage_ = leading_ ? Stage::kClose : Stage::kArrive;
     return leading_ || !seen_;
   }
 
   PKDB_FUNCTION bool close() {
-    if (control_.stop.seated != 0) return wait();
+    if (control_.stop.joined != 0) return wait();
     control_.stop.phase = control_.orders.hold ? kHolding : kFree;
     leading_ = false;
     stage_ = Stage::kArrive;
@@ -277,7 +277,7 @@ class Visit {
   bool leading_ = false;
   bool gathering_ = false;
   bool neighbour_stops_ = false;
-  bool has_sat_ = false;
+  bool has_joined_ = false;
   bool seen_ = false;
   bool skips_ = false;
 };

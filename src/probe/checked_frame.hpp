@@ -29,13 +29,13 @@ PKDB_INLINE void poll(Iteration& iteration) {
 }
 
 PKDB_INLINE bool is_tracked(const Control& block, const Position& position) {
-  return kOnDevice ? position.thread < block.orders.tracked_threads : position.seat < kSeats;
+  return kOnDevice ? position.thread < block.orders.tracked_threads : position.member < kMaxMembers;
 }
 
 // Where a thread says how far it has come. Nobody reads that of a GPU thread which is not tracked.
 PKDB_INLINE volatile uint16_t* place_of(Control& block, const Position& position) {
   return kOnDevice && is_tracked(block, position) ? where_table(block) + position.thread
-                                                  : &block.seats[position.seat].where;
+                                                  : &block.members[position.member].where;
 }
 
 // As Running, but an iteration is noted as finished only if it has been alert.
@@ -79,7 +79,7 @@ class CheckedRun : public Iteration {
  private:
   PKDB_INLINE Control* start(Control* block, bool final_pass) {
     position = probe::position();
-    if (PKDB_RARELY(position.seat >= kSeats)) block = nullptr;
+    if (PKDB_RARELY(position.member >= kMaxMembers)) block = nullptr;
     control = block;
     number = 0;
     team_size = 0;
@@ -287,7 +287,7 @@ struct Here {
   PKDB_INLINE void probe(uint32_t site, bool leaving) const {
     volatile Control& block = *iteration->control;
     *iteration->where = static_cast<uint16_t>(frame.head.site + 1);
-    if (!kOnDevice) block.seats[iteration->position.seat].iteration = iteration->number;
+    if (!kOnDevice) block.members[iteration->position.member].iteration = iteration->number;
     if ((block.orders.armed[site] | block.stop.phase) != 0) pause(&attend_probe, leaving);
   }
 

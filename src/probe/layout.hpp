@@ -17,7 +17,7 @@ constexpr uint32_t kMaxSites = 8192;
 constexpr uint32_t kMaxTriggers = 64;
 constexpr uint32_t kMaxInstructions = 1024;
 constexpr uint32_t kMaxWatches = 16;
-constexpr uint32_t kSeats = 1024;
+constexpr uint32_t kMaxMembers = 1024;
 constexpr uint32_t kArenaBytes = 8U << 20;
 
 constexpr uint64_t kAny = ~uint64_t{0};
@@ -198,7 +198,7 @@ struct Orders {
 
   Trigger triggers[kMaxTriggers];
   CheckOrders checks;
-  bool reported[kSeats];  // the user has seen this seat's stop, so its thread moves on
+  bool reported[kMaxMembers];  // the user has seen this member's stop, so it moves on
   uint8_t armed[kMaxSites];
   Instruction code[kMaxInstructions];
 };
@@ -210,10 +210,10 @@ enum Phase : uint32_t { kFree, kClaimed, kOpen, kSealed, kClosing, kHolding };
 struct Stop {
   uint32_t phase;
   uint32_t serial;  // of the open stop
-  uint32_t seated;
-  uint32_t sitting_down;  // threads that may be about to take a seat
+  uint32_t joined;
+  uint32_t joining;  // threads that may be about to join
   uint32_t arena_used;
-  uint32_t leader;  // a seat
+  uint32_t leader;  // a member of the group
   uint32_t place;
   uint32_t gathered;
   uint32_t gatherings;
@@ -225,7 +225,7 @@ struct Stop {
 };
 
 // One thread of the stop's group: an OpenMP thread, or a thread of the GPU block that stopped.
-struct alignas(64) Seat {
+struct alignas(64) Member {
   uint32_t serial;  // the thread is parked if this is the stop's
   uint32_t record;
   uint32_t record_bytes;  // 0: the arena was full
@@ -238,7 +238,7 @@ struct alignas(64) Seat {
   bool leaving;
   bool early;
   bool stepped;
-  uint8_t found;  // the kind of the seat's Finding, or 0
+  uint8_t found;  // the kind of the member's Finding, or 0
 };
 
 struct Finding {
@@ -260,8 +260,8 @@ struct Control {
   Head head;
   alignas(128) Orders orders;
   alignas(128) Stop stop;
-  Seat seats[kSeats];
-  Finding findings[kSeats];
+  Member members[kMaxMembers];
+  Finding findings[kMaxMembers];
   // Where loads and stores go that are left out.
   alignas(64) uint64_t zeros[2];
   alignas(64) uint64_t sink[2];

@@ -51,11 +51,11 @@ struct FrameHead;
 static __device__ Control* device_control;
 #endif
 
-// Threads that stop together are a group. `seat` numbers a thread in its group, `thread` in the launch.
+// Threads that stop together are a group. `member` numbers a thread in its group, `thread` in the launch.
 struct Position {
   uint64_t group;
   uint64_t thread;
-  uint32_t seat;
+  uint32_t member;
 };
 
 // Waits are counted in naps, not timed, and no nap counts while a stop is sealed: the user may think
@@ -74,15 +74,15 @@ PKDB_INLINE uint32_t group_size() {
 }
 
 PKDB_INLINE Position position() {
-  const uint32_t seat = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  const uint32_t member = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
   const uint64_t group = blockIdx.x + uint64_t{gridDim.x} * (blockIdx.y + uint64_t{gridDim.y} * blockIdx.z);
-  return {group, group * group_size() + seat, seat};
+  return {group, group * group_size() + member, member};
 }
 
 // A GPU has no thread-local storage.
 PKDB_FUNCTION FrameHead*& innermost_frame() {
-  __shared__ FrameHead* frames[kSeats];
-  return frames[position().seat];
+  __shared__ FrameHead* frames[kMaxMembers];
+  return frames[position().member];
 }
 
 PKDB_INLINE void describe_geometry(volatile Stop& stop) {
@@ -253,7 +253,7 @@ PKDB_INLINE Control* launch_control() {
 PKDB_INLINE uint32_t group_size() {
 #if defined(_OPENMP)
   const auto threads = static_cast<uint32_t>(omp_get_num_threads());
-  return threads < kSeats ? threads : kSeats;
+  return threads < kMaxMembers ? threads : kMaxMembers;
 #else
   return 1;
 #endif

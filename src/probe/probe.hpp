@@ -150,7 +150,7 @@ class Running : public Iteration {
  private:
   PKDB_INLINE void start(Control* block, bool final_pass, uint64_t linear) {
     position = probe::position();
-    control = position.seat < kSeats ? block : nullptr;
+    control = position.member < kMaxMembers ? block : nullptr;
     number = linear;
     team_size = 0;
     early = !final_pass;
@@ -158,8 +158,8 @@ class Running : public Iteration {
     where = &untracked_where;
     if (control == nullptr) return;
     if (!kOnDevice) {
-      control->seats[position.seat].iteration = number;
-      where = &control->seats[position.seat].where;
+      control->members[position.member].iteration = number;
+      where = &control->members[position.member].where;
     } else if (position.thread < control->orders.tracked_threads) {
       where = where_table(*control) + position.thread;
     }

@@ -67,27 +67,27 @@ PKDB_OUTLINE uint32_t transfer_stack(const FrameHead& innermost, volatile uint64
   return used;
 }
 
-// Fills in the thread's seat, all but its verdict and serial.
+// Fills in the thread's Member, all but its verdict and serial.
 PKDB_FUNCTION void publish(const FrameHead& frame) {
   const Iteration& iteration = *frame.iteration;
   volatile Control& control = *iteration.control;
-  volatile Seat& seat = control.seats[iteration.position.seat];
+  volatile Member& member = control.members[iteration.position.member];
   const uint32_t bytes = 8 * transfer_stack(frame, control.arena, Transfer::kMeasure);
   const uint32_t offset = bytes <= kArenaBytes / 2 ? add(control.stop.arena_used, bytes) : kArenaBytes;
   const bool fits = offset < kArenaBytes && bytes <= kArenaBytes - offset;
   if (fits) transfer_stack(frame, control.arena + offset / 8, Transfer::kPublish);
-  seat.record = offset;
-  seat.record_bytes = fits ? bytes : 0;
-  seat.native_thread = native_thread();
-  seat.iteration = iteration.number;
-  seat.site = frame.site;
-  seat.early = iteration.early;
+  member.record = offset;
+  member.record_bytes = fits ? bytes : 0;
+  member.native_thread = native_thread();
+  member.iteration = iteration.number;
+  member.site = frame.site;
+  member.early = iteration.early;
 }
 
 PKDB_FUNCTION void take_back(const FrameHead& frame) {
   volatile Control& control = *frame.iteration->control;
-  const volatile Seat& seat = control.seats[frame.iteration->position.seat];
-  if (seat.record_bytes != 0) transfer_stack(frame, control.arena + seat.record / 8, Transfer::kTakeBack);
+  const volatile Member& member = control.members[frame.iteration->position.member];
+  if (member.record_bytes != 0) transfer_stack(frame, control.arena + member.record / 8, Transfer::kTakeBack);
 }
 
 }  // namespace pkdb::probe

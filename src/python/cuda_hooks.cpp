@@ -17,7 +17,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "python/sentinel.hpp"
+#include "python/reporter.hpp"
 
 namespace pkdb::python {
 namespace {
@@ -29,8 +29,8 @@ std::atomic<bool> driver_holds = false;  // because we said so, rather than the 
 
 char* driver_getenv(const char* name) {
   char* const value = std::getenv(name);
-  if (name != kWaitVariable || !sentinel_active()) return value;
-  start_pulse();  // The driver reads its settings as it starts.
+  if (name != kWaitVariable || !reporter_active()) return value;
+  start_heartbeat();  // The driver reads its settings as it starts.
   // The user's own choice stands, and a core dump is another way of saying what should happen.
   const char* const dumps = std::getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
   if (value != nullptr || !holding_faults || (dumps != nullptr && std::strcmp(dumps, "0") != 0)) return value;
@@ -44,7 +44,7 @@ bool announces_fault(std::string_view text) {
   if (text.find(kWaitVariable) == std::string_view::npos ||
       text.find("device error") == std::string_view::npos)
     return false;
-  const int connection = tell_warden("{\"type\":\"fault\",\"device\":\"cuda\"}\n");
+  const int connection = tell_supervisor("{\"type\":\"fault\",\"device\":\"cuda\"}\n");
   if (connection >= 0) close(connection);
   if (connection < 0 && driver_holds) {
     std::fputs("pkdb: a CUDA kernel has faulted, and pkdb is no longer there to examine it; aborting.\n",

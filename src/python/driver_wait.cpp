@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <charconv>
 
-#include "python/sentinel.hpp"
+#include "python/reporter.hpp"
 #include "support/agent_signals.hpp"
 
 namespace pkdb::python {
@@ -34,7 +34,7 @@ void say_if_in_driver(int /*signal*/) {
       std::to_chars(line.data() + start.copy(line.data(), start.size()), line.end() - 2, gettid()).ptr;
   *end++ = '}';
   *end++ = '\n';
-  report_to_warden({line.data(), static_cast<size_t>(end - line.data())});
+  report_to_supervisor({line.data(), static_cast<size_t>(end - line.data())});
   errno = saved;
 }
 

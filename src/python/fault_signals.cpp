@@ -22,7 +22,7 @@
 #include <cstdint>
 #include <string>
 
-#include "python/sentinel.hpp"
+#include "python/reporter.hpp"
 
 namespace pkdb::python {
 namespace {
@@ -110,7 +110,7 @@ void on_fatal_signal(int number, siginfo_t* info, void* context) {
         .add(R"(,"code":)", info->si_code)
         .add(R"(,"address":)", info->si_code > 0 ? reinterpret_cast<intptr_t>(info->si_addr) : 0)
         .add(R"(,"stack_pointer":)", stack_pointer(context));
-    wait_for_warden(tell_warden(report.finish()));
+    wait_for_supervisor(tell_supervisor(report.finish()));
   }
   errno = saved_errno;
   for (const Guarded& each : guarded_signals) {
@@ -219,7 +219,7 @@ void guard_kernel(bool openmp, std::string_view library) {
   last_guarded = now;
   if (running_kernels == 1) highest_reporting_layer = 0;
   const bool are_on = left_on && now - last_put_on < kBurstGap;
-  if (!are_on && !sentinel_active()) return;
+  if (!are_on && !reporter_active()) return;
   give_spare_stack(nullptr);
   if (openmp) give_pool_spare_stacks(library);
   if (are_on || running_kernels > 1) return;

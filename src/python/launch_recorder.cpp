@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "python/launch_arguments.hpp"
-#include "python/sentinel.hpp"
+#include "python/reporter.hpp"
 #include "support/error.hpp"
 #include "support/json.hpp"
 #include "support/launch_ring.hpp"

@@ -10,8 +10,8 @@ void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
 void bind_outermost(nanobind::module_& module);
 void bind_parking(nanobind::module_& module);
-void bind_pulse(nanobind::module_& module);
-void bind_sentinel(nanobind::module_& module);
+void bind_heartbeat(nanobind::module_& module);
+void bind_reporter(nanobind::module_& module);
 }  // namespace pkdb::python
 
 NB_MODULE(_core, module) {
@@ -22,6 +22,6 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_launch_recorder(module);
   pkdb::python::bind_outermost(module);
   pkdb::python::bind_parking(module);
-  pkdb::python::bind_pulse(module);
-  pkdb::python::bind_sentinel(module);
+  pkdb::python::bind_heartbeat(module);
+  pkdb::python::bind_reporter(module);
 }

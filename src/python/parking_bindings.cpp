@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "parking/service.hpp"
-#include "python/sentinel.hpp"
+#include "python/reporter.hpp"
 #include "support/error.hpp"
 
 namespace pkdb::python {
@@ -52,13 +52,13 @@ class LaunchService {
   LaunchService(uint64_t mailbox, uint64_t orders, uint64_t orders_bytes,
                 const std::optional<DriverCalls>& calls) {
     if (calls) gpu_.emplace(*calls);
-    Fd warden(tell_warden(fmt::format("{{\"type\": \"launch\", \"orders\": {}}}\n", orders)));
-    // Until this byte comes, the warden may take what it reads for text.
-    if (char ready = 0; !warden || !read_all(warden.get(), &ready, 1))
-      fail("pkdb's warden cannot be reached");
+    Fd supervisor(tell_supervisor(fmt::format("{{\"type\": \"launch\", \"orders\": {}}}\n", orders)));
+    // Until this byte comes, the supervisor may take what it reads for text.
+    if (char ready = 0; !supervisor || !read_all(supervisor.get(), &ready, 1))
+      fail("pkdb's supervisor cannot be reached");
     const parking::OrdersRange range{calls ? parking::Space::kDevice : parking::Space::kHost, orders,
                                      orders_bytes};
-    service_.emplace(std::move(warden), *reinterpret_cast<probe::Mailbox*>(mailbox), range,
+    service_.emplace(std::move(supervisor), *reinterpret_cast<probe::Mailbox*>(mailbox), range,
                      gpu_ ? &*gpu_ : nullptr);
   }
 

@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "python/sentinel.hpp"
+#include "python/reporter.hpp"
 #include "support/agent_signals.hpp"
 
 namespace pkdb::python {
@@ -19,12 +19,12 @@ PyObject* rescuing_function = nullptr;
 void* rescue_on_this_thread(void* /*unused*/) {
   PyGILState_Ensure();
   if (PyObject_CallNoArgs(rescuing_function) == nullptr) PyErr_WriteUnraisable(rescuing_function);
-  report_to_warden("{\"type\":\"cleaned_up\"}\n");
+  report_to_supervisor("{\"type\":\"cleaned_up\"}\n");
   while (true) pause();
 }
 
 void begin_rescue(int /*signal*/) {
-  if (!sentinel_active() || Py_IsInitialized() == 0) return;
+  if (!reporter_active() || Py_IsInitialized() == 0) return;
   if (PyGILState_Check() != 0) PyEval_SaveThread();
   pthread_t thread{};
   pthread_create(&thread, nullptr, rescue_on_this_thread, nullptr);

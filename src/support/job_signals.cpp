@@ -28,9 +28,9 @@ void note_job_signal(int number) {
 
 }  // namespace
 
-JobSignals::JobSignals(const std::string& warden) {
+JobSignals::JobSignals(const std::string& supervisor) {
   auto [ours, theirs] = socket_pair();
-  Spawn spawn{.arguments = {warden, "witness"},
+  Spawn spawn{.arguments = {supervisor, "witness"},
               .input = theirs.get(),
               .output = theirs.get(),
               .errors = theirs.get(),

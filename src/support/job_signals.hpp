@@ -26,8 +26,8 @@ struct JobSignal {
 // They are caught while one of these lives, except those that were ignored. A process has one at most.
 class JobSignals {
  public:
-  // `warden` is the path of pkdb-warden, which plays the witness.
-  explicit JobSignals(const std::string& warden);
+  // `supervisor` is the path of pkdb-supervisor, which plays the witness.
+  explicit JobSignals(const std::string& supervisor);
   JobSignals(const JobSignals&) = delete;
   JobSignals& operator=(const JobSignals&) = delete;
   ~JobSignals();

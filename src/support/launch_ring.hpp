@@ -1,7 +1,7 @@
-// The latest launches, in memory that the program shares with its warden.
+// The latest launches, in memory that the program shares with its supervisor.
 //
 // A kernel may hang or fault long after its launch returned, and by then the program cannot be asked
-// anything. So every launch leaves its call site and arguments here, and the warden reads them unaided.
+// anything. So every launch leaves its call site and arguments here, and the supervisor reads them unaided.
 //
 // The ring is an array of equal slots; launch N goes into slot N modulo their number. A slot's serial is zero
 // while it is written and is set last, so a reader that sees the same serial before and after its copy has a

@@ -1,4 +1,4 @@
-"""What a launch leaves in the ring, read back with the warden's reader."""
+"""What a launch leaves in the ring, read back with the supervisor's reader."""
 
 import gc
 import json

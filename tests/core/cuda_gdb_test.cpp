@@ -1,13 +1,13 @@
 // The cuda-gdb back end against a recording of a real run on an H100 (tests/recordings/README.md).
-#include "native/cuda_gdb.hpp"
+#include "transport/cuda_gdb.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <cstring>
 
-#include "native/debugger.hpp"
 #include "replay_channel.hpp"
+#include "transport/debugger.hpp"
 
 namespace pkdb {
 namespace {

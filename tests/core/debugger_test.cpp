@@ -1,5 +1,5 @@
 // Freezing a process under the real gdb.
-#include "native/debugger.hpp"
+#include "transport/debugger.hpp"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "native/mi_parser.hpp"
+#include "transport/mi_parser.hpp"
 
 #include <gtest/gtest.h>
 

@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "native/mi_session.hpp"
 #include "support/text.hpp"
+#include "transport/mi_session.hpp"
 
 namespace pkdb {
 

@@ -1,12 +1,12 @@
 // The rocgdb back end: compiled, not run on hardware. The MI here is written from rocgdb's manual, not
 // recorded.
-#include "native/rocgdb.hpp"
+#include "transport/rocgdb.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
 
-#include "native/debugger.hpp"
 #include "replay_channel.hpp"
+#include "transport/debugger.hpp"
 
 namespace pkdb {
 namespace {

@@ -2,9 +2,9 @@
 #include <cstdint>
 #include <string_view>
 
-#include "native/mi_parser.hpp"
 #include "support/error.hpp"
 #include "support/fd.hpp"
+#include "transport/mi_parser.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pkdb;

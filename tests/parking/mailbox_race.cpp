@@ -1,4 +1,4 @@
-// The real service against the real `park`, each on a thread of its own, with this thread as the warden.
+// The real service against the real `park`, each on a thread of its own, with this thread as the supervisor.
 // It is built with ThreadSanitizer, so an access that the turn does not order is an error.
 #include <sys/socket.h>
 
@@ -6,10 +6,10 @@
 #include <memory>
 #include <random>
 
-#include "native/mailbox_link.hpp"
 #include "parking/service.hpp"
 #include "probe/mailbox.hpp"
 #include "support/error.hpp"
+#include "transport/mailbox_link.hpp"
 
 namespace {
 
@@ -91,12 +91,12 @@ int main() {
   auto [ours, theirs] = pkdb::socket_pair();
   auto link = std::make_unique<pkdb::MailboxLink>(std::move(ours), device.first(), [] {});
   char ready = 0;
-  expect(pkdb::read_all(theirs.get(), &ready, 1), "the warden is ready");
+  expect(pkdb::read_all(theirs.get(), &ready, 1), "the supervisor is ready");
   const pkdb::parking::Service service(std::move(theirs), *mailbox, {Space::kDevice, device.first(), 1},
                                        &device);
   std::thread kernel(run_kernel, std::ref(device), std::ref(*mailbox));
   debug(*link, device.first());
-  link.reset();  // The warden dies at a stop, and the kernel must come to its end.
+  link.reset();  // The supervisor dies at a stop, and the kernel must come to its end.
   kernel.join();
   fmt::print("{} stops\n", device.stops_with_orders);
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from driver import PATIENCE, ROOT
 
-SOURCES = ["parking/memory.cpp", "parking/service.cpp", "native/mailbox_link.cpp", "support/fd.cpp"]
+SOURCES = ["parking/memory.cpp", "parking/service.cpp", "transport/mailbox_link.cpp", "support/fd.cpp"]
 
 
 def test_the_protocol_under_thread_sanitizer(tmp_path):

@@ -10,7 +10,7 @@ from driver import PROGRAMS, is_alive, line_of, run, wait_until
 FLOW = PROGRAMS / "kokkos" / "flow.py"
 ENDLESS = PROGRAMS / "kokkos" / "endless.py"
 STORE, REPORT = line_of(FLOW, "store"), line_of(FLOW, "report")
-AGENT, WARDEN, DEBUGGER = "pkdb.agent.main", "pkdb-warden", "--interpreter=mi"
+AGENT, SUPERVISOR, DEBUGGER = "pkdb.agent.main", "pkdb-supervisor", "--interpreter=mi"
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ def test_the_run_survives_the_death_of_its_debugger(in_kernel):
     in_kernel.send("send thread-info")
     debugger = in_kernel.pid_of(DEBUGGER)
     os.kill(debugger, signal.SIGKILL)
-    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
+    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the supervisor has noticed")
     assert in_kernel.send("print step").startswith("step = 0")
     answer = in_kernel.send("continue")
     assert "step 0 860.0" in answer
@@ -130,16 +130,16 @@ def test_the_death_of_the_program_is_reported(in_kernel):
     assert not any(map(is_alive, processes))
 
 
-@pytest.mark.parametrize("victim", [WARDEN, "pkdb.evaluate.worker", "pkdb itself"])
+@pytest.mark.parametrize("victim", [SUPERVISOR, "pkdb.evaluate.worker", "pkdb itself"])
 def test_no_kernel_is_left_parked(backend, start, victim):
     pkdb = start(*backend.options, FLOW, 8, *backend.arguments)
     pkdb.send(f"break {STORE} if i > 0")
     assert "breakpoint hit" in pkdb.send("run")
     processes, program = pkdb.processes(), pkdb.pid_of(AGENT)
     os.kill(pkdb.pid_of(victim) or pkdb.process.pid, signal.SIGKILL)
-    if victim == WARDEN:
+    if victim == SUPERVISOR:
         wait_until(lambda: not is_alive(program), "the kernel has gone on, and the program has ended")
-        assert "warden process has died" in pkdb.send("continue")
+        assert "supervisor process has died" in pkdb.send("continue")
     elif victim != "pkdb itself":
         pkdb.send("delete")
         assert "step 2 2580.0" in pkdb.send("continue")

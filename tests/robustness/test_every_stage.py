@@ -72,7 +72,7 @@ def test_killing_the_debugger(run, stage):
     stage(run, terminal=False)
     debugger = run.pkdb.pid_of(DEBUGGER)
     os.kill(debugger, signal.SIGKILL)
-    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
+    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the supervisor has noticed")
     assert run.is_at_prompt or "SIGKILL" in run.pkdb.answer()
     run.is_at_prompt = True
     assert run.pkdb.send("print out.shape").startswith("out.shape = (2,)")
@@ -84,7 +84,7 @@ def test_an_import_after_the_debugger_has_died(run):
     run.pkdb.send("print out")  # The debugger now lets the program run, with its trap in the loader.
     debugger = run.pkdb.pid_of(DEBUGGER)
     os.kill(debugger, signal.SIGKILL)
-    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the warden has noticed")
+    wait_until(lambda: not os.path.exists(f"/proc/{debugger}"), "the supervisor has noticed")
     run.pkdb.send("delete")
     run.pkdb.send(f"break {len(stages.PROGRAM.read_text().splitlines())}")
     assert 'print("total"' in run.pkdb.send("continue")

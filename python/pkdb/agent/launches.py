@@ -343,7 +343,7 @@ class Launches:
 
 
 def _ring(session: Session) -> int:
-    if session.ring_fd < 0:  # no warden is there to read it
+    if session.ring_fd < 0:  # no supervisor is there to read it
         session.ring_fd = memory_file("pkdb-launches")
         os.ftruncate(session.ring_fd, _core.LAUNCH_RING_BYTES)
     os.set_inheritable(session.ring_fd, False)

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import pkdb
 from pkdb import _core
-from pkdb.agent import adapters, entry_points, observer, program, sentinel, stdin
+from pkdb.agent import adapters, entry_points, observer, program, reporter, stdin
 from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
@@ -19,8 +19,8 @@ from pkdb.link import Link, Message
 
 
 def main() -> NoReturn:
-    link_fd, ring_fd, warden = map(int, sys.argv[1:4])
-    pkdb.allow_attach(warden)
+    link_fd, ring_fd, supervisor = map(int, sys.argv[1:4])
+    pkdb.allow_attach(supervisor)
     session = Session(Link(set_aside(link_fd)), set_aside(ring_fd) if ring_fd >= 0 else ring_fd)
     try:
         _debug(session)
@@ -44,7 +44,7 @@ def _debug(session: Session) -> NoReturn:
     session.terminal = bool(target.get("terminal"))
     if not session.batch:
         stdin.share_with_prompt()
-    sentinel.install(debugger, target)
+    reporter.install(debugger, target)
     adapters.install(session)
     assert session.live is not None
     Children(debugger, session.live.launches).install()

@@ -2,7 +2,7 @@
 
 The observer is a thread that sleeps on a link of its own. It is started below `threading`, so the program
 does not list it, trace it or wait for it, and it takes no signals. It needs the GIL; for a call that blocks
-without giving that up, a rank's keeper has faulthandler dump the stack instead.
+without giving that up, a rank's starter has faulthandler dump the stack instead.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Reads the stopped program's host memory with one system call, where the system lets this process do that.
 
-Yama does not, and a rank may be on another machine; the warden's way through two links always works.
+Yama does not, and a rank may be on another machine; the supervisor's way through two links always works.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ namespace pkdb {
 // None if no thread is in the launch's kernel.
 std::optional<Diagnosis> diagnose_cpu_hang(SharedState& shared, TargetLink& link, const Json& launch);
 
-// `faults` are the sentinel's reports, oldest first. None if no thread that faulted is the kernel's.
+// `faults` are the reporter's reports, oldest first. None if no thread that faulted is the kernel's.
 std::optional<Diagnosis> diagnose_cpu_fault(SharedState& shared, TargetLink& link, const Json& launch,
                                             const Json& faults);
 // "illegal address (SIGSEGV)"

@@ -19,7 +19,7 @@ struct GpuKernel {
   std::string block_of(uint64_t thread) const;
   // "block (11,0,0), thread (32,0,0)"
   std::string describe(uint64_t thread) const;
-  // The warden's request to focus on a thread.
+  // The supervisor's request to focus on a thread.
   Json inspection(uint64_t thread) const;
 };
 

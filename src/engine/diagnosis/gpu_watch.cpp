@@ -11,15 +11,15 @@ double seconds_between(Clock::time_point then, Clock::time_point now) {
 
 }  // namespace
 
-bool GpuWatch::should_look(const Pulse& pulse, double timeout, Clock::time_point now) {
-  if (pulse.serial != last_.serial) unchecked_launch_at_ = now;
-  if (!still_since_ || pulse.serial != last_.serial || pulse.beats != last_.beats) {
+bool GpuWatch::should_look(const Heartbeat& heartbeat, double timeout, Clock::time_point now) {
+  if (heartbeat.serial != last_.serial) unchecked_launch_at_ = now;
+  if (!still_since_ || heartbeat.serial != last_.serial || heartbeat.beats != last_.beats) {
     still_since_ = now;
     has_moved_ = true;
     looked_in_this_stall_ = false;
   }
-  if (pulse.idle) busy_since_ = now;
-  last_ = pulse;
+  if (heartbeat.idle) busy_since_ = now;
+  last_ = heartbeat;
   if (!suspects_.empty()) return seconds_between(looked_at_, now) >= timeout;
 
   const auto has_lasted = [&](Clock::time_point since) {

@@ -19,14 +19,14 @@ namespace pkdb {
 
 class GpuWatch {
  public:
-  struct Pulse {
+  struct Heartbeat {
     uint64_t beats = 0;   // grows while Python runs
     uint64_t serial = 0;  // of the newest recorded launch
     bool idle = false;    // no GPU is running a kernel
   };
 
   // Call often. Whether to look now.
-  bool should_look(const Pulse& pulse, double timeout, Clock::time_point now);
+  bool should_look(const Heartbeat& heartbeat, double timeout, Clock::time_point now);
   // Takes the launches that a look has found. Returns one that has run for the timeout, if there is one.
   std::optional<std::string> saw(const std::vector<std::string>& running, double timeout,
                                  Clock::time_point now);
@@ -38,7 +38,7 @@ class GpuWatch {
   void restart(Clock::time_point now);
 
  private:
-  Pulse last_;
+  Heartbeat last_;
   std::optional<Clock::time_point> still_since_;
   std::optional<Clock::time_point> unchecked_launch_at_;
   Clock::time_point busy_since_;

@@ -31,8 +31,8 @@ ControlBlock::ControlBlock(TargetLink& link, const Json& launch, const ProbeTabl
   const uint64_t count = std::min(iterations.count().value_or(kUnknownCount), kMostTrackedIterations);
   orders_->tracked_iterations = count;
   // A grid is rounded up to whole blocks and tiles, and a team's vector lanes are threads too.
-  const uint64_t threads =
-      iterations.is_team() ? iterations.extent()[0] * probe::kSeats : 4 * count + 64 * probe::kSeats;
+  const uint64_t threads = iterations.is_team() ? iterations.extent()[0] * probe::kMaxMembers
+                                                : 4 * count + 64 * probe::kMaxMembers;
   orders_->tracked_threads = on_gpu ? std::min(threads, kMostTrackedThreads) : 0;
 }
 
@@ -58,56 +58,56 @@ void ControlBlock::read_step() {
   std::memcpy(&orders_->step_depth, &head[offsetof(Orders, step_depth)], sizeof orders_->step_depth);
 }
 
-OpenStop ControlBlock::read_seats(std::optional<uint32_t> count) {
+OpenStop ControlBlock::read_members(std::optional<uint32_t> count) {
   OpenStop open;
   open.stop = read_items<probe::Stop>(offsetof(Control, stop), 1)[0];
   if (!count && open.stop.phase != probe::kSealed) return open;
-  const uint32_t seats = std::min(count.value_or(open.stop.group_size), probe::kSeats);
-  open.seats = read_items<probe::Seat>(offsetof(Control, seats), seats);
+  const uint32_t members = std::min(count.value_or(open.stop.group_size), probe::kMaxMembers);
+  open.members = read_items<probe::Member>(offsetof(Control, members), members);
   return open;
 }
 
 // Most stops show one thread. Whoever looks at a second is likely to look at them all.
-const std::string& ControlBlock::record_of(const OpenStop& open, uint32_t seat) const {
+const std::string& ControlBlock::record_of(const OpenStop& open, uint32_t member) const {
   const uint32_t used = std::min(open.stop.arena_used, probe::kArenaBytes);
-  const auto fits = [&](const probe::Seat& each) {
+  const auto fits = [&](const probe::Member& each) {
     return each.record_bytes != 0 && each.record <= used && each.record_bytes <= used - each.record;
   };
-  const probe::Seat& wanted = open.seats.at(seat);
+  const probe::Member& wanted = open.members.at(member);
   if (!fits(wanted)) fail("the thread's variables did not fit in the probe's buffer");
   if (open.records.empty()) {
-    open.records[seat] = read(offsetof(Control, arena) + wanted.record, wanted.record_bytes);
-  } else if (!open.records.contains(seat)) {
+    open.records[member] = read(offsetof(Control, arena) + wanted.record, wanted.record_bytes);
+  } else if (!open.records.contains(member)) {
     const std::string arena = read(offsetof(Control, arena), used);
-    for (uint32_t other = 0; other < open.seats.size(); ++other) {
-      const probe::Seat& each = open.seats[other];
+    for (uint32_t other = 0; other < open.members.size(); ++other) {
+      const probe::Member& each = open.members[other];
       if (fits(each)) open.records.try_emplace(other, arena, each.record, each.record_bytes);
     }
   }
-  return open.records.at(seat);
+  return open.records.at(member);
 }
 
 OpenStop ControlBlock::read_stop() {
-  return read_seats(std::nullopt);
+  return read_members(std::nullopt);
 }
 
-std::vector<probe::Finding> ControlBlock::read_findings(uint32_t seat) {
-  return read_items<probe::Finding>(offsetof(Control, findings) + seat * sizeof(probe::Finding), 1);
+std::vector<probe::Finding> ControlBlock::read_findings(uint32_t member) {
+  return read_items<probe::Finding>(offsetof(Control, findings) + member * sizeof(probe::Finding), 1);
 }
 
-RecordOrigin ControlBlock::origin_of(const probe::Seat& seat) const {
-  return {address_ + offsetof(Control, arena) + seat.record, space_,
+RecordOrigin ControlBlock::origin_of(const probe::Member& member) const {
+  return {address_ + offsetof(Control, arena) + member.record, space_,
           launch_.at("device") == "cpu" ? "host" : "device", true, launch_.at("count")};
 }
 
-std::vector<Frame> ControlBlock::frames(const OpenStop& open, uint32_t seat) const {
-  return tables_.read_record(record_of(open, seat), origin_of(open.seats[seat]));
+std::vector<Frame> ControlBlock::frames(const OpenStop& open, uint32_t member) const {
+  return tables_.read_record(record_of(open, member), origin_of(open.members[member]));
 }
 
 std::vector<Frame> ControlBlock::outer_frames() {
-  const OpenStop published = read_seats(1);
-  if (published.seats.at(0).record_bytes == 0) return {};
-  RecordOrigin origin = origin_of(published.seats[0]);
+  const OpenStop published = read_members(1);
+  if (published.members.at(0).record_bytes == 0) return {};
+  RecordOrigin origin = origin_of(published.members[0]);
   origin.assignable = false;  // That thread is not parked, so it would take nothing back.
   return tables_.read_record(record_of(published, 0), origin);
 }

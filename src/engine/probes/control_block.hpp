@@ -16,17 +16,17 @@ class ControlBlock : public ProbeLink {
   bool write_orders() override;
   void read_step() override;
   OpenStop read_stop() override;
-  std::vector<probe::Finding> read_findings(uint32_t seat) override;
-  std::vector<Frame> frames(const OpenStop& open, uint32_t seat) const override;
+  std::vector<probe::Finding> read_findings(uint32_t member) override;
+  std::vector<Frame> frames(const OpenStop& open, uint32_t member) const override;
   std::vector<Frame> outer_frames() override;
   std::vector<uint16_t> read_where(uint64_t first, uint64_t count) override;
   std::optional<bool> has_finished(uint64_t iteration) override;
 
  private:
-  OpenStop read_seats(std::optional<uint32_t> count);
+  OpenStop read_members(std::optional<uint32_t> count);
   // Throws Error if the thread could not publish it.
-  const std::string& record_of(const OpenStop& open, uint32_t seat) const;
-  RecordOrigin origin_of(const probe::Seat& seat) const;
+  const std::string& record_of(const OpenStop& open, uint32_t member) const;
+  RecordOrigin origin_of(const probe::Member& member) const;
 
   const Json& launch_;
   const ProbeTables& tables_;

@@ -9,7 +9,7 @@
 namespace pkdb {
 namespace {
 
-using probe::Seat;
+using probe::Member;
 using probe::Step;
 
 constexpr uint32_t kWarpLanes = 32;
@@ -29,9 +29,9 @@ std::shared_ptr<const EvaluationContext> take_context(TargetLink& link, Json& me
 
 }  // namespace
 
-Focus focus_on(const OpenStop& open, uint32_t seat) {
-  return {open.seats[seat].iteration, open.stop.group * open.stop.group_size + seat,
-          open.seats[seat].early ? probe::Pass::kEarly : probe::Pass::kFinal};
+Focus focus_on(const OpenStop& open, uint32_t member) {
+  return {open.members[member].iteration, open.stop.group * open.stop.group_size + member,
+          open.members[member].early ? probe::Pass::kEarly : probe::Pass::kFinal};
 }
 
 DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, Json message, DebugLaunch* outer)
@@ -53,14 +53,14 @@ DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, Json message, De
 
 std::optional<Json> DebugLaunch::opening() {
   probe::Orders& orders = control_->orders();
-  const bool outer_steps_in =
-      outer_ != nullptr && outer_->course_.step == Step::kNext && outer_->course_.depth == Course::kAnyDepth;
-  Course course;
+  const bool outer_steps_in = outer_ != nullptr && outer_->next_stop_.step == Step::kNext &&
+                              outer_->next_stop_.depth == NextStop::kAnyDepth;
+  NextStop next_stop;
   if (description_.value("step", false) || outer_steps_in) {
-    course.step = Step::kNext;
-    course.focus.pass = shared_.settings.both_scan_passes ? probe::Pass::kEither : probe::Pass::kFinal;
+    next_stop.step = Step::kNext;
+    next_stop.focus.pass = shared_.settings.both_scan_passes ? probe::Pass::kEither : probe::Pass::kFinal;
   }
-  apply(std::move(course));
+  apply(std::move(next_stop));
   orders.has_focus = orders.step != Step::kNone;
   const bool checks = orders.checks.kinds != 0 || orders.checks.watch_count != 0;
   // Outer code is always followed, because the kernels that it launches may stop.
@@ -68,42 +68,43 @@ std::optional<Json> DebugLaunch::opening() {
   return control_->opening();
 }
 
-void DebugLaunch::apply(Course course) {
-  course_ = std::move(course);
+void DebugLaunch::apply(NextStop next_stop) {
+  next_stop_ = std::move(next_stop);
   probe::Orders& orders = control_->orders();
-  const bool seeks = course_.step == Step::kSeek;
-  const bool steps = course_.step != Step::kNone;
-  triggers_.arm(orders, seeks ? std::optional(course_.targets.at(0)) : std::nullopt);
+  const bool seeks = next_stop_.step == Step::kSeek;
+  const bool steps = next_stop_.step != Step::kNone;
+  triggers_.arm(orders, seeks ? std::optional(next_stop_.targets.at(0)) : std::nullopt);
   findings_.arm(orders.checks);
   if (steps || orders.trigger_count != 0) orders.checks.alert |= probe::kAlertToProbes;
   if (steps) {
     for (size_t site = 0; site < tables_.sites.size(); ++site) orders.armed[site] |= probe::kStepping;
-    for (const size_t site : course_.targets) orders.armed[site] |= probe::kStepTarget;
+    for (const size_t site : next_stop_.targets) orders.armed[site] |= probe::kStepTarget;
     orders.armed[probe::kLeaveSite] = probe::kStepping;
   }
   orders.has_focus = true;
-  orders.focus_iteration = course_.focus.iteration;
-  orders.focus_thread = course_.focus.thread;
-  orders.focus_pass = course_.focus.pass;
+  orders.focus_iteration = next_stop_.focus.iteration;
+  orders.focus_thread = next_stop_.focus.thread;
+  orders.focus_pass = next_stop_.focus.pass;
   orders.follow = shared_.settings.follow;
-  orders.step = course_.step;
-  orders.step_depth = course_.depth;
+  orders.step = next_stop_.step;
+  orders.step_depth = next_stop_.depth;
   orders.gather = false;
-  orders.skipping = course_.skipping ? *course_.skipping + 1 : 0;
-  const bool focus_is_parked = course_.focus.iteration != probe::kAny && course_.focus.thread != probe::kAny;
+  orders.skipping = next_stop_.skipping ? *next_stop_.skipping + 1 : 0;
+  const bool focus_is_parked =
+      next_stop_.focus.iteration != probe::kAny && next_stop_.focus.thread != probe::kAny;
   orders.hold = focus_is_parked;
   orders.patience = !steps || !focus_is_parked ? 0 : iterations_.is_team() ? kTeamPatience : kPatience;
 }
 
-bool DebugLaunch::steer(Course course) {
+bool DebugLaunch::steer(NextStop next_stop) {
   if (outer_ != nullptr) {
-    Course outer_course;
-    if (course.ends_in_caller) outer_course = {.step = Step::kNext, .depth = 0};
-    outer_->steer(std::move(outer_course));
+    NextStop outer_next_stop;
+    if (next_stop.ends_in_caller) outer_next_stop = {.step = Step::kNext, .depth = 0};
+    outer_->steer(std::move(outer_next_stop));
   }
-  if (course.skipping) findings_.report_again();
-  apply(std::move(course));
-  control_->begin_course();
+  if (next_stop.skipping) findings_.report_again();
+  apply(std::move(next_stop));
+  control_->begin_move();
   return control_->write_orders();
 }
 
@@ -134,7 +135,7 @@ void DebugLaunch::account(uint64_t bad_accesses, const std::string& refusal) {
 void DebugLaunch::stop_nothing(bool drops_bad_accesses) {
   if (outer_ != nullptr) outer_->stop_nothing(drops_bad_accesses);
   probe::Orders& orders = control_->orders();
-  course_ = {};
+  next_stop_ = {};
   is_disarmed_ = true;
   // The open stop ends in good order, so that assignments take effect, and no other can begin.
   std::fill(std::begin(orders.armed), std::end(orders.armed), 0);
@@ -146,15 +147,15 @@ void DebugLaunch::stop_nothing(bool drops_bad_accesses) {
   control_->write_orders();
 }
 
-uint32_t DebugLaunch::choose_seat(const OpenStop& open) const {
+uint32_t DebugLaunch::choose_member(const OpenStop& open) const {
   uint32_t chosen = open.stop.leader;
-  const Seat& leader = open.seats[chosen];
-  for (uint32_t seat = 0; open.stop.gathered != 0 && seat < open.seats.size(); ++seat) {
-    const Seat& each = open.seats[seat];
+  const Member& leader = open.members[chosen];
+  for (uint32_t member = 0; open.stop.gathered != 0 && member < open.members.size(); ++member) {
+    const Member& each = open.members[member];
     const bool same_reason = each.hits == leader.hits && each.unsure == 0 && each.stepped == leader.stepped &&
                              each.found == leader.found;
-    const bool lower = std::pair(each.iteration, seat) < std::pair(open.seats[chosen].iteration, chosen);
-    if (open.parked(seat) && open.same_place(seat, chosen) && same_reason && lower) chosen = seat;
+    const bool lower = std::pair(each.iteration, member) < std::pair(open.members[chosen].iteration, chosen);
+    if (open.parked(member) && open.same_place(member, chosen) && same_reason && lower) chosen = member;
   }
   return chosen;
 }
@@ -163,7 +164,7 @@ bool DebugLaunch::condition_holds(const Breakpoint& breakpoint, const OpenStop& 
   try {
     const Json request = {{"type", "evaluate"},
                           {"expression", breakpoint.condition},
-                          {"scopes", Json::array({kernel_frames(open, arrival.seat).at(0).scope})},
+                          {"scopes", Json::array({kernel_frames(open, arrival.member).at(0).scope})},
                           {"style", "truth"},
                           {"print_elements", shared_.settings.print_elements}};
     const Json result = shared_.evaluator.ask(request, context_).at("results").at(0);
@@ -177,9 +178,9 @@ bool DebugLaunch::condition_holds(const Breakpoint& breakpoint, const OpenStop& 
 }
 
 void DebugLaunch::test_finding(const OpenStop& open, const probe::Finding& found, Arrival& arrival) {
-  const probe::Seat& seat = open.seats[arrival.seat];
+  const probe::Member& member = open.members[arrival.member];
   const Frame place =
-      seat.record_bytes != 0 ? kernel_frames(open, arrival.seat).at(0) : tables_.place_of(seat.site);
+      member.record_bytes != 0 ? kernel_frames(open, arrival.member).at(0) : tables_.place_of(member.site);
   if (found.kind != probe::kWrite) {
     arrival.finding = findings_.describe_failure(found, place);
     return;
@@ -194,23 +195,23 @@ void DebugLaunch::test_finding(const OpenStop& open, const probe::Finding& found
   }
 }
 
-Arrival DebugLaunch::test_hits(const OpenStop& open, uint32_t seat) {
-  Arrival arrival{.seat = seat};
-  if (open.seats[seat].found != 0) {
-    for (const probe::Finding& found : control_->read_findings(seat)) test_finding(open, found, arrival);
+Arrival DebugLaunch::test_hits(const OpenStop& open, uint32_t member) {
+  Arrival arrival{.member = member};
+  if (open.members[member].found != 0) {
+    for (const probe::Finding& found : control_->read_findings(member)) test_finding(open, found, arrival);
   }
   probe::Orders& orders = control_->orders();
   for (size_t trigger = 0; trigger < probe::kMaxTriggers; ++trigger) {
     Breakpoint* const breakpoint = triggers_.breakpoint_of(trigger);
-    if ((open.seats[seat].hits >> trigger & 1) == 0 || breakpoint == nullptr) continue;
+    if ((open.members[member].hits >> trigger & 1) == 0 || breakpoint == nullptr) continue;
     const size_t errors = arrival.errors.size();
-    if ((open.seats[seat].unsure >> trigger & 1) != 0 && !condition_holds(*breakpoint, open, arrival))
+    if ((open.members[member].unsure >> trigger & 1) != 0 && !condition_holds(*breakpoint, open, arrival))
       continue;
     if (arrival.errors.size() > errors || breakpoint->count_hit()) {
       arrival.breakpoints.push_back(breakpoint->id);
     } else if (!orders.has_focus && breakpoint->condition.empty()) {
       // `ignore` counts stops, and this stop would have taken the focus.
-      const Focus focus = focus_on(open, seat);
+      const Focus focus = focus_on(open, member);
       orders.has_focus = true;
       orders.focus_iteration = focus.iteration;
       orders.focus_thread = focus.thread;
@@ -221,25 +222,26 @@ Arrival DebugLaunch::test_hits(const OpenStop& open, uint32_t seat) {
 }
 
 void DebugLaunch::share_stop(const OpenStop& open, Arrival& arrival) {
-  const Seat& shown = open.seats[arrival.seat];
+  const Member& shown = open.members[arrival.member];
   const probe::Orders& orders = control_->orders();
   uint64_t conditional = 0;
   for (size_t trigger = 0; trigger < orders.trigger_count; ++trigger) {
     if (orders.triggers[trigger].conditional) conditional |= uint64_t{1} << trigger;
   }
-  for (uint32_t seat = 0; seat < open.seats.size(); ++seat) {
-    const Seat& each = open.seats[seat];
-    if (seat == arrival.seat || !open.parked(seat) || !open.same_place(seat, arrival.seat)) continue;
+  for (uint32_t member = 0; member < open.members.size(); ++member) {
+    const Member& each = open.members[member];
+    if (member == arrival.member || !open.parked(member) || !open.same_place(member, arrival.member))
+      continue;
     const uint32_t team = open.stop.team_size;
     const bool lockstep = team != 0 ? each.iteration / team == shown.iteration / team
-                                    : device() != "cpu" && seat / kWarpLanes == arrival.seat / kWarpLanes;
+                                    : device() != "cpu" && member / kWarpLanes == arrival.member / kWarpLanes;
     const bool same_hit =
         (each.hits & conditional) != 0 && (each.hits & ~shown.hits) == 0 && each.unsure == 0;
     if (each.iteration == shown.iteration) {  // a vector lane
-      mark_seen(seat);
+      mark_seen(member);
     } else if (lockstep && same_hit && shared_.settings.follow) {
-      mark_seen(seat);
-      arrival.together.push_back(seat);
+      mark_seen(member);
+      arrival.together.push_back(member);
     }
   }
 }
@@ -259,12 +261,12 @@ std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
   iterations_.set_team_size(open.stop.team_size);
   std::fill(std::begin(orders.reported), std::end(orders.reported), false);
   std::optional<Arrival> arrival = std::exchange(awaiting_gather_, std::nullopt);
-  if (!arrival) arrival = test_hits(open, choose_seat(open));
-  mark_seen(arrival->seat);
+  if (!arrival) arrival = test_hits(open, choose_member(open));
+  mark_seen(arrival->member);
   orders.gather = false;
   orders.skipping = 0;
 
-  if (arrival->breakpoints.empty() && !arrival->finding && !open.seats[arrival->seat].stepped) {
+  if (arrival->breakpoints.empty() && !arrival->finding && !open.members[arrival->member].stepped) {
     orders.hold = false;
     resume_unseen();
     return std::nullopt;
@@ -280,8 +282,8 @@ std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
   return arrival;
 }
 
-std::vector<Frame> DebugLaunch::kernel_frames(const OpenStop& open, uint32_t seat) const {
-  return control_->frames(open, seat);
+std::vector<Frame> DebugLaunch::kernel_frames(const OpenStop& open, uint32_t member) const {
+  return control_->frames(open, member);
 }
 
 std::vector<Frame> DebugLaunch::calling_frames() {

@@ -19,10 +19,10 @@ namespace pkdb {
 
 // A stop that the user is to see.
 struct Arrival {
-  uint32_t seat = 0;
+  uint32_t member = 0;
   std::vector<int> breakpoints;
   std::vector<std::string> errors;  // of conditions
-  std::vector<uint32_t> together;   // other seats that share the stop
+  std::vector<uint32_t> together;   // other members that share the stop
   std::optional<Finding> finding;
 };
 
@@ -33,7 +33,7 @@ struct Focus {
 };
 
 // What the kernel is to do when it is resumed.
-struct Course {
+struct NextStop {
   static constexpr uint16_t kAnyDepth = 0xFFFE;
 
   Focus focus;
@@ -57,7 +57,7 @@ class DebugLaunch {
   const IterationSpace& iterations() const { return iterations_; }
   ProbeLink& control() { return *control_; }
   TargetLink& link() { return link_; }
-  const Course& course() const { return course_; }
+  const NextStop& next_stop() const { return next_stop_; }
   bool is_outer() const { return description_.value("outer", false); }
   // Where the code with the probes runs.
   std::string device() const { return is_outer() ? "cpu" : description_.at("device"); }
@@ -71,11 +71,11 @@ class DebugLaunch {
   // Judges a parked kernel. None if the user is not to see it, and it has been let go.
   std::optional<Arrival> arrive(const OpenStop& open);
   // The user has seen this thread's stop, so it moves on when the program does.
-  void mark_seen(uint32_t seat) { control_->orders().reported[seat] = true; }
+  void mark_seen(uint32_t member) { control_->orders().reported[member] = true; }
 
   // These write the orders, and leave it to the caller to let the kernel go on. False if the launch has
   // ended.
-  bool steer(Course course);
+  bool steer(NextStop next_stop);
   // Stops whichever thread next comes to a statement.
   bool interrupt();
   // Nothing stops any more.
@@ -88,15 +88,15 @@ class DebugLaunch {
   // so.
   void account(uint64_t bad_accesses, const std::string& refusal);
 
-  std::vector<Frame> kernel_frames(const OpenStop& open, uint32_t seat) const;
+  std::vector<Frame> kernel_frames(const OpenStop& open, uint32_t member) const;
   // The frames of the code that made the launch.
   std::vector<Frame> calling_frames();
 
  private:
-  void apply(Course course);
+  void apply(NextStop next_stop);
   void stop_nothing(bool drops_bad_accesses);
-  uint32_t choose_seat(const OpenStop& open) const;
-  Arrival test_hits(const OpenStop& open, uint32_t seat);
+  uint32_t choose_member(const OpenStop& open) const;
+  Arrival test_hits(const OpenStop& open, uint32_t member);
   void test_finding(const OpenStop& open, const probe::Finding& found, Arrival& arrival);
   bool condition_holds(const Breakpoint& breakpoint, const OpenStop& open, Arrival& arrival);
   void share_stop(const OpenStop& open, Arrival& arrival);
@@ -112,14 +112,14 @@ class DebugLaunch {
   Triggers triggers_;
   std::unique_ptr<ProbeLink> control_;
   Findings findings_;
-  Course course_;
+  NextStop next_stop_;
   std::optional<Arrival> awaiting_gather_;
   bool has_stopped_ = false;
   bool is_disarmed_ = false;
   std::string lapse_;
 };
 
-// The focus for the thread in this seat.
-Focus focus_on(const OpenStop& open, uint32_t seat);
+// The focus for this member of the stop's group.
+Focus focus_on(const OpenStop& open, uint32_t member);
 
 }  // namespace pkdb

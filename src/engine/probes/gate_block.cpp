@@ -102,7 +102,7 @@ bool GateBlock::write_orders() {
   return write_pieces(pieces);
 }
 
-void GateBlock::begin_course() {
+void GateBlock::begin_move() {
   // A step that follows no program, as Ctrl-C's, may end anywhere.
   step_origin_ = orders_->focus_iteration == probe::kAny ? std::nullopt : std::optional<size_t>(report_.gate);
   if (orders_->skipping == 0) return;
@@ -124,22 +124,22 @@ OpenStop GateBlock::read_stop() {
   open.stop.group_size = 1;
   open.scalars = read(probe::kGateArenaOffset, 8 * tables_.leaf_count(report.gate));
 
-  probe::Seat seat{.serial = report.serial, .record_bytes = 1, .iteration = report.program};
-  seat.site = static_cast<uint16_t>(gate.site);
-  seat.leaving = gate.leaving;
-  seat.stepped = is_focus(report.program) && tables_.step_ends(*orders_, report.gate, step_origin_);
-  seat.found = is_wanted(report.gate) ? finding_kind(report.gate) : 0;
+  probe::Member member{.serial = report.serial, .record_bytes = 1, .iteration = report.program};
+  member.site = static_cast<uint16_t>(gate.site);
+  member.leaving = gate.leaving;
+  member.stepped = is_focus(report.program) && tables_.step_ends(*orders_, report.gate, step_origin_);
+  member.found = is_wanted(report.gate) ? finding_kind(report.gate) : 0;
   for (const size_t trigger : triggers_at(report.gate)) {
     const bool is_conditional = orders_->triggers[trigger].conditional;
-    if (is_conditional) seat.unsure |= uint64_t{1} << trigger;
+    if (is_conditional) member.unsure |= uint64_t{1} << trigger;
     if (is_conditional || !orders_->follow || !orders_->has_focus || is_focus(report.program))
-      seat.hits |= uint64_t{1} << trigger;
+      member.hits |= uint64_t{1} << trigger;
   }
-  open.seats.push_back(seat);
+  open.members.push_back(member);
   return open;
 }
 
-std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*seat*/) {
+std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*member*/) {
   const size_t check = tables_.gates[report_.gate].check.value();
   return examine_evidence(launch_.at("probes").at("checks").at(check), check, orders_->checks,
                           [&](const Json& value, size_t size) {
@@ -147,7 +147,7 @@ std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*seat*/) {
                           });
 }
 
-std::vector<Frame> GateBlock::frames(const OpenStop& open, uint32_t /*seat*/) const {
+std::vector<Frame> GateBlock::frames(const OpenStop& open, uint32_t /*member*/) const {
   const Arena arena{address_ + probe::kGateArenaOffset, open.scalars,
                     [&](uint64_t address, size_t size) { return link_.read("shared", address, size); }};
   const Json scope = {{"frame", 0},

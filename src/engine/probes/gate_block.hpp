@@ -1,6 +1,6 @@
 // The engine's side of a gated variant's control block (src/probe/gates.hpp).
 //
-// It turns the orders into open gates, and a parked program into a stop with one seat, judged as the C++
+// It turns the orders into open gates, and a parked program into a stop with one member, judged as the C++
 // probes would have judged it. Every condition is left to the evaluator.
 #pragma once
 
@@ -18,10 +18,10 @@ class GateBlock : public ProbeLink {
 
   Json opening() override;
   bool write_orders() override;
-  void begin_course() override;
+  void begin_move() override;
   OpenStop read_stop() override;
-  std::vector<probe::Finding> read_findings(uint32_t seat) override;
-  std::vector<Frame> frames(const OpenStop& open, uint32_t seat) const override;
+  std::vector<probe::Finding> read_findings(uint32_t member) override;
+  std::vector<Frame> frames(const OpenStop& open, uint32_t member) const override;
   // A "thread" is a program's partition, and they are numbered partition by partition.
   std::vector<uint16_t> read_where(uint64_t first, uint64_t count) override;
   std::optional<bool> has_finished(uint64_t iteration) override;

@@ -26,7 +26,7 @@ IterationSpace::IterationSpace(const Json& policy) : kind_(policy.at("kind")) {
   if (is_team()) {
     begin_.resize(2);
     extent_.resize(2);
-    if (extent_[1] == 0) extent_[1] = probe::kSeats;
+    if (extent_[1] == 0) extent_[1] = probe::kMaxMembers;
   }
 }
 

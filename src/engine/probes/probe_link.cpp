@@ -7,8 +7,8 @@
 namespace pkdb {
 
 bool OpenStop::same_place(size_t one, size_t other) const {
-  const probe::Seat& a = seats[one];
-  const probe::Seat& b = seats[other];
+  const probe::Member& a = members[one];
+  const probe::Member& b = members[other];
   return a.leaving == b.leaving && a.early == b.early && (a.leaving || a.site == b.site);
 }
 

@@ -14,11 +14,13 @@ namespace pkdb {
 // The open stop, as the kernel has published it.
 struct OpenStop {
   probe::Stop stop{};
-  std::vector<probe::Seat> seats;
+  std::vector<probe::Member> members;
   std::string scalars;                              // of a gated variant's arena
-  mutable std::map<uint32_t, std::string> records;  // of any other's, by seat, once they are needed
+  mutable std::map<uint32_t, std::string> records;  // of any other's, by member, once they are needed
 
-  bool parked(size_t seat) const { return seat < seats.size() && seats[seat].serial == stop.serial; }
+  bool parked(size_t member) const {
+    return member < members.size() && members[member].serial == stop.serial;
+  }
   bool same_place(size_t one, size_t other) const;
 };
 
@@ -37,15 +39,15 @@ class ProbeLink {
   // False if the launch has ended.
   virtual bool write_orders() = 0;
   // The orders that are written next are for a move from the open stop.
-  virtual void begin_course() {}
+  virtual void begin_move() {}
   // Takes in what the focus has done to the step in progress.
   virtual void read_step() {}
 
   virtual OpenStop read_stop() = 0;
-  // What a check has found in this seat: one thing, or a write for each watchpoint.
-  virtual std::vector<probe::Finding> read_findings(uint32_t seat) = 0;
+  // What a check has found in this member: one thing, or a write for each watchpoint.
+  virtual std::vector<probe::Finding> read_findings(uint32_t member) = 0;
   // A parked thread's frames, innermost first.
-  virtual std::vector<Frame> frames(const OpenStop& open, uint32_t seat) const = 0;
+  virtual std::vector<Frame> frames(const OpenStop& open, uint32_t member) const = 0;
   // The frames that outer code has published for the launch in progress.
   virtual std::vector<Frame> outer_frames() { return {}; }
   // Where each of the launch's threads from `first` stands; fewer if the table ends before them.

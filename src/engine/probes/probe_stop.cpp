@@ -22,28 +22,28 @@ ProbeStop::ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Ar
   launch_["device"] = launch.device();
   context_ = launch.context();
   finding_ = arrival_.finding;
-  show_seat(arrival_.seat);
+  show_member(arrival_.member);
 }
 
-std::vector<Frame> ProbeStop::frames_of(uint32_t seat) const {
-  if (open_.seats[seat].record_bytes != 0) return debug_launch_.kernel_frames(open_, seat);
+std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
+  if (open_.members[member].record_bytes != 0) return debug_launch_.kernel_frames(open_, member);
   // The probe's buffer was full: the place is known, the variables are not.
   const ProbeTables& tables = debug_launch_.tables();
-  Frame frame = tables.place_of(open_.seats[seat].site);
+  Frame frame = tables.place_of(open_.members[member].site);
   Json variables = Json::array();
-  for (const std::string& name : tables.names_in(tables.sites[open_.seats[seat].site].function)) {
+  for (const std::string& name : tables.names_in(tables.sites[open_.members[member].site].function)) {
     variables.push_back({{"name", name}, {"value", {{"kind", "absent"}, {"reason", "too large to record"}}}});
   }
   frame.scope = {{"variables", variables}, {"file", frame.file}, {"frame", 0}, {"launch", launch_["count"]}};
   return {frame};
 }
 
-void ProbeStop::show_seat(uint32_t seat) {
-  seat_ = seat;
-  debug_launch_.mark_seen(seat);
-  frames_ = frames_of(seat);
+void ProbeStop::show_member(uint32_t member) {
+  member_ = member;
+  debug_launch_.mark_seen(member);
+  frames_ = frames_of(member);
   hidden_.reset();
-  if (debug_launch_.course().hides_return && open_.seats[seat].leaving && frames_.size() > 1) {
+  if (debug_launch_.next_stop().hides_return && open_.members[member].leaving && frames_.size() > 1) {
     hidden_ = frames_.front();
     frames_.erase(frames_.begin());
   }
@@ -55,7 +55,7 @@ void ProbeStop::show_seat(uint32_t seat) {
 void ProbeStop::reread() {
   const size_t selected = selected_;
   open_ = debug_launch_.control().read_stop();
-  show_seat(seat_);
+  show_member(member_);
   selected_ = selected;
 }
 
@@ -81,7 +81,7 @@ std::string ProbeStop::describe_return() {
 
 std::string ProbeStop::announcement() {
   const Frame& top = frames_[0];
-  const Course& course = debug_launch_.course();
+  const NextStop& next_stop = debug_launch_.next_stop();
   const std::string focus = "  " + describe_focus() + "\n";
   const auto headline = [&](const char* event) {
     return fmt::format("{} kernel {} at {}:{}\n{}", launch_.value("space", ""), event, base_name(top.file),
@@ -102,16 +102,16 @@ std::string ProbeStop::announcement() {
     for (const std::string& error : arrival_.errors) text += "*** " + error + "\n";
     return text;
   }
-  if (course.interrupts) return headline("interrupted") + describe_statement(shared_, top);
+  if (next_stop.interrupts) return headline("interrupted") + describe_statement(shared_, top);
 
   // The focus is news unless the user has just stepped it.
-  const bool is_new = course.focus.iteration == probe::kAny || course.focus.thread == probe::kAny;
+  const bool is_new = next_stop.focus.iteration == probe::kAny || next_stop.focus.thread == probe::kAny;
   std::string text = is_new && !debug_launch_.is_outer() ? focus.substr(2) : "";
-  if (course.step == Step::kSeek && seat().leaving) {
+  if (next_stop.step == Step::kSeek && member().leaving) {
     text += fmt::format("It has run to its end without coming to line {}.\n",
-                        debug_launch_.tables().sites.at(course.targets.at(0)).line);
+                        debug_launch_.tables().sites.at(next_stop.targets.at(0)).line);
   }
-  return text + (seat().leaving ? describe_return() : describe_location(shared_, top));
+  return text + (member().leaving ? describe_return() : describe_location(shared_, top));
 }
 
 std::string ProbeStop::diagnosis() {
@@ -123,8 +123,8 @@ std::string ProbeStop::diagnosis() {
   }
   const std::string cause = !arrival_.breakpoints.empty()
                                 ? fmt::format("breakpoint {}", fmt::join(arrival_.breakpoints, ", "))
-                            : debug_launch_.course().interrupts ? "an interrupt"
-                                                                : "a step";
+                            : debug_launch_.next_stop().interrupts ? "an interrupt"
+                                                                   : "a step";
   return fmt::format("{} kernel stopped by {}\n  {}\n{}", launch_.value("space", ""), cause, describe_focus(),
                      describe_stack(frames_, "  "));
 }
@@ -132,19 +132,20 @@ std::string ProbeStop::diagnosis() {
 std::string ProbeStop::describe_focus() {
   const std::string kernel = frames_[kernel_depth_ - 1].function;
   if (debug_launch_.is_outer()) return kernel + ", between launches";
-  return fmt::format("{}, {}, {}{}", kernel, debug_launch_.iterations().describe(seat().iteration),
-                     on_device() ? grid_.describe(open_.stop.group, seat_) : fmt::format("thread {}", seat_),
-                     seat().early ? ", before the final pass" : "");
+  return fmt::format(
+      "{}, {}, {}{}", kernel, debug_launch_.iterations().describe(member().iteration),
+      on_device() ? grid_.describe(open_.stop.group, member_) : fmt::format("thread {}", member_),
+      member().early ? ", before the final pass" : "");
 }
 
 // --- The other threads ---
 
 std::vector<uint16_t> ProbeStop::group_standing() {
   if (on_device())
-    return debug_launch_.control().read_where(open_.stop.group * open_.seats.size(), open_.seats.size());
+    return debug_launch_.control().read_where(open_.stop.group * open_.members.size(), open_.members.size());
   std::vector<uint16_t> standing;
-  standing.reserve(open_.seats.size());
-  for (const probe::Seat& each : open_.seats) standing.push_back(each.where);
+  standing.reserve(open_.members.size());
+  for (const probe::Member& each : open_.members) standing.push_back(each.where);
   return standing;
 }
 
@@ -159,18 +160,18 @@ std::string ProbeStop::describe_standing(uint16_t where) const {
 std::vector<KernelThread> ProbeStop::threads() {
   const std::vector<uint16_t> standing = group_standing();
   std::vector<KernelThread> threads;
-  for (uint32_t number = 0; number < open_.seats.size(); ++number) {
-    KernelThread thread{.number = number, .is_focus = number == seat_};
+  for (uint32_t number = 0; number < open_.members.size(); ++number) {
+    KernelThread thread{.number = number, .is_focus = number == member_};
     const bool parked = open_.parked(number);
     if (parked) thread.frames = frames_of(number);
     const bool beside_focus =
-        parked && open_.same_place(number, seat_) &&
+        parked && open_.same_place(number, member_) &&
         thread.frames[0].function == (hidden_ ? hidden_->function : frames_[0].function);
     if (beside_focus && hidden_) thread.frames.erase(thread.frames.begin());
     if (!beside_focus)
       thread.standing = number < standing.size() ? describe_standing(standing[number]) : "<not tracked>";
     if (parked || (!on_device() && thread.standing.starts_with("<at "))) {
-      thread.iteration = "iteration " + debug_launch_.iterations().name(open_.seats[number].iteration);
+      thread.iteration = "iteration " + debug_launch_.iterations().name(open_.members[number].iteration);
     }
     threads.push_back(std::move(thread));
   }
@@ -179,7 +180,7 @@ std::vector<KernelThread> ProbeStop::threads() {
 
 std::string ProbeStop::survey() {
   return grid_.survey(debug_launch_.control().read_where(0, grid_.thread_count()), debug_launch_.tables(),
-                      focus_on(open_, seat_).thread);
+                      focus_on(open_, member_).thread);
 }
 
 uint64_t ProbeStop::active_threads() {
@@ -193,23 +194,23 @@ void ProbeStop::focus_native_debugger() {
   TargetLink& link = debug_launch_.link();
   link.request({{"type", "freeze"}, {"briefly", true}});
   if (!on_device()) {
-    link.request({{"type", "focus"}, {"native_thread", seat().native_thread}});
+    link.request({{"type", "focus"}, {"native_thread", member().native_thread}});
     return;
   }
   link.request(
       {{"type", "focus"}, {"kernel", launch_.at("kernel")}, {"control", debug_launch_.control().address()}});
   link.request({{"type", "focus"},
                 {"block", grid_.block_coordinates(open_.stop.group)},
-                {"thread", grid_.thread_coordinates(seat_)}});
+                {"thread", grid_.thread_coordinates(member_)}});
 }
 
 // --- Moving the focus ---
 
 bool ProbeStop::focus_thread(uint32_t number) {
-  if (number >= open_.seats.size())
-    fail("There is no thread {}: they are 0 to {}", number, open_.seats.size() - 1);
+  if (number >= open_.members.size())
+    fail("There is no thread {}: they are 0 to {}", number, open_.members.size() - 1);
   if (open_.parked(number)) {
-    show_seat(number);
+    show_member(number);
     return false;
   }
   const std::vector<uint16_t> standing = group_standing();
@@ -217,7 +218,7 @@ bool ProbeStop::focus_thread(uint32_t number) {
   if (number < standing.size() && standing[number] == probe::kNotStarted)
     fail("Thread {} has no iteration", number);
   // It is between two probes, and its variables can be had at the next.
-  go({.focus = {.thread = open_.stop.group * open_.seats.size() + number},
+  go({.focus = {.thread = open_.stop.group * open_.members.size() + number},
       .step = Step::kNext,
       .ends_in_caller = true});
   return true;
@@ -239,7 +240,7 @@ bool ProbeStop::focus_gpu_thread(const std::vector<int64_t>& block, const std::v
   if (number < where.size() && where[number] == probe::kNotStarted && (block_has_ended || past_the_range)) {
     fail("That thread has no iteration to run");
   }
-  return seek({.thread = global, .pass = focus_on(open_, seat_).pass});
+  return seek({.thread = global, .pass = focus_on(open_, member_).pass});
 }
 
 std::string ProbeStop::how_to_catch(uint64_t iteration) const {
@@ -262,9 +263,9 @@ std::string ProbeStop::how_to_catch(uint64_t iteration) const {
 
 bool ProbeStop::focus_iteration(const std::vector<int64_t>& index) {
   const uint64_t number = debug_launch_.iterations().number_of(index);
-  for (uint32_t other = 0; other < open_.seats.size(); ++other) {
-    if (open_.parked(other) && open_.seats[other].iteration == number && open_.same_place(other, seat_)) {
-      show_seat(other);
+  for (uint32_t other = 0; other < open_.members.size(); ++other) {
+    if (open_.parked(other) && open_.members[other].iteration == number && open_.same_place(other, member_)) {
+      show_member(other);
       return false;
     }
   }
@@ -274,17 +275,17 @@ bool ProbeStop::focus_iteration(const std::vector<int64_t>& index) {
     fail("{} has finished. To catch it in the next launch, or after `restart`: {}", title,
          how_to_catch(number));
   }
-  if (launch_.at("probes").contains("checks") && number < seat().iteration) {
+  if (launch_.at("probes").contains("checks") && number < member().iteration) {
     fail(
         "{} has most likely finished; a checked launch keeps no list. To catch it in the next "
         "launch, or after `restart`: {}",
         title, how_to_catch(number));
   }
-  return seek({.iteration = number, .pass = focus_on(open_, seat_).pass});
+  return seek({.iteration = number, .pass = focus_on(open_, member_).pass});
 }
 
 bool ProbeStop::seek(Focus focus) {
-  go({.focus = focus, .step = Step::kSeek, .targets = {seat().site}, .ends_in_caller = true});
+  go({.focus = focus, .step = Step::kSeek, .targets = {member().site}, .ends_in_caller = true});
   return true;
 }
 
@@ -296,30 +297,30 @@ void ProbeStop::resume(Motion motion, int line) {
     debug_launch_.link().go_on();
     return;
   }
-  Course course{.focus = focus_on(open_, seat_)};
+  NextStop next_stop{.focus = focus_on(open_, member_)};
   const size_t frame = motion == Motion::kStep ? 0 : selected_;
   // The selected function has no statement left if it is the one that is returning.
-  const bool is_over = frame == 0 && seat().leaving && !hidden_;
+  const bool is_over = frame == 0 && member().leaving && !hidden_;
   const int depth = static_cast<int>(kernel_depth_) - 1 - static_cast<int>(frame) - (is_over ? 1 : 0);
-  if (motion == Motion::kSkip) course.skipping = open_.seats[arrival_.seat].iteration;
-  if (motion == Motion::kContinue || motion == Motion::kSkip) return go(course);
-  if (depth < 0) return go({.focus = course.focus, .ends_in_caller = true});
+  if (motion == Motion::kSkip) next_stop.skipping = open_.members[arrival_.member].iteration;
+  if (motion == Motion::kContinue || motion == Motion::kSkip) return go(next_stop);
+  if (depth < 0) return go({.focus = next_stop.focus, .ends_in_caller = true});
 
-  course.depth = motion == Motion::kStep ? Course::kAnyDepth : static_cast<uint16_t>(depth);
-  course.step = motion == Motion::kReturn || motion == Motion::kFinish ? Step::kReturn : Step::kNext;
-  course.hides_return = motion == Motion::kFinish;
+  next_stop.depth = motion == Motion::kStep ? NextStop::kAnyDepth : static_cast<uint16_t>(depth);
+  next_stop.step = motion == Motion::kReturn || motion == Motion::kFinish ? Step::kReturn : Step::kNext;
+  next_stop.hides_return = motion == Motion::kFinish;
   if (motion == Motion::kUntil && !is_over) {
-    course.step = Step::kUntil;
+    next_stop.step = Step::kUntil;
     const std::vector<ProbeSite>& sites = debug_launch_.tables().sites;
     for (size_t site = 0; site < sites.size(); ++site) {
-      if (sites[site].line >= (line > 0 ? line : frames_[frame].line + 1)) course.targets.push_back(site);
+      if (sites[site].line >= (line > 0 ? line : frames_[frame].line + 1)) next_stop.targets.push_back(site);
     }
   }
-  go(std::move(course));
+  go(std::move(next_stop));
 }
 
-void ProbeStop::go(Course course) {
-  debug_launch_.steer(std::move(course));
+void ProbeStop::go(NextStop next_stop) {
+  debug_launch_.steer(std::move(next_stop));
   debug_launch_.link().go_on();
 }
 

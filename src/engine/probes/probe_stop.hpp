@@ -29,23 +29,23 @@ class ProbeStop : public KernelStop {
   void resume(Motion motion, int line) override;
 
  protected:
-  const probe::Seat& seat() const { return open_.seats[seat_]; }
+  const probe::Member& member() const { return open_.members[member_]; }
   bool on_device() const { return debug_launch_.device() != "cpu"; }
-  void show_seat(uint32_t seat);
-  std::vector<Frame> frames_of(uint32_t seat) const;
+  void show_member(uint32_t member);
+  std::vector<Frame> frames_of(uint32_t member) const;
   std::vector<uint16_t> group_standing();
   std::string describe_standing(uint16_t where) const;
   std::string describe_return();
   virtual std::string how_to_catch(uint64_t iteration) const;
   bool seek(Focus focus);
-  void go(Course course);
+  void go(NextStop next_stop);
 
   SharedState& shared_;
   DebugLaunch& debug_launch_;
   OpenStop open_;
   Arrival arrival_;
   GpuGrid grid_;
-  uint32_t seat_ = 0;
+  uint32_t member_ = 0;
   size_t kernel_depth_ = 0;      // how many of the frames are this iteration's
   std::optional<Frame> hidden_;  // after `finish`: the helper that has returned
   std::vector<Frame> callers_;

@@ -15,13 +15,13 @@ std::string ProgramStop::announcement() {
 
 std::string ProgramStop::describe_focus() {
   return fmt::format("{}, {}", frames_[kernel_depth_ - 1].function,
-                     debug_launch_.iterations().describe(seat().iteration));
+                     debug_launch_.iterations().describe(member().iteration));
 }
 
 std::vector<KernelThread> ProgramStop::threads() {
   const IterationSpace& programs = debug_launch_.iterations();
   return {{.is_focus = true,
-           .iteration = "program " + programs.name(seat().iteration),
+           .iteration = "program " + programs.name(member().iteration),
            .frames = {frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(kernel_depth_)}}};
 }
 
@@ -35,7 +35,7 @@ std::string ProgramStop::survey() {
     uint64_t program = 0;
     for (const uint16_t where : debug_launch_.control().read_where(partition * programs(), programs()))
       by_place[where].push_back(program++);
-    for (const auto& [where, members] : by_place) {
+    for (const auto& [where, programs_there] : by_place) {
       const bool is_checked = launch_["probes"].contains("checks");
       const std::string place = where == probe::kIdle ? "<finished>"
                                 : where != probe::kNotStarted
@@ -43,9 +43,11 @@ std::string ProgramStop::survey() {
                                 : is_checked ? "<not tracked in a checked launch>"
                                              : "<not started>";
       const bool has_focus =
-          where == seat().site + 1 && std::binary_search(members.begin(), members.end(), seat().iteration);
+          where == member().site + 1 &&
+          std::binary_search(programs_there.begin(), programs_there.end(), member().iteration);
       text += fmt::format("{} {}: {}, from {}\n", has_focus ? '*' : ' ', place,
-                          counted(members.size(), "program"), debug_launch_.iterations().name(members[0]));
+                          counted(programs_there.size(), "program"),
+                          debug_launch_.iterations().name(programs_there[0]));
     }
   }
   return text;
@@ -59,7 +61,7 @@ uint64_t ProgramStop::active_threads() {
 }
 
 void ProgramStop::focus_native_debugger() {
-  std::vector<int64_t> block = debug_launch_.iterations().index_of(seat().iteration);
+  std::vector<int64_t> block = debug_launch_.iterations().index_of(member().iteration);
   block.resize(3);
   debug_launch_.link().request({{"type", "focus"}, {"block", block}, {"thread", {0, 0, 0}}});
 }

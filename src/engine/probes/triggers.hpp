@@ -17,7 +17,7 @@ class Triggers {
   // Rewrites the triggers, code and armed sites. While the focus runs forward to `sought_site`, only
   // conditional breakpoints on other lines may stop the kernel.
   void arm(probe::Orders& orders, std::optional<size_t> sought_site);
-  // The breakpoint behind a bit of Seat::hits; null if it has been deleted.
+  // The breakpoint behind a bit of Member::hits; null if it has been deleted.
   Breakpoint* breakpoint_of(size_t trigger) const;
   // The enabled breakpoints that can hit in this launch, wherever they lie.
   std::vector<Breakpoint*> applicable() const;

@@ -41,8 +41,8 @@ std::vector<JoinedRank> Launcher::start(const Installation& installation, const 
     spawn.arguments.emplace_back("--no_python");
     spawn.environment.emplace_back("PYTHONUNBUFFERED=1");
   }
-  spawn.arguments.insert(spawn.arguments.end(),
-                         {installation.package_folder + "/pkdb-warden", "rank", reception.contact_file()});
+  spawn.arguments.insert(spawn.arguments.end(), {installation.package_folder + "/pkdb-supervisor", "rank",
+                                                 reception.contact_file()});
   process_ = Process(spawn);
   their_errors.close();
   relay_ = std::thread(&Launcher::relay_errors, this);

@@ -107,9 +107,9 @@ bool Reception::hear(Caller& caller) {
 void Reception::welcome(Link link, Json greeting) {
   Json answer = {{"type", "welcome"}, {"secret", engine_secret_}};
   no_more_at_ = after(kWaitForMore);
-  if (greeting["type"] == "warden") {
+  if (greeting["type"] == "supervisor") {
     link.send(answer);
-    ranks_.at(greeting.at("ticket")).warden = std::move(link);
+    ranks_.at(greeting.at("ticket")).supervisor = std::move(link);
     return;
   }
   const uint64_t number = greeting["rank"].is_number() ? greeting["rank"].get<uint64_t>() : ranks_.size();
@@ -124,7 +124,7 @@ void Reception::welcome(Link link, Json greeting) {
 
 size_t Reception::joined() const {
   return std::count_if(ranks_.begin(), ranks_.end(),
-                       [](const auto& each) { return each.second.warden.open(); });
+                       [](const auto& each) { return each.second.supervisor.open(); });
 }
 
 bool Reception::complete() const {

@@ -66,7 +66,7 @@ def _loaded_libraries() -> set[str]:
 
 
 def _wait_for_cuda(driver: ctypes.CDLL) -> None:
-    # Failures are left alone: a faulted context is the warden's to diagnose, or the program's to report.
+    # Failures are left alone: a faulted context is the supervisor's to diagnose, or the program's to report.
     count = ctypes.c_int()
     if driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
         return

@@ -23,8 +23,8 @@ from pkdb.agent.adapters import hidden, real_path
 from pkdb.agent.launches import host_frames
 from pkdb.agent.live import lookup
 from pkdb.agent.live.definitions import pin, showing
-from pkdb.agent.live.editions import Edition, Key, mentioned
 from pkdb.agent.live.language import Call, explain
+from pkdb.agent.live.revisions import Key, Revision, mentioned
 from pkdb.evaluate.errors import Refusal
 
 if TYPE_CHECKING:
@@ -33,11 +33,11 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class _File:
-    running: Edition
+    running: Revision
     namespace: dict[str, Any]
-    newer: dict[Key, Edition] = field(default_factory=dict)
+    newer: dict[Key, Revision] = field(default_factory=dict)
 
-    def edition_of(self, key: Key) -> Edition | None:
+    def revision_of(self, key: Key) -> Revision | None:
         return self.newer.get(key, self.running if key in self.running.functions else None)
 
 
@@ -45,8 +45,8 @@ class _File:
 class _Change:
     file: _File
     key: Key
-    before: Edition | None  # None for a new function
-    after: Edition
+    before: Revision | None  # None for a new function
+    after: Revision
 
     @property
     def name(self) -> str:
@@ -143,9 +143,9 @@ class Reloads:
             if (filename := namespace.get("__file__")) in linecache.cache:
                 yield filename, linecache.getlines(filename), namespace
 
-    def _read_files(self) -> tuple[dict[_File, Edition], dict[_File, Refusal]]:
+    def _read_files(self) -> tuple[dict[_File, Revision], dict[_File, Refusal]]:
         """The text on disk of each edited file; and why not, for those that are broken."""
-        edited: dict[_File, Edition] = {}
+        edited: dict[_File, Revision] = {}
         broken: dict[_File, Refusal] = {}
         seen: set[str] = set()
         languages = self._live.languages.values()
@@ -161,12 +161,12 @@ class Reloads:
             if filename not in self._files:
                 if isinstance(now, list) and "".join(now).rstrip("\n") == "".join(lines).rstrip("\n"):
                     continue
-                self._files[filename] = _File(Edition(filename, lines, languages), namespace)
+                self._files[filename] = _File(Revision(filename, lines, languages), namespace)
                 pin(filename, lines)
             try:
                 if isinstance(now, Refusal):
                     raise now
-                edited[self._files[filename]] = Edition(filename, now, languages)
+                edited[self._files[filename]] = Revision(filename, now, languages)
             except Refusal as refusal:
                 broken[self._files[filename]] = refusal
         return edited, broken
@@ -174,10 +174,10 @@ class Reloads:
     def _changes(self, name: str) -> list[_Change]:
         edited, broken = self._read_files()
         changes = [
-            _Change(file, key, before, edition)
-            for file, edition in edited.items()
-            for key in edition.kernels
-            if (before := file.edition_of(key)) is None or before.lines != edition.lines
+            _Change(file, key, before, revision)
+            for file, revision in edited.items()
+            for key in revision.kernels
+            if (before := file.revision_of(key)) is None or before.lines != revision.lines
         ]
         if not name:
             for refusal in broken.values():
@@ -189,19 +189,19 @@ class Reloads:
         for file, refusal in broken.items():
             if any(file.running.functions[key].name in wanted for key in file.running.kernels):
                 raise refusal
-        for file, edition in edited.items():
+        for file, revision in edited.items():
             had, has = (
-                {each.functions[key].name for key in each.kernels} for each in (file.running, edition)
+                {each.functions[key].name for key in each.kernels} for each in (file.running, revision)
             )
             if name.rpartition(".")[2] in had - has:
-                raise Refusal(f"{edition.source.name} no longer defines the kernel {name}")
+                raise Refusal(f"{revision.source.name} no longer defines the kernel {name}")
         files = {each.file for each in changes if each.name in wanted}
         return [each for each in changes if each.file in files and (each.name in wanted or not each.is_edit)]
 
-    def _own_name(self, name: str, editions: list[Edition]) -> str:
+    def _own_name(self, name: str, revisions: list[Revision]) -> str:
         """The name in the `def` of what the user has called `name`."""
         live, last = self._live, name.rpartition(".")[2]
-        written = (edition.functions[key].name for edition in editions for key in edition.kernels)
+        written = (revision.functions[key].name for revision in revisions for key in revision.kernels)
         if live.definitions.named(name) or last in written:
             return last
         kernel = lookup.find_kernel(live, name, list(host_frames()))
@@ -282,7 +282,7 @@ class Reloads:
                     self._renew(function, each.key, old, new)
             each.file.newer[each.key] = new
 
-    def _renew(self, function: FunctionType, key: Key, old: Edition, new: Edition) -> None:
+    def _renew(self, function: FunctionType, key: Key, old: Revision, new: Revision) -> None:
         definition = self._live.definitions[function]
         new.lend_code(key, function, old)
         definition.lines, definition.reloaded = new.lines, True
@@ -305,27 +305,27 @@ class Reloads:
         for each in changes:
             if each.before and each.before.decorators(each.key) != each.after.decorators(each.key):
                 yield f"The edit to the decorators of {each.key[0]} needs a restart."
-        for file, edition in {each.file: each.after for each in changes}.items():
-            if line := edition.first_host_edit(file.running):
-                yield f"The edit at {edition.source.name}:{line} is not to a kernel, and needs a restart."
+        for file, revision in {each.file: each.after for each in changes}.items():
+            if line := revision.first_host_edit(file.running):
+                yield f"The edit at {revision.source.name}:{line} is not to a kernel, and needs a restart."
         texts = [each.after.lines for each in edited]
         remarks = {definitions[f].language.after_reload for f in definitions if definitions[f].lines in texts}
         yield from filter(None, remarks)
 
     def _announce(self, changes: list[_Change], forward: bool) -> None:
-        groups: dict[tuple[_File, Edition], list[Key]] = {}
+        groups: dict[tuple[_File, Revision], list[Key]] = {}
         for each in changes:
-            if (edition := each.after if forward else each.before) is not None:
-                groups.setdefault((each.file, edition), []).append(each.key)
-        for (file, edition), keys in groups.items():
+            if (revision := each.after if forward else each.before) is not None:
+                groups.setdefault((each.file, revision), []).append(each.key)
+        for (file, revision), keys in groups.items():
             self._live.session.exchange(
                 {
                     "type": "reloaded",
-                    "file": real_path(edition.filename),
-                    "text": "".join(edition.lines),
+                    "file": real_path(revision.filename),
+                    "text": "".join(revision.lines),
                     "running": "".join(file.running.lines),
                     "functions": keys,
-                    "names": [name for key in keys for name in edition.nested_names(key)],
+                    "names": [name for key in keys for name in revision.nested_names(key)],
                 }
             )
 

@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.export_arrays import is_library_file, is_library_module
 from pkdb.agent.live.definitions import pin
-from pkdb.agent.live.editions import mentioned
 from pkdb.agent.live.language import Array, Call, Language
+from pkdb.agent.live.revisions import mentioned
 from pkdb.evaluate import sources
 
 if TYPE_CHECKING:

@@ -69,7 +69,7 @@ def _twin(runtime: Any, variant: str) -> Any:
         twin = twins[variant] = type(runtime)()
         twin.compiler.parser_cache = runtime.compiler.parser_cache
         twin.compiler.pkdb_variant = variant
-        twin.compiler.pkdb_edition = getattr(runtime.compiler, "pkdb_edition", "")
+        twin.compiler.pkdb_revision = getattr(runtime.compiler, "pkdb_revision", "")
     return twins[variant]
 
 
@@ -80,7 +80,7 @@ def _variant(compiler: Any) -> str:
 
 def _build_key(compiler: Any, folder: object) -> tuple[str, str]:
     """PyKokkos means the same folder for a kernel before and after a reload."""
-    return _variant(compiler), f"{folder}{getattr(compiler, 'pkdb_edition', '')}"
+    return _variant(compiler), f"{folder}{getattr(compiler, 'pkdb_revision', '')}"
 
 
 class Launcher:

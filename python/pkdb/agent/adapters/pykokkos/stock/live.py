@@ -106,17 +106,17 @@ class StockKokkos(Kokkos):
         return self._runtime_with(runtime, function.__code__.co_filename, definition.lines)
 
     def _runtime_with(self, runtime: Any, path: str, lines: list[str]) -> Any:
-        if lines == self._first_texts.get(path) or hasattr(runtime.compiler, "pkdb_edition"):
+        if lines == self._first_texts.get(path) or hasattr(runtime.compiler, "pkdb_revision"):
             return runtime
         # It hangs on the program's Runtime so that it goes when that does, before Kokkos is finalised.
-        editions, key = vars(runtime).setdefault("pkdb_editions", {}), (path, *lines)
-        if key not in editions:
-            edition = type(runtime)()
-            edition.compiler.pkdb_edition = f"#{len(editions)}"
+        revisions, key = vars(runtime).setdefault("pkdb_revisions", {}), (path, *lines)
+        if key not in revisions:
+            revision = type(runtime)()
+            revision.compiler.pkdb_revision = f"#{len(revisions)}"
             with _setting(_text, lines):
-                edition.compiler.get_parser(path)
-            editions[key] = edition
-        return editions[key]
+                revision.compiler.get_parser(path)
+            revisions[key] = revision
+        return revisions[key]
 
     def runtime_for_workload(self, runtime: Any, space: Any, workload: object) -> Any:
         """All of a class's kernel code is compiled from the text of its @pk.main."""

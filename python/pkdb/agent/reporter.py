@@ -1,0 +1,56 @@
+"""Sets up the native code that reports faults and stalls when Python cannot (src/python/reporter.hpp)."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import json
+import os
+import signal
+import sys
+import threading
+from types import FrameType
+
+from pkdb import _core
+from pkdb.agent import quitting
+from pkdb.agent.debugger import HostDebugger
+from pkdb.agent.launches import locate
+from pkdb.descriptors import memory_file, set_aside
+from pkdb.link import Message
+
+_DEEPEST_STACK = 64
+_WAITING_FILES = ("threading.py", "queue.py", "selectors.py")
+
+
+def install(debugger: HostDebugger, greeting: Message) -> None:
+    """`greeting` is the reply to `hello`, to which the supervisor has added its address."""
+    quitting.install(debugger.session)
+    if not greeting.get("reporter"):
+        return
+    _core.start_reporter(greeting["reporter"])
+    _core.prepare_heartbeat(_python_stack)
+    atexit.register(_core.end_heartbeat)
+    # With no debugger to attach, a fault is better left to fail as it does in a plain run.
+    if _core.hook_cuda_driver(bool(greeting.get("cuda_debugger"))):
+        # For when the main thread is stuck with the GIL: see src/supervisor/python_dump.hpp.
+        dump = set_aside(memory_file("pkdb-python-stack"))
+        faulthandler.register(signal.SIGRTMAX - 3, dump, all_threads=False)
+    debugger.on_release.append(_core.stop_holding_cuda_faults)
+
+
+def _python_stack() -> str:
+    """The frames of the thread most likely to be waiting for the GPU, as JSON."""
+    tops = sys._current_frames()
+    del tops[threading.get_ident()]
+    main = threading.main_thread().ident
+
+    def unlikeliness(thread: int) -> tuple[bool, bool]:
+        return os.path.basename(tops[thread].f_code.co_filename) in _WAITING_FILES, thread != main
+
+    frames: list[Message] = []
+    frame: FrameType | None = tops[min(tops, key=unlikeliness)] if tops else None
+    while frame is not None and len(frames) < _DEEPEST_STACK:
+        if (file := locate(frame.f_code.co_filename)) is not None:
+            frames.append({"file": file, "line": frame.f_lineno or 0, "function": frame.f_code.co_name})
+        frame = frame.f_back
+    return json.dumps(frames)

@@ -1,0 +1,136 @@
+// The heartbeat: two threads that tell the supervisor what the program is doing, and can hold Python still.
+//
+// cuda-gdb lets the program run while it attaches and detaches. If the program is loading a library just
+// then, the attach never ends; if it is starting CUDA or exiting, it may crash. So one thread takes the GIL,
+// which keeps Python from beginning any of those, and the other says whether one is under way. They are two
+// because either may wait for ever, and a library's initialiser may want the GIL.
+#include <dlfcn.h>
+#include <nanobind/nanobind.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <optional>
+#include <string>
+
+#include "python/reporter.hpp"
+#include "support/fd.hpp"
+
+namespace pkdb::python {
+namespace nb = nanobind;
+namespace {
+
+PyObject* describe_python_stack = nullptr;
+std::atomic<bool> python_is_ending = false;
+std::atomic<bool> beat_awaited = false;
+std::atomic<uint64_t> beats = 0;
+
+// Python runs this on its main thread, between two instructions: so not while that is inside the driver.
+int beat(void* /*unused*/) {
+  ++beats;
+  beat_awaited = false;
+  return 0;
+}
+
+std::string python_stack() {
+  const PyGILState_STATE state = PyGILState_Ensure();
+  PyObject* const result = PyObject_CallNoArgs(describe_python_stack);
+  const char* const text = result != nullptr ? PyUnicode_AsUTF8(result) : nullptr;
+  std::string frames = text != nullptr ? text : "[]";
+  PyErr_Clear();
+  Py_XDECREF(result);
+  PyGILState_Release(state);
+  return frames;
+}
+
+bool has_primary_context(void* driver) {
+  const auto count_devices = reinterpret_cast<int (*)(int*)>(dlsym(driver, "cuDeviceGetCount"));
+  const auto get_state =
+      reinterpret_cast<int (*)(int, unsigned*, int*)>(dlsym(driver, "cuDevicePrimaryCtxGetState"));
+  if (count_devices == nullptr || get_state == nullptr) return true;
+  int devices = 0;
+  if (count_devices(&devices) != 0) return false;
+  for (int device = 0; device < devices; ++device) {
+    unsigned flags = 0;
+    int active = 0;
+    if (get_state(device, &flags, &active) == 0 && active != 0) return true;
+  }
+  return false;
+}
+
+// None once the supervisor has gone, or Python is about to.
+std::optional<char> next_question(const Fd& connection) {
+  char question = 0;
+  ssize_t count = 0;
+  do {
+    count = read(connection.get(), &question, 1);
+  } while (count < 0 && errno == EINTR);
+  return count > 0 && !python_is_ending ? std::optional(question) : std::nullopt;
+}
+
+void* answer_for_python(void* descriptor) {
+  const Fd connection(*static_cast<int*>(descriptor));
+  std::optional<PyGILState_STATE> gil;
+  while (const std::optional<char> question = next_question(connection)) {
+    if (question == 's') {
+      write_all(connection.get(), R"({"type":"stack","frames":)" + python_stack() + "}\n");
+    } else if (question == 'h') {
+      if (!gil) gil = PyGILState_Ensure();
+      write_all(connection.get(), "{\"type\":\"held\"}\n");
+    } else if (question == 'r') {
+      if (gil) PyGILState_Release(*gil);
+      gil.reset();
+    } else {
+      if (!beat_awaited.exchange(true) && Py_AddPendingCall(beat, nullptr) != 0) beat_awaited = false;
+      write_all(connection.get(), R"({"type":"beats","count":)" + std::to_string(beats) + "}\n");
+    }
+  }
+  if (gil) PyGILState_Release(*gil);
+  return nullptr;
+}
+
+void* answer_for_libraries(void* descriptor) {
+  const Fd connection(*static_cast<int*>(descriptor));
+  while (const std::optional<char> question = next_question(connection)) {
+    // This takes the loader's lock, and so waits for any library that is being loaded.
+    void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (question == 'l') {
+      write_all(connection.get(), "{\"type\":\"loaded\"}\n");
+    } else if (has_primary_context(driver)) {
+      write_all(connection.get(), "{\"type\":\"context\"}\n");
+    }
+  }
+  return nullptr;
+}
+
+void start_deaf_thread(void* (*serve)(void*), int* connection) {
+  // The thread inherits this mask, so none of the program's signals goes to it.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  if (pthread_create(&thread, nullptr, serve, connection) == 0) pthread_detach(thread);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace
+
+void start_heartbeat() {
+  static std::atomic<bool> started = false;
+  if (!reporter_active() || started.exchange(true)) return;
+  // Connected here, so that the supervisor has the heartbeat before it can hear of a fault.
+  static int libraries = tell_supervisor("{\"type\":\"libraries\"}\n");
+  static int python = tell_supervisor("{\"type\":\"heartbeat\"}\n");
+  start_deaf_thread(answer_for_libraries, &libraries);
+  start_deaf_thread(answer_for_python, &python);
+}
+
+void bind_heartbeat(nb::module_& module) {
+  module.def("prepare_heartbeat", [](nb::callable stack) { describe_python_stack = stack.release().ptr(); });
+  module.def("end_heartbeat", [] { python_is_ending = true; });
+}
+
+}  // namespace pkdb::python

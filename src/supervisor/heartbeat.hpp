@@ -1,0 +1,48 @@
+// The supervisor's end of the heartbeat, which src/python/heartbeat.cpp describes.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "support/link.hpp"
+
+namespace pkdb {
+
+class Heartbeat {
+ public:
+  // What makes this a bad moment for a GPU's debugger to come or go.
+  enum class Hazard { kNone, kLoading, kNoContext, kEnding };
+
+  void connect_python(Link link);
+  void connect_libraries(Link link) { libraries_ = std::move(link); }
+  std::vector<int> fds() const { return {python_.fd(), libraries_.fd()}; }
+  // Takes the answers that have come. Never waits.
+  void read();
+
+  bool has_started() const { return has_started_; }
+  // Grows for as long as the program's main thread is running Python.
+  uint64_t beats();
+  // [{file, line, function}], innermost first. Empty if Python does not answer soon.
+  Json python_stack();
+
+  // Keeps Python from running until `release`, whatever the hazard. Waits only briefly.
+  Hazard hold(bool needs_context);
+  void release();
+  bool is_holding() const { return is_holding_; }
+
+ private:
+  void wait_until(const std::function<bool()>& done, std::chrono::milliseconds most);
+
+  Link python_;
+  Link libraries_;
+  uint64_t beats_ = 0;
+  Json stack_;
+  int holds_awaited_ = 0;
+  int loads_awaited_ = 0;
+  bool has_started_ = false;
+  bool has_context_ = false;
+  bool is_holding_ = false;
+  bool owes_release_ = false;
+};
+
+}  // namespace pkdb

@@ -1,0 +1,105 @@
+// The supervisor's part in stops: hearing of a parked kernel, and reaching the program's memory.
+#include "supervisor/supervisor.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+// Twice this, as hexadecimal text, must fit in a message.
+constexpr size_t kLargestRead = kMaxMessageBytes / 2 - 1024;
+
+Space space_of(const Json& request) {
+  const Json& name = request.at("space");
+  return name == "host" ? Space::kHost : name == "shared" ? Space::kShared : Space::kDevice;
+}
+
+// With no debugger and no debug launch, as at a hang that gdb could not look at.
+HostMemory running_program(pid_t pid, Space space) {
+  if (space != Space::kHost) fail("this array is on a GPU, and no native debugger holds the program");
+  return HostMemory(pid);
+}
+
+}  // namespace
+
+void Supervisor::watch_launches() {
+  for (auto& [socket, orders] : reporter_.take_launches())
+    launches_.emplace_back(std::move(socket), orders, [this] { attend_while_waiting(); });
+  for (MailboxLink& launch : launches_) {
+    if (const std::optional<Json> event = launch.poll()) {
+      pass_on_agent_messages();  // What the agent said before the stop must arrive before it.
+      engine_.send(*event);
+    }
+  }
+  launches_.remove_if([](const MailboxLink& launch) { return !launch.open(); });
+}
+
+void Supervisor::attend_while_waiting() {
+  watch_debugger();
+  if (debugger_ && debugger_->frozen()) fail("the native debugger has stopped the program");
+  if (has_hung_up(engine_.fd()) || !process_alive(pid_)) fail("the program has ended");
+}
+
+MailboxLink* Supervisor::parked_launch() {
+  const auto found = std::find_if(launches_.rbegin(), launches_.rend(), std::mem_fn(&MailboxLink::is_parked));
+  return found != launches_.rend() ? &*found : nullptr;
+}
+
+void Supervisor::thaw() {
+  if (std::exchange(is_frozen_briefly_, false)) resume({});
+}
+
+// A launch's service is frozen with the rest of the program, so a debugger that holds it comes first.
+Transport* Supervisor::transport(MailboxLink* launch) {
+  thaw();
+  if (debugger_ && debugger_->frozen()) return &*debugger_;
+  return launch;
+}
+
+Json Supervisor::read(const Json& request) {
+  const Space space = space_of(request);
+  Transport* const way = transport(parked_launch());
+  std::string bytes;
+  for (const Json& range : request.at("ranges")) {
+    const auto address = range.at(0).get<uint64_t>();
+    const auto size = range.at(1).get<size_t>();
+    if (size > kLargestRead - bytes.size()) fail("at most {} bytes can be read at once", kLargestRead);
+    if (size == 0) continue;
+    bytes +=
+        way != nullptr ? way->read(space, address, size) : running_program(pid_, space).read(address, size);
+  }
+  return {{"bytes", to_hex(bytes)}};
+}
+
+Json Supervisor::write(const Json& request) {
+  const Space space = space_of(request);
+  const auto address = request.at("address").get<uint64_t>();
+  const std::string bytes = from_hex(request.at("bytes").get<std::string>());
+  Transport* const way = transport(parked_launch());
+  way != nullptr ? way->write(space, address, bytes) : running_program(pid_, space).write(address, bytes);
+  return {};
+}
+
+Json Supervisor::write_orders(const Json& request) {
+  const auto orders = request.at("orders").get<uint64_t>();
+  watch_launches();
+  const auto launch = std::ranges::find(launches_, orders, &MailboxLink::orders);
+  // Only while the launch lasts, since its memory then becomes the program's again.
+  if (launch == launches_.end()) return {{"written", false}};
+  Transport* const way = transport(&*launch);
+  try {
+    for (const Json& piece : request.at("pieces"))
+      way->write(space_of(request), orders + piece.at(0).get<uint64_t>(),
+                 from_hex(piece.at(1).get<std::string>()));
+  } catch (const Error&) {
+    if (launch->open()) throw;
+  }
+  return {{"written", launch->open()}};
+}
+
+Json Supervisor::go_on(const Json& /*request*/) {
+  thaw();
+  if (MailboxLink* const launch = parked_launch()) launch->resume();
+  return {};
+}
+
+}  // namespace pkdb

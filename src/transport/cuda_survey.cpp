@@ -1,0 +1,225 @@
+#include "transport/cuda_survey.hpp"
+
+#include <array>
+#include <charconv>
+
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+using Triple = std::array<uint64_t, 3>;
+
+constexpr size_t kMostKernels = 16;
+constexpr size_t kMostParameterWords = 64;
+
+// The number that `text` starts with, as in "0x7f00 <gather+240>" and "-8".
+std::optional<uint64_t> leading_number(std::string_view text) {
+  const bool negative = text.starts_with('-');
+  text.remove_prefix(negative ? 1 : 0);
+  const bool hexadecimal = text.starts_with("0x");
+  text.remove_prefix(hexadecimal ? 2 : 0);
+  uint64_t number = 0;
+  if (std::from_chars(text.begin(), text.end(), number, hexadecimal ? 16 : 10).ec != std::errc()) return {};
+  return negative ? 0 - number : number;
+}
+
+std::string text_field(const Json& row, const char* key) {
+  const auto found = row.find(key);
+  return found != row.end() && found->is_string() ? found->get<std::string>() : "";
+}
+
+std::optional<uint64_t> number_field(const Json& row, const char* key) {
+  return leading_number(text_field(row, key));
+}
+
+// "(16,1,1)"
+std::optional<Triple> triple_field(const Json& row, const char* key) {
+  const std::string text = text_field(row, key);
+  const std::vector<std::string> parts = split(text.empty() ? text : text.substr(1), ',');
+  Triple triple{};
+  for (size_t i = 0; i < triple.size(); ++i) {
+    const auto number = i < parts.size() ? leading_number(parts[i]) : std::nullopt;
+    if (!number) return std::nullopt;
+    triple[i] = *number;
+  }
+  return triple;
+}
+
+Json table_rows(MiSession& mi, const std::string& command) {
+  MiReply reply = mi.attempt(command);
+  for (Json& table : reply.fields) {
+    if (table.is_object() && table["body"].is_array()) return std::move(table["body"]);
+  }
+  return Json::array();
+}
+
+std::optional<uint64_t> value_of(MiSession& mi, const std::string& expression) {
+  return number_field(mi.attempt("-data-evaluate-expression " + mi_quote(expression)).fields, "value");
+}
+
+// What stands between the last `before` in `text` and the next `end`.
+std::string between(const std::string& text, std::string_view before, char end) {
+  const size_t at = text.rfind(before);
+  if (at == std::string::npos) return "";
+  const size_t first = at + before.size();
+  return text.substr(first, text.find(end, first) - first);
+}
+
+// cuda-gdb merges neighbouring threads that share an address into one row, across blocks too.
+Json thread_runs(MiSession& mi, uint64_t kernel, const Triple& grid, const Triple& block) {
+  const auto flat = [](const Triple& at, const Triple& size) {
+    return (at[2] * size[1] + at[1]) * size[0] + at[0];
+  };
+  Json runs = Json::array();
+  Json rows = table_rows(mi, fmt::format("-cuda-info-threads kernel {}", kernel));
+  if (rows.empty() && !mi.attempt(MiSession::console(fmt::format("cuda kernel {}", kernel))).failed)
+    rows = table_rows(mi, "-cuda-info-threads");
+  for (const Json& row : rows) {
+    const auto first_block = triple_field(row, "from_blockIdx");
+    const auto first_thread = triple_field(row, "from_threadIdx");
+    const auto count = number_field(row, "count");
+    const auto address = number_field(row, row.contains("virtual_pc") ? "virtual_pc" : "pc");
+    if (!first_block || !first_thread || count.value_or(0) == 0 || !address) continue;
+    const uint64_t first =
+        flat(*first_block, grid) * block[0] * block[1] * block[2] + flat(*first_thread, block);
+    runs.push_back({first, *count, *address});
+  }
+  return runs;
+}
+
+Json current_focus(MiSession& mi) {
+  const Json focus = mi.attempt("-cuda-focus-query kernel block thread").fields.value("CudaFocus", Json());
+  const auto kernel = number_field(focus, "kernel");
+  const auto block = triple_field(focus, "blockIdx");
+  const auto thread = triple_field(focus, "threadIdx");
+  if (!kernel || !block || !thread) return nullptr;
+  return {{"kernel", *kernel}, {"block", *block}, {"thread", *thread}};
+}
+
+// cuda-gdb focuses on a thread that has faulted. If the warp has exited since, only what it printed tells.
+Json current_fault(MiSession& mi, bool has_focus) {
+  const std::string said = mi.said();
+  std::string name;
+  for (const Json& lane : has_focus ? table_rows(mi, "-cuda-info-lanes") : Json::array()) {
+    if (name.empty() && text_field(lane, "exception") != "None") name = text_field(lane, "exception");
+  }
+  const bool in_focus = !name.empty();
+  if (name.empty()) name = between(said, "\nCUDA Exception: ", '\n');
+  if (name.empty()) name = between(said, "exception_name=\"", '"');
+  if (const size_t at = said.rfind("signal-name=\"CUDA_EXCEPTION"); name.empty() && at != std::string::npos)
+    name = between(said.substr(at, said.find('\n', at) - at), "signal-meaning=\"", '"');
+  if (name.empty() && said.find("\nAssertion failed.\n") != std::string::npos) name = "Warp Assert";
+  if (name.empty()) return nullptr;
+
+  Json fault = {{"name", name}, {"in_focus", in_focus}};
+  std::optional<uint64_t> address = has_focus ? value_of(mi, "$errorpc") : std::nullopt;
+  if (address.value_or(0) == 0) address = leading_number(between(said, "was triggered at PC ", '\n'));
+  if (address.value_or(0) == 0) address = leading_number(between(said, ",pc=\"", '"'));
+  if (address.value_or(0) != 0) fault["address"] = *address;
+  return fault;
+}
+
+Json current_frames(MiSession& mi) {
+  Json frames = Json::array();
+  for (const Json& frame : mi.list_frames("0 31").fields.value("stack", Json::array())) {
+    if (const auto address = number_field(frame, "addr")) {
+      frames.push_back({{"address", *address},
+                        {"function", text_field(frame, "func")},
+                        {"file", text_field(frame, frame.contains("fullname") ? "fullname" : "file")},
+                        {"line", number_field(frame, "line").value_or(0)}});
+    }
+  }
+  return frames;
+}
+
+}  // namespace
+
+Json survey_cuda(MiSession& mi, bool with_threads) {
+  Json survey = {{"focus", current_focus(mi)}, {"kernels", Json::array()}};
+  survey["fault"] = current_fault(mi, !survey["focus"].is_null());
+  for (const Json& row : table_rows(mi, "-cuda-info-kernels")) {
+    const auto id = number_field(row, "kernel");
+    const auto grid = triple_field(row, "gridDim");
+    const auto block = triple_field(row, "blockDim");
+    const std::string status = text_field(row, "status");
+    if (!id || !grid || !block || status == "Pending" || status == "Terminated") continue;
+    if ((*grid)[0] * (*grid)[1] * (*grid)[2] == 0 || (*block)[0] * (*block)[1] * (*block)[2] == 0) continue;
+    if (survey["kernels"].size() == kMostKernels) break;
+    const std::string call = text_field(row, "invocation");
+    survey["kernels"].push_back(
+        {{"id", *id},
+         {"launch_id", text_field(row, "device") + "/" + text_field(row, "grid")},
+         {"name", call.substr(0, call.find('(', 1))},
+         {"grid", *grid},
+         {"block", *block},
+         {"runs", with_threads ? thread_runs(mi, *id, *grid, *block) : Json::array()}});
+  }
+  return survey;
+}
+
+Json locate_cuda_code(MiSession& mi, uint64_t address) {
+  // "pipeline(int*) + 384 in section .text._Z8pipelinePi of /tmp/cuda-dbg/7/session1/elf.1.2.o.3hmQ7n"
+  const std::string answer =
+      mi.attempt(MiSession::console(fmt::format("info symbol {:#x}", address))).console;
+  const std::string line = answer.substr(0, answer.find('\n'));
+  const std::string_view marker = " in section ";
+  const size_t section_at = line.find(marker);
+  if (section_at == std::string::npos) return Json::object();
+  const std::string place = line.substr(0, section_at);
+  const std::string rest = line.substr(section_at + marker.size());
+  const std::string section = rest.substr(0, rest.find(' '));
+  const size_t file_at = rest.find(" of ");
+  const uint64_t start = address - leading_number(between(place, " + ", '\n')).value_or(0);
+  Json code = {{"name", place.substr(0, place.rfind(" + "))},
+               {"start", start},
+               {"symbol", section.starts_with(".text.") ? section.substr(6) : ""},
+               {"module", file_at == std::string::npos ? "" : rest.substr(file_at + 4)}};
+  // `Line 16 of "/home/me/gather.py" starts at address ...`
+  const std::string source = mi.attempt(MiSession::console(fmt::format("info line *{:#x}", address))).console;
+  if (source.starts_with("Line ")) {
+    code["line"] = leading_number(source.substr(5)).value_or(0);
+    code["file"] = between(source.substr(0, source.find("\" ")), " of \"", '\n');
+  }
+  return code;
+}
+
+Json inspect_cuda_thread(MiSession& mi, const Json& request) {
+  if (request.contains("kernel")) {
+    const auto block = request.at("block").get<Triple>();
+    const auto thread = request.at("thread").get<Triple>();
+    const std::string focus =
+        fmt::format("cuda kernel {} block ({},{},{}) thread ({},{},{})", request["kernel"].get<uint64_t>(),
+                    block[0], block[1], block[2], thread[0], thread[1], thread[2]);
+    if (mi.attempt(MiSession::console(focus)).failed) return Json::object();
+  }
+  Json found = Json::object();
+  if (request.value("frames", false)) found["frames"] = current_frames(mi);
+  for (const std::string name : request.value("registers", Json::array())) {
+    if (const auto value = value_of(mi, "$" + name)) found[name] = *value & UINT32_MAX;
+  }
+  if (request.contains("shared")) {
+    const auto word =
+        value_of(mi, fmt::format("*(@shared unsigned long*){}", request["shared"].get<uint64_t>()));
+    if (word) found["shared"] = *word;
+  }
+  if (request.value("cluster", false)) {
+    // "{x = 4, y = 1, z = 1}", or zeros for a kernel without clusters.
+    const std::string size = text_field(mi.attempt("-data-evaluate-expression clusterDim").fields, "value");
+    for (const char* const axis : {"x = ", "y = ", "z = "})
+      found["cluster"].push_back(leading_number(between(size, axis, '}')).value_or(0));
+  }
+  if (request.contains("parameters")) {
+    // Their size is not known, and a read that goes past the end fails as a whole.
+    const auto start = request["parameters"].at(0).get<uint64_t>();
+    const size_t words = std::min(request["parameters"].at(1).get<size_t>(), kMostParameterWords);
+    for (uint64_t at = start; at < start + 8 * words; at += 8) {
+      const auto word = value_of(mi, fmt::format("*(@parameter unsigned long*){}", at));
+      if (!word) break;
+      found["parameters"].push_back(*word);
+    }
+  }
+  return found;
+}
+
+}  // namespace pkdb
