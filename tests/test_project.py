@@ -9,12 +9,12 @@ MAY_INCLUDE = {
     "probe": set(),
     "debuginfo": {"support"},
     "parking": {"support", "probe"},
-    "transport": {"support", "parking"},
-    "supervisor": {"support", "parking", "transport"},
+    "transport": {"support", "protocol", "parking"},
+    "supervisor": {"support", "protocol", "parking", "transport"},
     "compiler": {"support"},
-    "engine": {"support", "debuginfo", "probe"},
-    "dap": {"support", "engine"},
-    "cli": {"support", "debuginfo", "engine", "dap"},
+    "engine": {"support", "protocol", "debuginfo", "probe"},
+    "dap": {"support", "protocol", "engine"},
+    "cli": {"support", "protocol", "debuginfo", "engine", "dap"},
 }
 
 

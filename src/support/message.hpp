@@ -1,0 +1,74 @@
+// What the generated message types stand on. python/pkdb/protocol declares them.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "support/json.hpp"
+
+namespace pkdb::protocol {
+
+// Bytes, which travel as hexadecimal text.
+struct Bytes {
+  std::string data;
+};
+void to_json(Json& json, const Bytes& value);
+void from_json(const Json& json, Bytes& value);
+
+bool has_constant(const Json& message, const char* key, const char* value);
+// These throw Error if the message is not as declared.
+size_t place_of(const Json& word, std::span<const char* const> words);
+const Json& required_field(const Json& message, const char* key);
+[[noreturn]] void refuse_message(const Json& message);
+
+template <class T>
+void read_field(const Json& message, const char* key, T& field) {
+  field = required_field(message, key).get<T>();
+}
+
+template <class T>
+void read_field(const Json& message, const char* key, std::optional<T>& field) {
+  const auto found = message.find(key);
+  field = found == message.end() || found->is_null() ? std::nullopt : std::optional<T>(found->get<T>());
+}
+
+template <class T>
+void write_field(Json& message, const char* key, const T& field) {
+  message[key] = field;
+}
+
+template <class T>
+void write_field(Json& message, const char* key, const std::optional<T>& field) {
+  message[key] = field ? Json(*field) : Json();
+}
+
+// A list may have gaps.
+template <class T>
+void read_field(const Json& message, const char* key, std::vector<std::optional<T>>& field) {
+  field.clear();
+  for (const Json& each : required_field(message, key))
+    field.push_back(each.is_null() ? std::nullopt : std::optional<T>(each.get<T>()));
+}
+
+template <class T>
+void write_field(Json& message, const char* key, const std::vector<std::optional<T>>& field) {
+  Json& list = message[key] = Json::array();
+  for (const std::optional<T>& each : field) list.push_back(each ? Json(*each) : Json());
+}
+
+}  // namespace pkdb::protocol
+
+template <class... Message>
+struct nlohmann::adl_serializer<std::variant<Message...>> {
+  static void to_json(json& into, const std::variant<Message...>& value) {
+    std::visit([&](const auto& each) { into = each; }, value);
+  }
+  static void from_json(const json& from, std::variant<Message...>& value) {
+    const bool is_known = ((Message::matches(from) && (value = from.get<Message>(), true)) || ...);
+    if (!is_known) pkdb::protocol::refuse_message(from);
+  }
+};
