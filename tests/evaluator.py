@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from pkdb.agent.export import export_frames, export_value
-from pkdb.link import Link, Message
+from pkdb.common.link import Link, Message
 
 
 def view(array: np.ndarray, **changes: Any) -> Message:

@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from pkdb import cache
+from pkdb.common import cache
 
 ROOT = Path(__file__).resolve().parent.parent
 _FLAGS = ["-std=c++20", "-g1", "-D_GLIBCXX_ASSERTIONS", f"-I{ROOT / 'src'}"]

@@ -20,8 +20,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pkdb import __version__, cache
-from pkdb.agent.adapters import versions
+from pkdb import __version__
+from pkdb.common import cache
+from pkdb.languages import versions
 
 _KOKKOS_TRIAL = """\
 import pykokkos as pk

@@ -18,9 +18,10 @@ from types import ModuleType
 from typing import Any
 
 import pkdb
-from pkdb import _core, cache
-from pkdb.agent.adapters.cute import DSL_MODULE
-from pkdb.agent.adapters.imports import after_import
+from pkdb import _core
+from pkdb.common import cache
+from pkdb.common.imports import after_import
+from pkdb.languages.cute import DSL_MODULE
 
 _USAGE = "usage: pkdb inline SCRIPT [ARGS]\n       pkdb inline -m MODULE [ARGS]"
 
@@ -44,7 +45,7 @@ def _warn(text: str) -> None:
 
 def _hook_cute(module: ModuleType) -> None:
     try:
-        from pkdb.agent.adapters.cute import tracing
+        from pkdb.languages.cute import tracing
 
         tracing.hook(module, tracing.Observer())
     except (AttributeError, ImportError) as error:

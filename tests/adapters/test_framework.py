@@ -8,8 +8,8 @@ import sys
 import types
 
 import pytest
-from pkdb.agent import adapters
-from pkdb.agent.adapters.imports import after_import
+from pkdb import languages
+from pkdb.common.imports import after_import
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ from pkdb.agent.adapters.imports import after_import
 )
 def test_kernels_are_found_under_any_alias(preamble, decorator, is_kernel):
     tree = ast.parse(f"{preamble}\n@{decorator}\ndef f(i): pass\ndef host(): pass")
-    assert [node.name for node in adapters.kernel_functions(tree)] == ["f"] * is_kernel
+    assert [node.name for node in languages.kernel_functions(tree)] == ["f"] * is_kernel
 
 
 def test_a_functor_has_host_methods_and_a_classtype_has_none():
@@ -50,19 +50,19 @@ def make():
     @pk.workunit
     def local(i): pass
 """
-    assert [node.name for node in adapters.kernel_functions(ast.parse(source))] == ["unit", "norm", "local"]
+    assert [node.name for node in languages.kernel_functions(ast.parse(source))] == ["unit", "norm", "local"]
 
 
 def test_only_the_imported_framework_is_hidden(tmp_path, monkeypatch):
     package = types.ModuleType("pykokkos")
     package.__path__ = [str(tmp_path / "pykokkos" / "pykokkos")]
     monkeypatch.setitem(sys.modules, "pykokkos", package)
-    assert adapters.hidden(str(tmp_path / "pykokkos" / "pykokkos" / "core" / "runtime.py"))
-    assert not adapters.hidden(str(tmp_path / "pykokkos" / "examples" / "yax.py"))
-    assert not adapters.hidden(str(tmp_path / "pykokkos" / "pykokkos_app.py"))
-    assert adapters.hidden(adapters.__file__)
-    assert adapters.hidden(runpy.run_path.__code__.co_filename)
-    assert not adapters.hidden(ast.__file__)
+    assert languages.hidden(str(tmp_path / "pykokkos" / "pykokkos" / "core" / "runtime.py"))
+    assert not languages.hidden(str(tmp_path / "pykokkos" / "examples" / "yax.py"))
+    assert not languages.hidden(str(tmp_path / "pykokkos" / "pykokkos_app.py"))
+    assert languages.hidden(languages.__file__)
+    assert languages.hidden(runpy.run_path.__code__.co_filename)
+    assert not languages.hidden(ast.__file__)
 
 
 def test_a_hook_runs_once_the_import_has_succeeded(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ import numpy as np
 import pkdb.kokkos as pk
 import pytest
 from pkdb import _core
-from pkdb.agent.adapters.pykokkos.instrument import PRELUDE, Instrumenter
 from pkdb.kokkos import arrays, dispatch, toolchain
 from pkdb.kokkos.translation import translate
+from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter
 
 
 @pk.function

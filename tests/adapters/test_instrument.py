@@ -8,8 +8,8 @@ import re
 import sys
 
 import pytest
-from pkdb.agent.adapters.pykokkos.instrument import Instrumenter
-from pkdb.verbatim import Verbatim
+from pkdb.common.verbatim import Verbatim
+from pkdb.languages.pykokkos.instrument import Instrumenter
 
 KERNELS = {
     "straight": '''

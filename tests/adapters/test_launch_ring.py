@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from pkdb import _core
-from pkdb.descriptors import memory_file
+from pkdb.common.descriptors import memory_file
 
 KERNEL = ("scale", "/src/kernels.py", 7, "cpu", "OpenMP", "/cache/scale.so")
 LIBRARY = "/venv/lib/python3/site-packages/framework/a/long/way/down/module.py"

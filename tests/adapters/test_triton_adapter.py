@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from pkdb.agent import adapters
+from pkdb import languages
 from triton_tools import PKDB, TESTS, TRITONS, environment, lines, marked, run
 
 FOLDER = TESTS / "programs/triton"
@@ -145,13 +145,13 @@ def test_a_triton_without_the_hook_runs_with_a_notice(tmp_path):
     ],
 )
 def test_which_functions_are_kernel_code(header, is_kernel):
-    found = adapters.kernel_functions(ast.parse(f"{header}\ndef f(): pass\ndef host(): pass"))
+    found = languages.kernel_functions(ast.parse(f"{header}\ndef f(): pass\ndef host(): pass"))
     assert [function.name for function in found] == ["f"] * is_kernel
 
 
 def test_under_the_interpreter_kernels_are_host_code(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    assert adapters.kernel_functions(ast.parse(LAUNCHING.read_text())) == []
+    assert languages.kernel_functions(ast.parse(LAUNCHING.read_text())) == []
 
 
 @pytest.mark.gpu

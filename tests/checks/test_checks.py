@@ -57,7 +57,7 @@ def test_a_workload_is_checked_in_its_work_units_and_lambdas():
 
 _BUILD_FOR_A_GPU = """
 import runpy, sys
-from pkdb.agent.adapters.pykokkos.embedded import _Workunit
+from pkdb.languages.pykokkos.embedded import _Workunit
 from pkdb.kokkos import dispatch, install, toolchain
 from pkdb.kokkos.spaces import ExecutionSpace
 

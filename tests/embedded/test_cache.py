@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pytest
-from pkdb import cache
+from pkdb.common import cache
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def test_the_default_place(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> N
 def test_concurrent_runs_share_one_build(tmp_path: Path) -> None:
     program = """if True:
         import sys
-        from pkdb import cache
+        from pkdb.common import cache
         def build(folder):
             print("built", end=" ")
             (folder / "product").write_bytes(bytes(20_000_000))

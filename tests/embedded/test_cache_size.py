@@ -12,7 +12,7 @@ from driver import PROGRAMS, run
 # Asks for each entry that it is given, with one megabyte in it, and holds them until its input ends.
 USER = """if True:
     import os, sys
-    from pkdb import cache
+    from pkdb.common import cache
     for name in sys.argv[1:]:
         if name == "open":
             product = cache.open_folder("kind", name) / str(os.getpid())
@@ -86,7 +86,8 @@ def test_a_folder_that_every_run_adds_to_is_bounded_too(root):
 
 def test_what_a_build_left_when_all_were_killed_goes(root):
     leaves = (
-        "import os, pathlib; from pkdb import cache; cache.removing_if_killed = lambda *_: open(os.devnull); "
+        "import os, pathlib; from pkdb.common import cache; "
+        "cache.removing_if_killed = lambda *_: open(os.devnull); "
         "cache.entry('kind', 'killed', lambda _: os._exit(0))"
     )
     subprocess.run([sys.executable, "-c", leaves], check=True)

@@ -10,8 +10,8 @@ import pkdb.kokkos as pk
 import pytest
 from embedded.machine import same
 from embedded.programs import load, marked_line, run_script
+from pkdb.common.verbatim import Verbatim
 from pkdb.kokkos import dispatch
-from pkdb.verbatim import Verbatim
 
 YAX = Path(__file__).parents[2] / "examples" / "yax.py"
 

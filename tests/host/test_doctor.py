@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from pkdb import cache
+from pkdb.common import cache
 
 
 def openmp_section(folder, **environment: str) -> tuple[str, int]:

@@ -13,12 +13,12 @@ import pytest
 import simulated_gpu
 from driver import PROGRAMS, line_of
 from evaluator import Evaluator, kernel_scope, view
-from pkdb.agent.adapters import devices
-from pkdb.agent.live import sharing
+from pkdb.common import devices
 from pkdb.evaluate.device_code import Reduction
 from pkdb.evaluate.memory import Memory
 from pkdb.evaluate.reductions import device_sum
 from pkdb.evaluate.scope import Context, Scope
+from pkdb.live import sharing
 
 SMALL_BLOCKS = (
     "from pkdb.evaluate import progress, reductions; reductions.BLOCK = 64; progress.PATIENCE_SECONDS = 0"

@@ -6,11 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from driver import EXAMPLES, PROGRAMS, is_alive, line_of, wait_until
-from pkdb.agent.live import report
-from pkdb.agent.live.differences import Tolerance
+from pkdb.live import report
+from pkdb.live.differences import Tolerance
 
 RIVALS = PROGRAMS / "live" / "rivals.py"
-ENTRY = "pkdb.agent.live.entry_process"
+ENTRY = "pkdb.live.entry_process"
 
 
 def stop_at(marker):

@@ -13,7 +13,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from pkdb import cache
+from pkdb.common import cache
 
 _HERE = Path(__file__).parent
 

@@ -120,7 +120,7 @@ def test_every_type_of_value(debug):
 
 def test_a_kernel_that_is_too_large_for_every_probe(debug):
     run = debug("language.py", "types")
-    run.send("import pkdb.agent.adapters.triton.probing.variants as variants; variants._HEAVIEST = 0")
+    run.send("import pkdb.languages.triton.probing.variants as variants; variants._HEAVIEST = 0")
     assert "Only the lines with breakpoints have probes" in run.stop_at("indexed")
     assert run.value("wide[1]") == str(1 << 40)
     run.send(f"break {run.at('typed')}")
@@ -130,7 +130,7 @@ def test_a_kernel_that_is_too_large_for_every_probe(debug):
 
 def test_a_variant_that_cannot_be_built_costs_one_line(debug):
     run = debug("language.py", "types")
-    run.send("from pkdb.agent.adapters.triton.probing import device as gates")
+    run.send("from pkdb.languages.triton.probing import device as gates")
     run.send("gates._FENCE = gates.tl.constexpr('nonsense;')")
     run.send(f"break {run.at('typed')}")
     said = [line for line in run.send("continue").splitlines() if not line.startswith("Compiling")]
@@ -142,7 +142,7 @@ def test_a_variant_that_cannot_be_built_costs_one_line(debug):
 
 def test_a_variant_that_the_driver_refuses_costs_one_line(debug):
     run = debug("language.py", "types")
-    run.send("from pkdb.agent.adapters.triton.probing.variants import Variant")
+    run.send("from pkdb.languages.triton.probing.variants import Variant")
     run.send(
         "Variant.launch = lambda *_: exec('raise RuntimeError(\"Triton Error [CUDA]: too many blocks\")')"
     )

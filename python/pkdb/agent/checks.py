@@ -11,12 +11,13 @@ from pkdb.agent.export_arrays import describe_array
 from pkdb.agent.launches import Kernel, Launches, Plan
 
 if TYPE_CHECKING:
-    from pkdb.link import Message
+    from pkdb.common.link import Message
 
 
 def locate(expression: str, frame: FrameType) -> Message:
     """The reply to `locate` at the host prompt."""
-    from pkdb.evaluate import elements, errors, syntax
+    from pkdb.common import errors
+    from pkdb.evaluate import elements, syntax
 
     def evaluate(node: ast.expr) -> object:
         return eval(syntax.compile_expression(node), frame.f_globals, frame.f_locals)

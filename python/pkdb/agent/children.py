@@ -17,7 +17,7 @@ from types import FrameType
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.launches import Kernel, Launches, Scope
 from pkdb.children import spawning
-from pkdb.descriptors import memory_file, set_aside
+from pkdb.common.descriptors import memory_file, set_aside
 
 # It is ignored where no handler is set, so one that comes late does no harm.
 _NEWS = signal.SIGURG

@@ -17,9 +17,9 @@ from pkdb.agent.frames import Visibility, real_path
 from pkdb.agent.host_breakpoints import first_line
 from pkdb.agent.plain_pdb import pdb, rlcompleter, without_readline
 from pkdb.agent.session import Session
-from pkdb.evaluate import errors
+from pkdb.common import errors
+from pkdb.common.link import Message
 from pkdb.evaluate.display import brief, show
-from pkdb.link import Message
 
 Stack = list[tuple[FrameType, int]]
 
@@ -89,7 +89,7 @@ class Commands(UserFrames):
         if not arg:
             self.error("Usage: eval EXPRESSION")
             return
-        from pkdb.agent.live import host_eval
+        from pkdb.live import host_eval
 
         try:
             live, expression = self.session.live, self.expand(arg)
@@ -120,7 +120,7 @@ class Commands(UserFrames):
         self._side_by_side(arg, compare=True)
 
     def _side_by_side(self, arg: str, compare: bool) -> None:
-        from pkdb.agent.live import entries, side_by_side
+        from pkdb.live import entries, side_by_side
 
         live = self.session.live
         assert live is not None

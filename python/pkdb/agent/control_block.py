@@ -18,7 +18,7 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.gpu import DriverCalls, Gpu, open_gpu
 
 if TYPE_CHECKING:
-    from pkdb.link import Message
+    from pkdb.common.link import Message
 
 _BAD_ACCESSES = 8  # in the Head
 

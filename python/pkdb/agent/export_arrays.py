@@ -189,7 +189,7 @@ def describe_array(value: object) -> Value | None:
     array = None if isinstance(value, int | float) else export_array(value)
     if array is None:
         return None
-    from pkdb.evaluate.scalars import find_dtype
+    from pkdb.common.scalars import find_dtype
 
     return array | {"element_bytes": find_dtype(array["dtype"]).itemsize}
 

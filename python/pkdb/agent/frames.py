@@ -16,7 +16,7 @@ import sys
 from collections.abc import Iterator
 from types import FrameType
 
-from pkdb.agent import adapters
+from pkdb import languages
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
@@ -43,7 +43,7 @@ def _is_hidden(filename: str) -> bool:
     # The import system shows in pdb, so it is a library here, whatever a launch's stack makes of it.
     if filename.startswith("<frozen ") and filename != "<frozen runpy>":
         return False
-    return is_own(filename) or adapters.hidden(filename)
+    return is_own(filename) or languages.hidden(filename)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 
 from pkdb.agent.frames import is_own, real_path
 from pkdb.agent.session import Session
-from pkdb.link import Message
+from pkdb.common.link import Message
 
 # Line to the breakpoints that an arrival there may hit.
 Lines = dict[int, list[Message]]

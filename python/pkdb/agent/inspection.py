@@ -8,9 +8,9 @@ from types import FrameType
 
 from pkdb.agent.commands import describe
 from pkdb.agent.frames import assignments_kept, real_path
+from pkdb.common.link import Message
 from pkdb.evaluate import tree
 from pkdb.evaluate.display import show
-from pkdb.link import Message
 
 QUESTIONS = ("stack", "show", "inspect", "assign")
 

@@ -30,17 +30,16 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pkdb import _core
-from pkdb.agent import adapters
+from pkdb import _core, languages
 from pkdb.agent.export_arrays import export_array
-from pkdb.agent.live import Live
 from pkdb.agent.watches import Watches, overlaps
-from pkdb.descriptors import memory_file
+from pkdb.common.descriptors import memory_file
+from pkdb.live import Live
 
 if TYPE_CHECKING:
     from pkdb.agent.control_block import ControlBlock
     from pkdb.agent.session import Session
-    from pkdb.link import Message
+    from pkdb.common.link import Message
 
 Policy = tuple[str, Sequence[int], Sequence[int]]
 """A launch's `kind`, `begin` and `end`."""
@@ -101,9 +100,9 @@ class Armed(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def locate(filename: str) -> str | None:
     # contextlib's frames stand between `debugging` and its caller, and the agent is started with `python -c`.
-    if adapters.hidden(filename) or filename in (contextlib.__file__, "<string>"):
+    if languages.hidden(filename) or filename in (contextlib.__file__, "<string>"):
         return None
-    return adapters.real_path(filename)
+    return languages.real_path(filename)
 
 
 def host_frames() -> Iterator[FrameType]:
@@ -265,7 +264,7 @@ class Launches:
         The control block ends in `own_bytes` for the language's use.
         """
         from pkdb.agent.export import export_frames
-        from pkdb.agent.live.sharing import share
+        from pkdb.live.sharing import share
 
         kind, begin, end = policy
         kept: list[object] = []  # The program's other threads run on, and must not free what a stop shows.

@@ -7,15 +7,15 @@ import sys
 from typing import NoReturn
 
 import pkdb
-from pkdb import _core
-from pkdb.agent import adapters, entry_points, observer, program, reporter, stdin
+from pkdb import _core, languages
+from pkdb.agent import entry_points, observer, program, reporter, stdin
 from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
 from pkdb.agent.quitting import Quit, exit_after_quit
 from pkdb.agent.session import Session
-from pkdb.descriptors import set_aside
-from pkdb.link import Link, Message
+from pkdb.common.descriptors import set_aside
+from pkdb.common.link import Link, Message
 
 
 def main() -> NoReturn:
@@ -45,7 +45,7 @@ def _debug(session: Session) -> NoReturn:
     if not session.batch:
         stdin.share_with_prompt()
     reporter.install(debugger, target)
-    adapters.install(session)
+    languages.install(session)
     assert session.live is not None
     Children(debugger, session.live.launches).install()
     entry_points.replace(debugger)
@@ -78,7 +78,7 @@ def _run(session: Session, debugger: HostDebugger, target: Message) -> NoReturn:
     if ending is not None and crashed:
         program.report(ending)
     if session.active:
-        adapters.finish()
+        languages.finish()
     if session.active and session.live is not None:
         session.live.at_end()
     if not session.batch:

@@ -18,7 +18,7 @@ from pkdb import _core
 from pkdb.agent import inspection
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import callers
-from pkdb.link import Link, LinkClosed, Message
+from pkdb.common.link import Link, LinkClosed, Message
 
 
 def start(debugger: HostDebugger, link_fd: int, dump_fd: int | None = None) -> None:

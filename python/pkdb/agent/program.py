@@ -16,8 +16,8 @@ import zipimport
 from typing import Any
 
 from pkdb.agent.frames import is_own
-from pkdb.agent.live.definitions import pin
-from pkdb.link import Message
+from pkdb.common.link import Message
+from pkdb.live.definitions import pin
 
 
 class CannotRun(Exception):

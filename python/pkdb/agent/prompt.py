@@ -15,7 +15,7 @@ from pkdb.agent.commands import Commands, describe
 from pkdb.agent.console import Console
 from pkdb.agent.frames import assignments_kept, real_path
 from pkdb.agent.session import Session
-from pkdb.link import Message
+from pkdb.common.link import Message
 
 Failure = TracebackType | BaseException | None
 

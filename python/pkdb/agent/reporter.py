@@ -15,8 +15,8 @@ from pkdb import _core
 from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.launches import locate
-from pkdb.descriptors import memory_file, set_aside
-from pkdb.link import Message
+from pkdb.common.descriptors import memory_file, set_aside
+from pkdb.common.link import Message
 
 _DEEPEST_STACK = 64
 _WAITING_FILES = ("threading.py", "queue.py", "selectors.py")

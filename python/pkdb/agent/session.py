@@ -18,11 +18,11 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pkdb.agent.quitting import unwind
-from pkdb.link import Link, LinkClosed, Message
+from pkdb.common.link import Link, LinkClosed, Message
 
 if TYPE_CHECKING:
-    from pkdb.agent.live import Live
     from pkdb.agent.watches import Watches
+    from pkdb.live import Live
 
 _libc = ctypes.CDLL(None)
 _NOTHING = contextlib.nullcontext()

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from types import ModuleType
 
-from ..agent.adapters.imports import find_after
+from ..common.imports import find_after
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 

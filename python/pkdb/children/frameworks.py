@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-from ..agent.adapters.imports import after_import
+from ..common.imports import after_import
 from .reach import function_of, lines_reached
 from .tally import Address, add_record
 

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from pkdb.common.errors import Refusal
+from pkdb.common.link import Message
+from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.evaluate import indexing, reductions
-from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.fitting import fit, widen
 from pkdb.evaluate.indexing import Array, Shape
 from pkdb.evaluate.lazy import LazyArray
 from pkdb.evaluate.memory import BRIDGED_GAP, MAX_READ_BYTES, Memory
-from pkdb.evaluate.scalars import decode_scalar, find_dtype
-from pkdb.link import Message
 
 # A device's sparse elements are read through their gaps, this much at a time.
 _GATHER_BYTES = 4 * MAX_READ_BYTES

@@ -20,16 +20,16 @@ from typing import Any
 import numpy as np
 
 import pkdb.kokkos as pk
+from pkdb.common.errors import Refusal, describe
+from pkdb.common.expendable import become_expendable
+from pkdb.common.link import Message
 from pkdb.evaluate import functions, kernel_calls, sources
-from pkdb.evaluate.errors import Refusal, describe
 from pkdb.evaluate.values import STATELESS_MODULES
-from pkdb.expendable import become_expendable
 from pkdb.kokkos import dispatch, dtypes, language
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import RangePolicy
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.spaces import ExecutionSpace
-from pkdb.link import Message
 
 _CALLER = "<call>"
 _CHECK = (

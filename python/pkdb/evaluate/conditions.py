@@ -17,10 +17,10 @@ import struct
 import sys
 from typing import Any
 
+from pkdb.common.link import Message
 from pkdb.evaluate import syntax
 from pkdb.evaluate.expressions import use_terms
 from pkdb.evaluate.scope import Context, Scope
-from pkdb.link import Message
 
 MAX_TABLE = 256
 _MAX_DEPTH = 60

@@ -13,7 +13,7 @@ import ctypes
 from collections.abc import Sequence
 from typing import Any
 
-from pkdb.link import Message
+from pkdb.common.link import Message
 
 THREADS = 256
 MOST_BLOCKS = 1024

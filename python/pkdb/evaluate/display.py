@@ -7,9 +7,9 @@ import math
 import sys
 from typing import Any
 
-from pkdb.evaluate.errors import Absent
+from pkdb.common.errors import Absent
+from pkdb.common.scalars import to_python
 from pkdb.evaluate.host_objects import Partial
-from pkdb.evaluate.scalars import to_python
 
 DEFAULT_ELEMENTS = 128
 _BRIEF_ELEMENTS = 8

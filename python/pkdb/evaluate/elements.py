@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common.errors import Refusal
+from pkdb.common.link import Message
 from pkdb.evaluate import syntax
-from pkdb.evaluate.errors import Refusal
-from pkdb.link import Message
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context

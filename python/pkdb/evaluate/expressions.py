@@ -9,10 +9,10 @@ import io
 import keyword
 from typing import Any, cast
 
+from pkdb.common.errors import Absent, Unavailable, describe
+from pkdb.common.link import Message
 from pkdb.evaluate import display, syntax, tree
-from pkdb.evaluate.errors import Absent, Unavailable, describe
 from pkdb.evaluate.scope import Assignments, Context, Scope
-from pkdb.link import Message
 
 _TERM = "__term__"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pkdb.evaluate.errors import Refusal, present
+from pkdb.common.errors import Refusal, present
 
 Array = np.ndarray[Any, Any]
 

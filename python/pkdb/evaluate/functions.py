@@ -6,10 +6,10 @@ from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
+from pkdb.common.errors import Refusal
+from pkdb.common.link import Message
 from pkdb.evaluate import sources
-from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.syntax import fingerprint
-from pkdb.link import Message
 
 
 class HostFunction:

@@ -8,7 +8,7 @@ import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from pkdb.evaluate.errors import Opaque, Refusal, Unavailable, present
+from pkdb.common.errors import Opaque, Refusal, Unavailable, present
 
 
 def host_variable_refusal(label: str) -> Refusal:

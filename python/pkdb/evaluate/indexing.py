@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pkdb.evaluate.errors import present
+from pkdb.common.errors import present
 
 Array = np.ndarray[Any, Any]
 Shape = tuple[int, ...]

@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from pkdb.agent.adapters.imports import ImportedNames
-from pkdb.agent.adapters.pykokkos.source import decorators
-from pkdb.descriptors import memory_file
-from pkdb.evaluate.errors import Refusal
+from pkdb.common.descriptors import memory_file
+from pkdb.common.errors import Refusal
+from pkdb.common.imports import ImportedNames
+from pkdb.common.link import Message
 from pkdb.evaluate.sources import Function, Source
-from pkdb.link import Message
+from pkdb.languages.pykokkos.source import decorators
 
 _SEEN_BY_KERNELS = ("module", "function", "import", "literal")
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))

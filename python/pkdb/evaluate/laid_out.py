@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from pkdb.common.errors import Absent, Refusal, present
+from pkdb.common.link import Message
+from pkdb.common.scalars import find_dtype
 from pkdb.evaluate import indexing, layouts
 from pkdb.evaluate.arrays import MemoryArray
-from pkdb.evaluate.errors import Absent, Refusal, present
 from pkdb.evaluate.host_objects import object_class
 from pkdb.evaluate.indexing import Array, Shape
 from pkdb.evaluate.lazy import LazyArray
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.scalars import find_dtype
-from pkdb.link import Message
 
 Decode = Callable[[Message, str], Any]
 

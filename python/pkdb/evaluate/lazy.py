@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
+from pkdb.common.errors import Refusal
+from pkdb.common.scalars import to_python
 from pkdb.evaluate import indexing, progress, reductions
-from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.indexing import Array, Shape
-from pkdb.evaluate.scalars import to_python
 
 MAX_COPY_BYTES = 1 << 30
 _ITERATION_BLOCK = 1024

@@ -6,10 +6,10 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 
+from pkdb.common.errors import Refusal
+from pkdb.common.link import Message
 from pkdb.evaluate import process_memory
 from pkdb.evaluate.device import Device, NotShared
-from pkdb.evaluate.errors import Refusal
-from pkdb.link import Message
 
 # One `read` must fit a line of the link, where a byte takes two characters.
 MAX_READ_BYTES = 4 << 20

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pkdb.common.errors import Refusal, present
+from pkdb.common.link import Message
 from pkdb.evaluate import syntax
-from pkdb.evaluate.errors import Refusal, present
 from pkdb.evaluate.heat_map import HeatMap
 from pkdb.evaluate.indexing import Array
-from pkdb.link import Message
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context

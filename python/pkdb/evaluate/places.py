@@ -9,10 +9,10 @@ import sys
 from collections.abc import Iterator
 
 from pkdb.agent.export_arrays import is_library_file, is_library_module
+from pkdb.common.errors import Refusal
+from pkdb.common.link import Message
 from pkdb.evaluate import bindings, sources
-from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.sources import Function, Source, first_line, last_line
-from pkdb.link import Message
 
 _MAX_FOLDERS_SEARCHED = 5000
 _MAX_IMPORTS_SEARCHED = 200

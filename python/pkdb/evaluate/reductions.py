@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pkdb.common.scalars import to_python
 from pkdb.evaluate import indexing, progress
 from pkdb.evaluate.fitting import number_kind
 from pkdb.evaluate.indexing import Array
-from pkdb.evaluate.scalars import to_python
 
 if TYPE_CHECKING:
     from pkdb.evaluate.lazy import LazyArray

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ast
 import difflib
 
+from pkdb.common.link import Message
 from pkdb.evaluate import sources
 from pkdb.evaluate.sources import Function, first_line, last_line
-from pkdb.link import Message
 
 
 def _steps(function: Function) -> list[tuple[int, str]]:

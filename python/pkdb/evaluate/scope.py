@@ -16,14 +16,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from pkdb.common.errors import Absent, Refusal, Unavailable, present
+from pkdb.common.link import Message
+from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.evaluate import bindings, sources
-from pkdb.evaluate.errors import Absent, Refusal, Unavailable, present
 from pkdb.evaluate.host_objects import host_variable_refusal
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.scalars import decode_scalar, find_dtype
 from pkdb.evaluate.syntax import LAUNCH
 from pkdb.evaluate.values import STATELESS_MODULES, Decoder
-from pkdb.link import Message
 
 
 class Context:

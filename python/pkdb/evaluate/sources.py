@@ -12,7 +12,7 @@ import tokenize
 from collections.abc import Iterator
 from types import CodeType
 
-from pkdb.evaluate.errors import Refusal
+from pkdb.common.errors import Refusal
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -90,7 +90,7 @@ class Source:
 
     @functools.cached_property
     def kernels(self) -> list[ast.FunctionDef]:
-        from pkdb.agent.adapters import kernel_functions
+        from pkdb.languages import kernel_functions
 
         return kernel_functions(self.tree)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pkdb.evaluate.errors import Refusal
+from pkdb.common.errors import Refusal
+from pkdb.common.scalars import find_dtype, to_python
 from pkdb.evaluate.fitting import number_kind
-from pkdb.evaluate.scalars import find_dtype, to_python
 from pkdb.evaluate.tiles import Offsets
 
 _AS_NUMPY = (

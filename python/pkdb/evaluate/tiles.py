@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from pkdb.common.errors import Refusal
+from pkdb.common.link import Message
+from pkdb.common.scalars import find_dtype
 from pkdb.evaluate.arrays import MemoryArray
-from pkdb.evaluate.errors import Refusal
 from pkdb.evaluate.indexing import Array
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.scalars import find_dtype
-from pkdb.link import Message
 
 
 class Tile(MemoryArray):

@@ -12,10 +12,10 @@ import types
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from pkdb.common.errors import Absent, describe
+from pkdb.common.link import Message
 from pkdb.evaluate import display, syntax
-from pkdb.evaluate.errors import Absent, describe
 from pkdb.evaluate.host_objects import Partial
-from pkdb.link import Message
 
 # A client that does not ask for pages gets ranges in place of more rows than this.
 _MOST_ROWS = 1000
@@ -46,7 +46,8 @@ def _length(value: Any) -> int:
 def _attributes(value: Any) -> list[str]:
     if isinstance(value, _CLOSED) or _length(value):
         return []
-    bases = {base.__name__ for base in type(value).__mro__ if base.__module__.startswith("pkdb.evaluate")}
+    ours = ("pkdb.evaluate", "pkdb.common")
+    bases = {base.__name__ for base in type(value).__mro__ if base.__module__.startswith(ours)}
     if bases:
         names: Iterable[str] = dir(value) if bases & {"HostObject", "Fields"} else ()
     else:

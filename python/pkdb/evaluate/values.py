@@ -11,13 +11,13 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from pkdb.evaluate.errors import Absent, Opaque, Refusal, present
+from pkdb.common.errors import Absent, Opaque, Refusal, present
+from pkdb.common.link import Message
+from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.evaluate.functions import HostFunction
 from pkdb.evaluate.host_objects import Partial, enum_member, host_variable_refusal, object_class
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.scalars import decode_scalar, find_dtype
 from pkdb.evaluate.syntax import LANGUAGE_MODULES
-from pkdb.link import Message
 
 # These give the same answers here as in the program. Others, such as `os` and `random`, have state.
 STATELESS_MODULES = {

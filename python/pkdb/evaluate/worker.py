@@ -16,11 +16,11 @@ import sys
 import warnings
 from typing import TYPE_CHECKING
 
+from pkdb.common.errors import Refusal, describe
+from pkdb.common.expendable import become_expendable
+from pkdb.common.link import Link, LinkClosed, Message
 from pkdb.evaluate import progress, syntax
-from pkdb.evaluate.errors import Refusal, describe
 from pkdb.evaluate.memory import Memory
-from pkdb.expendable import become_expendable
-from pkdb.link import Link, LinkClosed, Message
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context

@@ -17,7 +17,8 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from pkdb import cache, compilers
+from pkdb import compilers
+from pkdb.common import cache
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.gpu import open_gpu
 from pkdb.kokkos.spaces import GPU_NAMES, ExecutionSpace

@@ -3,7 +3,7 @@
 The build makes the C++ types from them (scripts/generate_protocol.py), in `pkdb::protocol::MODULE`. The
 formats are internal: both ends always come from one install.
 
-A link is a stream socket with one JSON object a line (src/support/link.hpp, pkdb/link.py). Every message
+A link is a stream socket with one JSON object a line (src/support/link.hpp, common/link.py). Every message
 has a `type`. A request is answered by one `reply`, which holds `error`, a message for the user, if it has
 failed. Neither side sends a second request before the reply to its first. Files are absolute paths with
 symbolic links resolved, unless they are only shown.

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 if sys.argv[1] == "old":  # as 4.5 and earlier are
-    from pkdb.agent.adapters.imports import after_import
+    from pkdb.common.imports import after_import
 
     after_import("cutlass._mlir.ir", lambda ir: delattr(ir, "loc_tracebacks"))
 

@@ -2,8 +2,8 @@
 import gluon_kernels
 import kernels
 import triton
-from pkdb.agent.adapters.triton.probing import build
-from pkdb.agent.adapters.triton.probing.trace import Recipe
+from pkdb.languages.triton.probing import build
+from pkdb.languages.triton.probing.trace import Recipe
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource

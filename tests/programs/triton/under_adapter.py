@@ -6,9 +6,9 @@ import sys
 import threading
 
 from pkdb import _core
-from pkdb.agent import adapters
+from pkdb import languages
 from pkdb.agent.session import Session
-from pkdb.link import Link
+from pkdb.common.link import Link
 
 ours, engines = socket.socketpair()
 notices = []
@@ -25,7 +25,7 @@ def take_notices():
 threading.Thread(target=take_notices, daemon=True).start()
 session = Session(Link(ours.detach()))
 session.breakpoints = json.loads(sys.argv[2]) if sys.argv[2:] else []
-adapters.install(session)
+languages.install(session)
 runpy.run_path(sys.argv[1], run_name="__main__")
 launches = json.loads(_core.LaunchRecorder(session.ring_fd, str).read(100))[::-1]
 print(json.dumps({"launches": launches, "notices": notices}))

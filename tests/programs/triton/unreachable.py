@@ -72,7 +72,7 @@ def old():
 
 
 def unloved():
-    from pkdb.agent.adapters.triton.probing import device as gates
+    from pkdb.languages.triton.probing import device as gates
 
     gates._FENCE = tl.constexpr("nonsense;")
     plain()

@@ -1,0 +1,1 @@
+"""What several layers share. It imports none of them."""

@@ -1,0 +1,97 @@
+"""How a CuTe DSL call's functions and tensors get to the process of an entry of `compare`."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
+
+from pkdb.common.errors import Refusal
+from pkdb.languages.cute import elements
+from pkdb.live.language import Array
+
+if TYPE_CHECKING:
+    from pkdb.languages.cute.live import Decorated
+
+_RUNTIME = "cutlass.cute.runtime"
+_DEVICE_TYPE_OFFSET, _CUDA = 8, 2  # in DLPack's DLTensor
+
+
+def note_marks(runtime: ModuleType) -> None:
+    """Which of a tensor's sizes are dynamic can be said to it, but not read back in full."""
+
+    def noting(plain: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(plain)
+        def mark(tensor: Any, *given: Any, **named: Any) -> Any:
+            marked = plain(tensor, *given, **named)
+            vars(tensor).setdefault("pkdb_marks", {})[plain.__name__, repr((given, named))] = given, named
+            return marked
+
+        return mark
+
+    for name in ("mark_layout_dynamic", "mark_compact_shape_dynamic"):
+        setattr(runtime._Tensor, name, noting(getattr(runtime._Tensor, name)))
+
+
+def describe(value: Any) -> Array | None:
+    if type(value) is not sys.modules[_RUNTIME]._Tensor:
+        return None
+    element = elements.of_class(value.element_type)
+    if element is None:
+        raise Refusal(f"tensors of {value.element_type.__name__} cannot be copied")
+    form = (
+        value.element_type,
+        value._assumed_align,
+        value._use_32bit_stride,
+        vars(value).get("pkdb_marks", {}),
+    )
+    strides = [stride * element.size for stride in value.stride]
+    return Array(
+        value.data_ptr, value.memspace.name == "gmem", element.dtype, value.shape, strides, True, form
+    )
+
+
+class _DeviceMemory:
+    """NumPy makes the DLPack capsule, which takes no more than an address; it is then said to be CUDA's."""
+
+    def __init__(self, array: Array) -> None:
+        from pkdb.common.scalars import find_dtype
+        from pkdb.live import buffers
+
+        self._words = buffers.as_numpy(array._replace(dtype=f"uint{8 * find_dtype(array.dtype).itemsize}"))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CUDA, 0
+
+    def __dlpack__(self, **_options: object) -> object:
+        capsule = self._words.__dlpack__()
+        pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_int.from_address(tensor + _DEVICE_TYPE_OFFSET).value = _CUDA
+        return capsule
+
+
+def make_tensor(array: Array) -> Any:
+    element_type, alignment, narrow_strides, marks = array.form
+    tensor = sys.modules[_RUNTIME].from_dlpack(_DeviceMemory(array), alignment, narrow_strides)
+    tensor.element_type = element_type
+    for (name, _), (given, named) in marks.items():
+        getattr(tensor, name)(*given, **named)
+    return tensor
+
+
+def reduce(value: Any, function: FunctionType | None, decorated: Decorated | None) -> Any:
+    if function is not None and decorated is not None:
+        return _decorate, (function, "jit" if decorated.executor == "_func" else "kernel", decorated.options)
+    if type(value).__name__ == "CUstream":
+        return type(value), (0,)
+    if type(value) is sys.modules[_RUNTIME]._Pointer:
+        raise Refusal("a pointer does not say how much memory is its own; pass a tensor")
+    return NotImplemented
+
+
+def _decorate(function: FunctionType, decorator: str, options: dict[str, Any]) -> Any:
+    return getattr(sys.modules["cutlass.cute"], decorator)(**options)(function)

@@ -1,0 +1,164 @@
+"""Hooks the ways in which a compiled host function is called.
+
+A direct call, a call of what `cute.compile` gave and a call of its `.to(device)` all end in
+`JitExecutor.run_compiled_program`, with the arguments packed. The calls above it note them as they were
+given. With TVM-FFI there is no such step, and `__call__` is the launch.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from pkdb.agent.launches import Launches
+from pkdb.languages.cute import elements, entry, too_old
+from pkdb.languages.cute.calls import ATTRIBUTE, Call, Unfollowed
+
+if TYPE_CHECKING:
+    from pkdb.languages.cute.program import Program
+
+
+class _Given(threading.local):
+    call: Call | None = None
+    traced: tuple[str, ...] = ()  # kernels, on a release that pkdb cannot follow
+
+
+_given = _Given()
+
+
+def hook_dsl(module: ModuleType, launches: Launches) -> None:
+    from cutlass.base_dsl import jit_executor
+
+    executor, compiled = jit_executor.JitExecutor, module.CudaDialectJitCompiledFunction
+    notes_arguments = functools.partial(_notes_arguments, launches)
+    wrappers: list[tuple[Any, str, Callable[[Any], Any]]] = [
+        (executor, "run_compiled_program", _runs),
+        (executor, "__call__", notes_arguments),
+        (compiled, "__call__", notes_arguments),
+        (compiled, "to", _passes_program_on),
+    ]
+    wrapped = [(owner, name, wrap(getattr(owner, name))) for owner, name, wrap in wrappers]
+    try:
+        from pkdb.languages.cute import live, program, tracing
+
+        tracing.hook(module, program.Watcher(launches))
+    except (AttributeError, ImportError) as error:
+        _only_notice(module, launches, f"pkdb cannot hook this version of CuTe DSL ({error})")
+    else:
+        live.Cute(launches.live, module)
+    for owner, name, wrapper in wrapped:
+        setattr(owner, name, wrapper)
+
+
+def _only_notice(module: ModuleType, launches: Launches, why: str) -> None:
+    """Learns no more of a compiled function than its kernels' names."""
+    plain_launch, plain_compile = module.KernelLauncher.launch, module.CutlassBaseDSL.compile_and_cache
+
+    @functools.wraps(plain_launch)
+    def launch(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        _given.traced += (self.funcBody.__name__,)
+        return plain_launch(self, *arguments, **keywords)
+
+    @functools.wraps(plain_compile)
+    def compile_and_cache(*arguments: Any, **keywords: Any) -> Any:
+        compiled = plain_compile(*arguments, **keywords)
+        setattr(compiled, ATTRIBUTE, Unfollowed(launches, _given.traced, too_old() or why))
+        return compiled
+
+    @functools.wraps(plain_call := module.CutlassBaseDSL._func)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if sys.modules["cutlass._mlir.ir"].Context.current is None:  # not from another @cute.jit function
+            _given.traced = ()
+        return plain_call(*arguments, **keywords)
+
+    module.KernelLauncher.launch = launch
+    module.CutlassBaseDSL.compile_and_cache, module.CutlassBaseDSL._func = compile_and_cache, call
+
+
+def _notes_arguments(launches: Launches, plain: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        _given.call = Call(arguments, keywords)
+        try:
+            with launches.session.untraced():
+                return plain(self, *arguments, **keywords)
+        finally:
+            _given.call = None
+
+    return call
+
+
+def _passes_program_on(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    def to(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        executor = plain(self, *arguments, **keywords)
+        setattr(executor, ATTRIBUTE, getattr(self, ATTRIBUTE, None))
+        return executor
+
+    return to
+
+
+def _runs(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    def run_compiled_program(self: Any, packed: Any) -> Any:
+        program: Program | Unfollowed | None = getattr(self, ATTRIBUTE, None)
+        if program is None:
+            return plain(self, packed)
+        return program.run(
+            _given.call, lambda: plain(self, packed), lambda variant: variant.run_compiled_program(packed)
+        )
+
+    return run_compiled_program
+
+
+def hook_tvm_ffi(module: ModuleType, launches: Launches) -> None:
+    for owner in (module.TVMFFIJitCompiledFunction, module.TVMFFIJitCompiledFunctionWithKwargs):
+        owner.__call__ = _calls_through_tvm_ffi(owner.__call__)
+
+
+def _calls_through_tvm_ffi(plain: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        program: Program | Unfollowed | None = getattr(self, ATTRIBUTE, None)
+        if program is None:
+            return plain(self, *arguments, **keywords)
+        return program.run(
+            Call(arguments, keywords),
+            lambda: plain(self, *arguments, **keywords),
+            lambda variant: variant(*arguments, **keywords),
+        )
+
+    return call
+
+
+def hook_runtime(module: ModuleType, launches: Launches) -> None:
+    launches.recorder.describe_with(module._Tensor, _describe_tensor)
+    entry.note_marks(module)
+
+
+def _describe_tensor(tensor: Any) -> tuple[int, str, Any, Any, bool]:
+    element = elements.of_class(tensor.element_type)
+    if element is None:
+        raise TypeError("NumPy has no such type")
+    strides = [stride * element.size for stride in tensor.stride]
+    return tensor.data_ptr, element.dtype, tensor.shape, strides, tensor.memspace.name == "gmem"
+
+
+def hook_precompiled(module: ModuleType, launches: Launches) -> None:
+    plain = module.ExternalBinaryModule.__getattr__
+    why = "it was compiled earlier; turn off the library's kernel cache to debug it"
+
+    @functools.wraps(plain)
+    def look_up(self: Any, name: str) -> Any:
+        function, program = plain(self, name), Unfollowed(launches, [name], why)
+        if type(function).__module__.startswith("cutlass."):
+            setattr(function, ATTRIBUTE, program)
+        else:  # TVM-FFI's own, which is called without Python
+            program.report(None)
+        return function
+
+    module.ExternalBinaryModule.__getattr__ = look_up

@@ -1,0 +1,234 @@
+"""The debug variant of a host function: building it, and running it.
+
+Only the compiled host function knows a launch's grid, and whether and how often it is made. So the variant's
+host function calls back into the agent round each launch. The first call holds the debug launch open, and its
+result, the address of the probes' table, becomes the kernel's last argument.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import io
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from cutlass._mlir import ir
+from cutlass._mlir.dialects import builtin, llvm
+from cutlass.base_dsl.compiler import PtxasOptions
+
+from pkdb.agent import graphs
+from pkdb.agent.launches import Kernel, Launches, Plan, Where
+from pkdb.kokkos.errors import KernelError
+from pkdb.kokkos.gpu import open_gpu
+from pkdb.languages.cute import chains, lowering, notices, runtime, tracing
+from pkdb.languages.cute.calls import arrays_in
+from pkdb.languages.cute.outline import Function
+from pkdb.languages.cute.recipe import Recipe, fingerprint
+from pkdb.languages.cute.statements import MARKER, Follower
+from pkdb.languages.cute.storing import constant, integer, plain
+from pkdb.languages.cute.table import Table
+from pkdb.languages.cute.tracing import Trace
+
+# The DSL's compiler crashes on an indirect call. So the host function has libc make it: `bsearch`, over one
+# element, passes its key to the function that it is given.
+_Comparison = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_uint64), ctypes.c_void_p)
+# ptxas takes minutes to optimise a long run of calls, as in an unrolled sorting network.
+_MOST_CALLS_TO_OPTIMISE = 3000
+_WORDS = 8  # the kernel's number, which the result replaces; the stream; the grid; the block
+
+
+@dataclass
+class Run:
+    """One call of a variant. Kernels are numbered in the order of their tracing."""
+
+    launches: Launches
+    wheres: list[Where]
+    kernels: list[Kernel]
+    counts: list[int]
+    plans: dict[int, Plan]
+    arguments: dict[str, Any]
+    tables: Mapping[int, Table] = field(default_factory=dict)
+    held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    raised: BaseException | None = None  # in a call from compiled code, which cannot pass it on
+
+    def begin(self, kernel: int, stream: int, grid: tuple[int, ...], block: tuple[int, ...]) -> int:
+        address, where, arrays = 0, self.wheres[kernel], list(arrays_in(self.arguments.values()))
+        if not graphs.takes_over(self.launches, where.kernel, self.kernels[kernel], "cuda", stream, arrays):
+            if kernel in self.plans and self.raised is None:
+                try:
+                    probing = self._probing(kernel, math.prod(grid) * math.prod(block))
+                    address = self.held.enter_context(probing)
+                except (KernelError, OSError) as error:
+                    self.launches.missed(where.kernel, str(error), self.kernels[kernel], arrays)
+            notices.of_missing_checks(self.launches, where.kernel, arrays)
+        policy = ("grid", (0, 0, 0), grid)
+        serial = self.launches.record(self.wheres[kernel], self.counts[kernel], policy, self.arguments)
+        self.held.callback(self.launches.ended, serial)
+        if address:
+            self.held.callback(open_gpu("cuda").wait)
+        return address
+
+    @contextlib.contextmanager
+    def _probing(self, kernel: int, threads: int) -> Iterator[int]:
+        table, policy = self.tables[kernel], ("threads", (0,), (threads,))
+        own_bytes = 8 * len(table.words)
+        open_gpu("cuda").wait()
+        with self.launches.debugging(
+            self.plans[kernel], self.wheres[kernel], policy, table.message(), own_bytes=own_bytes
+        ) as armed:
+            if armed is None:
+                yield 0
+                return
+            offset = armed.block.size - own_bytes
+            armed.block.put(offset, table.packed(armed.block.address))
+            yield armed.block.address + offset
+
+    def guarded(self, work: Callable[[], Any]) -> Any:
+        try:
+            return work()
+        except Exception as error:  # A fault of the kernel's is for the program's next CUDA call to report.
+            self.launches.notice_once(f"pkdb: a debug launch has failed: {error}")
+        except BaseException as error:
+            self.raised = error
+        return 0
+
+
+class _Running(threading.local):
+    run: Run
+
+
+_running = _Running()
+
+
+def _begin(words: Any, _element: Any) -> int:
+    run, (kernel, stream, *sizes) = _running.run, words[:_WORDS]
+    words[0] = run.guarded(lambda: run.begin(kernel, stream, tuple(sizes[:3]), tuple(sizes[3:])))
+    return 0
+
+
+def _end(_words: Any, _element: Any) -> int:
+    _running.run.guarded(_running.run.held.close)
+    return 0
+
+
+_BEGIN, _END = _Comparison(_begin), _Comparison(_end)
+
+
+def _declare_bsearch(module: Any) -> None:
+    with ir.InsertionPoint.at_block_begin(module.body):
+        llvm.LLVMFuncOp(
+            "bsearch", ir.TypeAttr.get(ir.Type.parse("!llvm.func<ptr (ptr, ptr, i64, i64, ptr)>"))
+        )
+
+
+def _call_back(function: Any, words: Any) -> None:
+    address = llvm.inttoptr(words.type, constant(ctypes.cast(function, ctypes.c_void_p).value or 0))
+    llvm.CallOp(words.type, [words, words, constant(1), constant(1), address], [], [], callee="bsearch")
+
+
+def _surround(launch: Any, kernel: int, has_probes: bool) -> None:
+    host, pointer = launch.parent, llvm.PointerType.get()
+    while host.parent.parent is not None:
+        host = host.parent
+    with ir.InsertionPoint.at_block_begin(host.regions[0].blocks[0]):
+        words = llvm.alloca(pointer, constant(_WORDS), integer(64))
+    with ir.InsertionPoint(launch):
+        operands = [plain(each) for each in launch.operands]
+        made = operands[0].owner.opview
+        stream = llvm.ptrtoint(integer(64), builtin.unrealized_conversion_cast([pointer], [made.stream]))
+        sizes = [
+            llvm.zext(integer(64), getattr(made, f"{what}Dim{axis}"))
+            for what in ("grid", "block")
+            for axis in "XYZ"
+        ]
+        for index, word in enumerate([constant(kernel), stream, *sizes]):
+            llvm.store(
+                word, llvm.getelementptr(pointer, words, [], [index], integer(64), llvm.GEPNoWrapFlags.none)
+            )
+        _call_back(_BEGIN, words)
+        operands += [llvm.load(integer(64), words)] if has_probes else []
+        attributes = {
+            each.name: each.attr for each in (launch.attributes[n] for n in range(len(launch.attributes)))
+        }
+        again = ir.Operation.create(launch.name, [launch.result.type], operands, attributes)
+        _call_back(_END, words)
+    launch.result.replace_all_uses_with(again.result)
+    launch.erase()
+
+
+class Variant(tracing.Observer):
+    """`probed` has the kernels that get probes, and for each whether it is checked too."""
+
+    def __init__(self, recipe: Recipe, expected: bytes, probed: Mapping[int, bool]) -> None:
+        self.tables: dict[int, Table] = {}
+        self._expected = expected
+        self._probed = probed
+        self._followers: dict[int, Follower] = {}
+        self._probe_ptx = runtime.probe_ptx(open_gpu("cuda").architecture())
+        self._trace: Trace | None = None
+        # The program has seen what its tracing prints.
+        with (
+            contextlib.redirect_stdout(io.StringIO()),
+            warnings.catch_warnings(action="ignore"),
+            tracing.replaced(tracing.state, "observer", self),
+        ):
+            self._compiled = recipe.compile()
+        assert self._trace is not None
+        self.cubin: str = self._trace.cubin
+        self._trace = None  # It holds the call's arguments.
+
+    def warn(self, text: str) -> None:
+        raise RuntimeError(text)
+
+    def in_kernel(self, trace: Trace, kernel: Function) -> contextlib.AbstractContextManager[None]:
+        number = len(trace.kernels)
+        if number not in self._probed:
+            return contextlib.nullcontext()
+        self._followers[number] = Follower(kernel, trace.outlines, self._probed[number])
+        return self._followers[number].following()
+
+    def traced(self, trace: Trace, module: Any, name: str) -> None:
+        if fingerprint(module, name) != self._expected:
+            raise RuntimeError(
+                "tracing it again gives other code, so something that it reads has changed since it was "
+                "compiled"
+            )
+        self._trace = trace
+        functions = tracing.device_functions(module)
+        for number, follower in self._followers.items():
+            kernel = functions[trace.kernels[number].symbol]
+            self.tables[number] = lowering.lower(kernel, follower.markers, self._probed[number])
+            kernel.parent.attributes["llvm.module_asm"] = ir.ArrayAttr.get(
+                [ir.StringAttr.get(self._probe_ptx)]
+            )
+        self._followers.clear()
+        if any(table.calls > _MOST_CALLS_TO_OPTIMISE for table in self.tables.values()):
+            option = trace.dsl.compile_options.options[PtxasOptions]
+            option.value = f"{option.value} --opt-level=0".strip()
+        remaining = chains.operations(module.operation)
+        launches = [each for each in remaining if each.name == "cuda.launch_ex"]
+        for stray in [each for each in remaining if MARKER in each.attributes]:  # A helper built outside it.
+            stray.erase()
+        numbers = {kernel.symbol: number for number, kernel in enumerate(trace.kernels)}
+        launched = set()
+        _declare_bsearch(module)
+        for launch in launches:
+            if (symbol := launch.attributes["callee"].value[-1]) in numbers:
+                _surround(launch, numbers[symbol], numbers[symbol] in self.tables)
+                launched.add(numbers[symbol])
+        if not launched.issuperset(self.tables):
+            raise RuntimeError("it is launched in a way that pkdb does not know")
+
+    def run(self, run: Run, call: Callable[[Any], Any]) -> Any:
+        run.tables, _running.run = self.tables, run
+        try:
+            return call(self._compiled)
+        finally:
+            del _running.run
+            if run.raised is not None:
+                raise run.raised

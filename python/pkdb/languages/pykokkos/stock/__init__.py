@@ -1,0 +1,37 @@
+"""Stock PyKokkos, hooked as it is imported. No file of it is changed, and nothing goes into its pk_cpp.
+
+PyKokkos translates and compiles as it always does, with three differences. Its C++ carries Python's line
+numbers (translate.py). What it compiles goes into pkdb's cache, by content (build.py). And its one Runtime
+gets a twin, whose kernels are translated with probes; a launch that can stop goes to the twin (launch.py).
+"""
+
+from __future__ import annotations
+
+import os
+from types import ModuleType
+
+from pkdb.agent.launches import Launches
+from pkdb.languages.pykokkos.stock import build, debug_spaces, translate, view_lifetime
+from pkdb.languages.pykokkos.stock.hooks import MissingHook, Stock
+from pkdb.languages.pykokkos.stock.launch import Launcher
+from pkdb.languages.pykokkos.stock.live import StockKokkos
+
+
+def hook(launches: Launches, package: ModuleType) -> None:
+    debug_spaces.install()
+    try:
+        stock = Stock()
+    except MissingHook as missing:
+        folder = os.path.dirname(package.__file__ or "")
+        launches.session.notice(
+            f"pkdb: the PyKokkos in {folder} has no {missing}, so its kernels run undebugged. "
+            "Use --runtime embedded, or a version of PyKokkos that pkdb supports."
+        )
+        return
+    translate.install(stock)
+    build.Builder(stock, launches.session).install()
+    language = StockKokkos(launches.live, stock)
+    language.install()
+    Launcher(stock, launches, language).install()
+    launches.recorder.look_inside(stock.view_type, ("xp_array", "data"))
+    view_lifetime.install(package, stock.view_type)

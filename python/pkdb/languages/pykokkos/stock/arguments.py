@@ -1,0 +1,54 @@
+"""Warns of arguments that stock PyKokkos gets wrong without a word."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any
+
+from pkdb.agent.launches import Launches
+from pkdb.languages.pykokkos.stock.hooks import MissingHook, Stock, find, wrap
+
+
+class Warnings:
+    def __init__(self, stock: Stock, launches: Launches) -> None:
+        self._view_type = stock.view_type
+        self._notice = launches.notice_once
+        self.has_copied_bools = False
+
+    def install(self) -> None:
+        with contextlib.suppress(MissingHook):
+            find("interface.views", "from_numpy")
+            wrap(find("interface.views"), "from_numpy")(self._from_numpy)
+
+    def _from_numpy(self, original: Any, /, array: Any, *args: Any, **kwargs: Any) -> Any:
+        """A view keeps no trace of having been copied from a bool array, so one is left on it."""
+        view = original(array, *args, **kwargs)
+        if array.dtype.kind == "b" and getattr(view, "orig_array", array) is not array:
+            view._pkdb_copied_bools = self.has_copied_bools = True
+        return view
+
+    def check_reducer(self, method: str, keywords: dict[str, Any]) -> None:
+        """For the launch of a functor's work unit."""
+        reducer = getattr(keywords.get("reducer"), "name", "Sum")
+        if reducer != "Sum":
+            self._notice(
+                f"pkdb: warning: PyKokkos ignores reducer=pk.{reducer} for a functor, so {method} is summed "
+                "from 0. Make it a standalone work unit."
+            )
+
+    def check(self, kernel: str, arguments: dict[str, Any], prefix: str) -> None:
+        for name, value in arguments.items():
+            if not isinstance(value, self._view_type):
+                continue
+            attributes = value.__dict__
+            if "_pkdb_copied_bools" in attributes:
+                self._notice(
+                    f"pkdb: warning: {prefix}{name} of {kernel} is a bool array. PyKokkos gives the kernel a "
+                    "copy, so writes to it are lost. Pass a uint8 array."
+                )
+            flags = getattr(attributes.get("xp_array", attributes.get("data")), "flags", None)
+            if flags is not None and not (flags.c_contiguous or flags.f_contiguous):
+                self._notice(
+                    f"pkdb: warning: {prefix}{name} of {kernel} is not contiguous. PyKokkos ignores its "
+                    "strides, so the kernel sees other elements. Pass a contiguous copy."
+                )

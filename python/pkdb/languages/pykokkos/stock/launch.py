@@ -1,0 +1,363 @@
+"""Hooks on stock PyKokkos' Runtime, through which every launch passes.
+
+`execute_workunit` and `run_workload` decide between the program's Runtime and its twin. Either then goes its
+usual way: `compile_object`, the first time, and `execute`, where the launch is recorded and the probes armed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import CodeType
+from typing import Any
+
+from pkdb.agent.checks import with_checks
+from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, Where
+from pkdb.common.errors import Refusal
+from pkdb.languages import real_path
+from pkdb.languages.pykokkos.debug_launch import needs_variant, probing
+from pkdb.languages.pykokkos.stock import errors, job
+from pkdb.languages.pykokkos.stock.arguments import Warnings
+from pkdb.languages.pykokkos.stock.hooks import Stock, wrap
+from pkdb.languages.pykokkos.stock.kernels import Kernels, StockKernel
+from pkdb.languages.pykokkos.stock.live import Built, StockKokkos, on_trial
+from pkdb.languages.pykokkos.stock.workload import InnerLaunches
+
+
+@dataclass(slots=True)
+class _Launch:
+    kernel: StockKernel
+    count: int
+    plan: Plan | None
+    policy: Policy
+    arguments: dict[str, Any]
+    prefix: str
+    idle: bool = False  # it repeats an earlier launch, and needs only its record
+
+
+class _UseOrdinary(BaseException):
+    """Leaves the twin, before it has launched anything."""
+
+
+_launch: ContextVar[_Launch | None] = ContextVar("pkdb_stock_launch", default=None)
+
+
+def _policy(policy: Any) -> Policy:
+    if hasattr(policy, "league_size"):
+        return "team", (0, 0), (policy.league_size, max(policy.team_size, 0))
+    begin = getattr(policy, "begin", None)
+    if type(begin) in (list, tuple):
+        return "mdrange", policy.begin, policy.end
+    return UNKNOWN_POLICY if begin is None else ("range", (begin,), (policy.end,))
+
+
+def _given(workunit: Any, kwargs: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """A launch's arguments, and what their names start with."""
+    functor = getattr(workunit, "__self__", None)
+    return (kwargs, "") if functor is None else (vars(functor), "self.")
+
+
+def _twin(runtime: Any, variant: str) -> Any:
+    """It hangs on the program's Runtime so that it goes when that does, before Kokkos is finalised."""
+    twins = vars(runtime).setdefault("pkdb_twins", {})
+    if variant not in twins:
+        twin = twins[variant] = type(runtime)()
+        twin.compiler.parser_cache = runtime.compiler.parser_cache
+        twin.compiler.pkdb_variant = variant
+        twin.compiler.pkdb_revision = getattr(runtime.compiler, "pkdb_revision", "")
+    return twins[variant]
+
+
+def _variant(compiler: Any) -> str:
+    """What it builds: "debug", "checked", or "" for the ordinary kernel."""
+    return getattr(compiler, "pkdb_variant", "")
+
+
+def _build_key(compiler: Any, folder: object) -> tuple[str, str]:
+    """PyKokkos means the same folder for a kernel before and after a reload."""
+    return _variant(compiler), f"{folder}{getattr(compiler, 'pkdb_revision', '')}"
+
+
+class Launcher:
+    def __init__(self, stock: Stock, launches: Launches, language: StockKokkos) -> None:
+        self._language = language
+        self._stock = stock
+        self._launches = launches
+        self._session = launches.session
+        self._kernels = Kernels()
+        self._warnings = Warnings(stock, launches)
+        # By the variant, and the folder that PyKokkos means it for.
+        self._built: dict[tuple[str, str], job.Job] = {}
+        self._failed: set[tuple[str, str]] = set()
+        self._undebuggable: dict[str, str] = {}
+        self._launched: dict[tuple[Any, CodeType], StockKernel] = {}  # by parser and workunit
+
+    def install(self) -> None:
+        stock = self._stock
+        self._warnings.install()
+        wrap(stock.runtime, "execute_workunit")(self._execute_workunit)
+        wrap(stock.runtime, "execute")(self._execute)
+        wrap(stock.runtime, "import_module")(self._import_module)
+        wrap(stock.compiler, "compile_object")(self._compile_object)
+        if stock.has_workloads:
+            wrap(stock.runtime, "run_workload")(self._run_workload)
+        module = sys.modules[stock.runtime.__module__]
+        for name in ("run_workunit_debug", "run_workload_debug"):
+            if hasattr(module, name):
+                wrap(module, name)(self._interpret)
+
+    def _interpret(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # It is given a workload, or a policy and a work unit.
+        name = getattr(args[1], "__name__", "a kernel") if len(args) > 1 else type(args[0]).__name__
+        self._warn_undebugged(name, "ExecutionSpace.Debug runs it as Python; use Serial or OpenMP", kwargs)
+        return original(*args, **kwargs)
+
+    def _warn_undebugged(self, name: str, reason: str, arguments: dict[str, Any]) -> None:
+        self._launches.missed(name, reason, arguments=arguments.values())
+        if any(each["kernel"] for each in self._session.breakpoints):
+            self._launches.notice_once(f"pkdb: no breakpoint will stop {name}: {reason}")
+
+    def _execute_workunit(
+        self, original: Any, runtime: Any, name: Any, policy: Any, workunit: Any, operation: str, parser: Any,
+        /, **kwargs: Any,
+    ) -> Any:  # fmt: skip
+        code = getattr(workunit, "__code__", None)
+        kernel = self._launched.get((parser, code)) if code is not None else None
+        if (
+            kernel is None
+            or kernel.kernel.idle_at != self._session.epoch
+            or self._launches.live.engaged
+            or sys.gettrace() is not None
+            or on_trial.get()
+        ):
+            return self._plan_workunit(original, runtime, name, policy, workunit, operation, parser, kwargs)
+        kernel.kernel.count += 1
+        token = _launch.set(
+            _Launch(kernel, kernel.kernel.count, None, _policy(policy), *_given(workunit, kwargs), True)
+        )
+        try:
+            return original(runtime, name, policy, workunit, operation, parser, **kwargs)
+        finally:
+            _launch.reset(token)
+
+    def _plan_workunit(
+        self, original: Any, runtime: Any, name: Any, policy: Any, workunit: Any, operation: str, parser: Any,
+        kwargs: dict[str, Any],
+    ) -> Any:  # fmt: skip
+        def run(on: Any) -> Any:
+            return original(on, name, policy, workunit, operation, parser, **kwargs)
+
+        with self._session.untraced():
+            if isinstance(workunit, list):
+                return self._fused(runtime, run, name, policy, workunit, operation, parser, kwargs)
+            if self._launches.live.engaged or not self._session.active:
+                runtime = self._language.runtime_for(runtime, workunit)
+                parser = runtime.compiler.get_parser(parser.path)
+            if on_trial.get():
+                return self._run(runtime, run, None)
+            kernel = self._kernels.workunit(workunit, parser) if hasattr(workunit, "__code__") else None
+            if kernel is None:
+                self._warn_undebugged(
+                    getattr(workunit, "__name__", "a kernel"), "pkdb cannot find its source", kwargs
+                )
+                return self._run(runtime, run, None)
+            if not needs_variant(None):
+                self._launched[parser, workunit.__code__] = kernel
+            given, prefix = _given(workunit, kwargs)
+            if prefix:
+                self._warnings.check_reducer(kernel.name, kwargs)
+            plan = self._launches.plan(kernel.kernel)
+            plan = with_checks(self._launches, plan, kernel.kernel, [kernel.name], given.values())
+            return self._run(
+                runtime, run, _Launch(kernel, kernel.kernel.count, plan, _policy(policy), given, prefix)
+            )
+
+    def _fused(
+        self, runtime: Any, run: Callable[[Any], Any], name: Any, policy: Any, workunits: list[Any],
+        operation: str, parsers: list[Any], kwargs: dict[str, Any],
+    ) -> Any:  # fmt: skip
+        """Under PK_FUSION several launches are one kernel. While any may stop they run in turn."""
+        parts = [self._kernels.workunit(*each) for each in zip(workunits, parsers, strict=True)]
+        known = [each for each in parts if each is not None]
+        apart = self._session.settings.get("checks") or self._launches.live.engaged
+        if apart or any(self._launches.breakpoints_in(each.kernel) for each in known):
+            for index, (workunit, parser) in enumerate(zip(workunits, parsers, strict=True)):
+                its_operation = operation if index == len(workunits) - 1 else "for"
+                result = runtime.execute_workunit(
+                    name, policy, workunit, its_operation, parser, **kwargs[f"args_{index}"]
+                )
+            return result
+        if not known:
+            return self._run(runtime, run, None)
+        for each in known:
+            each.kernel.count += 1
+        first = known[0]
+        fused = StockKernel("+".join(each.name for each in known), first.file, first.line, Kernel(tuple), [])
+        given = {key: value for index in range(len(parts)) for key, value in kwargs[f"args_{index}"].items()}
+        return self._run(
+            runtime, run, _Launch(fused, first.kernel.count, None, _policy(policy), given, ""), True
+        )
+
+    def _run_workload(self, original: Any, runtime: Any, /, space: Any, workload: Any) -> Any:
+        # Tracing stays on, because this also runs the workload's callbacks.
+        with self._session.untraced():
+            if self._launches.live.engaged and not runtime.is_debug(space):
+                runtime = self._language.runtime_for_workload(runtime, space, workload)
+            launch = (
+                None if runtime.is_debug(space) or on_trial.get() else self._plan_workload(runtime, workload)
+            )
+        return self._run(runtime, lambda on: original(on, space, workload), launch)
+
+    def _plan_workload(self, runtime: Any, workload: Any) -> _Launch | None:
+        parser = runtime.compiler.get_parser(inspect.getfile(type(workload)))
+        main = self._kernels.main(type(workload), parser, vars(sys.modules[type(workload).__module__]))
+        if main is None:
+            self._warn_undebugged(type(workload).__name__, "pkdb cannot find its @pk.main", vars(workload))
+            return None
+        plan = self._launches.plan(main.kernel)
+        if plan is None and any(self._launches.may_stop(each.kernel) for each in main.inner):
+            plan = self._launches.plan_to_watch(main.kernel)
+        names = [each.name for each in (main, *main.inner)]
+        plan = with_checks(self._launches, plan, main.kernel, names, vars(workload).values())
+        return _Launch(main, main.kernel.count, plan, UNKNOWN_POLICY, vars(workload), "self.")
+
+    def _run(
+        self, runtime: Any, run: Callable[[Any], Any], launch: _Launch | None, fused: bool = False
+    ) -> Any:
+        token = _launch.set(launch)
+        try:
+            if launch is not None and needs_variant(launch.plan) and not fused:
+                with contextlib.suppress(_UseOrdinary):
+                    return run(_twin(runtime, "checked" if launch.plan and launch.plan.checked else "debug"))
+            return run(runtime)
+        finally:
+            _launch.reset(token)
+
+    def _compile_object(
+        self, original: Any, compiler: Any, module_setup: Any, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        # A Runtime has one compiler, and keeps a ModuleSetup for each build.
+        if not hasattr(module_setup, "pkdb_members"):
+            module_setup.pkdb_members = self._compile(original, compiler, module_setup, args, kwargs)
+        return module_setup.pkdb_members
+
+    def _compile(
+        self, original: Any, compiler: Any, module_setup: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        variant, folder = _build_key(compiler, module_setup.output_dir)
+        if (variant, folder) in self._built:
+            return original(compiler, module_setup, *args, **kwargs)
+        if (variant, folder) in self._failed:
+            raise _UseOrdinary
+        entity = module_setup.metadata[0]
+        current = job.Job(
+            entity.name,
+            bool(variant),
+            module_setup.name,
+            variant == "checked",
+            file=real_path(str(entity.path)),
+        )
+        token = job.current.set(current)
+        try:
+            with self._session.untraced():
+                members = original(compiler, module_setup, *args, **kwargs)
+        except BaseException as error:
+            # PyKokkos has already noted the kernel as compiled, and its visitors have edited the members.
+            compiler.is_compiled_cache.pop(module_setup.output_dir, None)
+            compiler.members.clear()
+            if not isinstance(error, Exception | SystemExit) or self._session.quitting:
+                raise
+            message = errors.explain(current, error, compiler.parser_cache.get(entity.path))
+        else:
+            if current.folder:
+                self._built[variant, folder] = current
+            if not variant and folder in self._undebuggable:
+                self._launches.notice_once(self._undebuggable[folder])
+            return members
+        finally:
+            job.current.reset(token)
+        if on_trial.get():
+            raise Refusal(message)
+        if not variant:
+            self._session.flush_output()
+            print(message, file=sys.stderr, flush=True)
+            raise SystemExit(1)
+        # Most likely the ordinary kernel fails too, and then that is the error to show.
+        self._failed.add((variant, folder))
+        self._undebuggable[folder] = (
+            f"pkdb: {entity.name} runs undebugged, as its {variant} variant failed: {message}"
+        )
+        if ("", folder) in self._built:
+            self._launches.notice_once(self._undebuggable[folder])
+        raise _UseOrdinary
+
+    def _import_module(self, original: Any, runtime: Any, /, module_name: str, module_path: Any) -> Any:
+        known = runtime.__dict__.setdefault("pkdb_modules", {})
+        if module_path in known:
+            return known[module_path]
+        folder, file = os.path.split(module_path)
+        built = self._built.get(_build_key(runtime.compiler, folder))
+        if built is None:
+            return original(runtime, module_name, module_path)
+        module = known[module_path] = original(runtime, built.module_name, os.path.join(built.folder, file))
+        return module
+
+    def _execute(
+        self, original: Any, runtime: Any, entity: Any, module_setup: Any, members: Any, space: Any,
+        /, *args: Any, **kwargs: Any,
+    ) -> Any:  # fmt: skip
+        launch, launches = _launch.get(), self._launches
+        usual = getattr(module_setup, "pkdb_usual", None)
+        if launch is not None and launch.idle and usual and usual[0] is launch.kernel and usual[1] is space:
+            recorder = launches.recorder
+            serial = recorder.begin(
+                usual[2], launch.count, launch.policy, launch.arguments, launch.prefix, ""
+            )
+            try:
+                if self._warnings.has_copied_bools or not recorder.all_contiguous:
+                    self._warnings.check(launch.kernel.name, launch.arguments, launch.prefix)
+                return original(runtime, entity, module_setup, members, space, *args, **kwargs)
+            finally:
+                recorder.end(serial)
+        if on_trial.get():
+            raise Built
+        built = self._built.get(_build_key(runtime.compiler, module_setup.output_dir))
+        if launch is None or built is None:
+            return original(runtime, entity, module_setup, members, space, *args, **kwargs)
+        kernel = launch.kernel
+        outer = not callable(entity) and not isinstance(entity, list)
+
+        def run(where: Where) -> Any:
+            serial = launches.record(where, launch.count, launch.policy, launch.arguments, launch.prefix)
+            try:
+                return original(runtime, entity, module_setup, members, space, *args, **kwargs)
+            finally:
+                launches.ended(serial)
+
+        with self._session.untraced():
+            self._warnings.check(kernel.name, launch.arguments, launch.prefix)
+            name = self._stock.space_name(space)
+            where = kernel.where(
+                name, os.path.join(built.folder, self._stock.library_name(module_setup, space))
+            )
+            if not built.debug and not outer:
+                # A Runtime keeps a ModuleSetup for each build. Its place depends on nothing else, as a rule.
+                if space.name != "Default" and not getattr(module_setup, "gpu_module_files", None):
+                    module_setup.pkdb_usual = (kernel, space, where)
+                return run(where)
+            with contextlib.ExitStack() as stack:
+                given = launch.arguments.values()
+                if built.debug and not stack.enter_context(
+                    probing(launches, launch.plan, where, launch.policy, built.probes, outer, given)
+                ):
+                    raise _UseOrdinary
+                if outer:
+                    probes = built.probes if built.debug and launch.plan is not None else None
+                    inner = InnerLaunches(launches, kernel, where, launch.arguments, probes)
+                    stack.enter_context(inner.heard())
+                return run(where)

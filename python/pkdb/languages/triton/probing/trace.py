@@ -1,0 +1,133 @@
+"""What a variant is to do, and the tables that are gathered while it is traced."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pkdb.languages.triton.probing import layout
+from pkdb.languages.triton.probing.pointers import Origins
+from pkdb.languages.triton.probing.shared_memory import Copies
+
+if TYPE_CHECKING:
+    from pkdb.common.link import Message
+    from pkdb.languages.triton.probing.outline import Outline
+
+Place = tuple[str, int]
+
+
+def named(places: Iterable[Place]) -> str:
+    return ", ".join(f"{os.path.basename(file)}:{line}" for file, line in sorted(places))
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Filter(NamedTuple):
+    """A breakpoint's condition, with names in place of the host's numbers."""
+
+    place: Place
+    form: str
+
+
+class Recipe(NamedTuple):
+    """All that a variant depends on, besides the ordinary kernel."""
+
+    filters: tuple[Filter, ...] = ()
+    checks: frozenset[str] = frozenset()  # of "bounds", "nan" and "inf"
+    watches: int = 0
+    left_alone: frozenset[Place] = frozenset()  # loops that get no gates
+    only: frozenset[Place] | None = None  # if set, the statements that do get them
+
+    @property
+    def is_checked(self) -> bool:
+        return bool(self.checks or self.watches)
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a function, at one place in one call of its caller."""
+
+    number: int
+    outline: Outline
+    partition: int
+    loops: tuple[Place, ...]  # those round the call
+    is_root: bool  # of the program, or of a partition
+    parameters: dict[str, Any] = field(default_factory=dict)  # what the caller passed
+    uneven: frozenset[str] = frozenset()  # the parameters that may differ between threads
+
+
+class Trace:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.origins = Origins()
+        self.rehearsing = 0  # Triton runs through a loop once, and discards that, to see what it assigns
+        self.bypass = ""  # why the code being traced has no gates
+        self.uneven_reads = 0  # how often a scalar has been met that may differ between threads
+        self.partitions = 1
+        self.arena_bytes = 0
+        self.weight = 0  # how many elements each thread stores, over all gates
+        self.calls: list[Message] = []
+        self.gates: list[Message] = []
+        self.checks: list[Message] = []
+        self.words: dict[Hashable, int] = {}
+        self.obstacles: dict[int, str] = {}  # by filter
+        self.bypassed: dict[Place, str] = {}
+        self.unbounded: set[Place] = set()  # accesses that the bounds check does not test
+        self.unwatched: set[Place] = set()  # writes that a watchpoint does not see
+        self.loops_round: dict[Place, set[Place]] = {}
+        self.remarks: dict[str, None] = {}
+        self.copies = Copies()
+        self._functions: dict[Place, tuple[int, Outline]] = {}
+        self._sites: dict[tuple[int, int], int] = {}
+        self._variables: dict[str, int] = {}
+
+    @property
+    def writes_gates(self) -> bool:
+        return not self.rehearsing and not self.bypass
+
+    def function(self, outline: Outline) -> int:
+        return self._functions.setdefault((outline.file, outline.line), (len(self._functions), outline))[0]
+
+    def site(self, outline: Outline, line: int) -> int:
+        return self._sites.setdefault((self.function(outline), line), len(self._sites))
+
+    def variable(self, name: str, value: Message) -> int:
+        """Most gates have most variables in common, so each is listed once."""
+        return self._variables.setdefault(json.dumps({"name": name, "value": value}), len(self._variables))
+
+    def add_gate(self, gate: Message) -> int:
+        if len(self.gates) == layout.MAX_GATES:
+            raise TooLarge(f"it has over {layout.MAX_GATES} statements once inlined and unrolled")
+        self.gates.append(gate)
+        return len(self.gates) - 1
+
+    def word(self, meaning: Hashable) -> int:
+        """The offset of a value that the agent writes for each launch."""
+        offset = self.words.setdefault(meaning, layout.WORDS + 8 * len(self.words))
+        if offset >= layout.ORDERS:
+            raise TooLarge("it has too many arrays and conditions")
+        return offset
+
+    def probes(self) -> Message:
+        """The `probes` of the `launch` message, but for what differs between launches."""
+        functions = [outline.describe() for _, outline in self._functions.values()]
+        quantities = (name for gate in self.gates for name in gate["quantities"])
+        probes: Message = {
+            "names": list(dict.fromkeys(quantities)),
+            "functions": functions,
+            "sites": [{"function": function, "line": line} for function, line in self._sites],
+            "calls": self.calls,
+            "gates": self.gates,
+            "variables": list(map(json.loads, self._variables)),
+            "partitions": self.partitions,
+            "arena_bytes": self.arena_bytes,
+            "bypassed": [
+                {"file": file, "line": line, "why": why} for (file, line), why in self.bypassed.items()
+            ],
+        }
+        return probes | ({"checks": self.checks} if self.recipe.is_checked else {})

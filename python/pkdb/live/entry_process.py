@@ -1,0 +1,102 @@
+"""The process in which one entry of `parallel_launch` or `compare` runs, so that it can only fail alone.
+
+It is a fresh interpreter and no fork, because neither OpenMP nor a GPU's driver survives one. It says `ready`
+once its kernel is compiled, runs it on `go`, and says `done`; or `failed` at any point.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import mmap
+import os
+import pickle
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from pkdb import languages
+from pkdb.agent.session import Session, exit_now
+from pkdb.common.expendable import become_expendable
+from pkdb.common.link import Link, LinkClosed
+from pkdb.kokkos.gpu import open_gpu
+from pkdb.live import buffers, shipping
+from pkdb.live.language import Array, Call, explain
+
+
+@dataclass
+class Job:
+    outline: Call  # without its kernel and arguments
+    module: str
+    runtime: str
+    path: list[str]
+    gpu: str | None
+    call: bytes
+    arrays: list[Array]  # each `address` is an offset in the shared copy
+    regions: list[buffers.Region]
+
+
+def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
+    session = Session(link)
+    session.active, session.runtime = False, job.runtime
+    languages.install(session)
+    assert session.live is not None
+    sys.path[:] = job.path
+    importlib.import_module(job.module)
+    language = session.live.languages[job.outline.language]
+    language.set_up(job.outline)
+
+    base, size = shared.address, buffers.total_size(job.regions)
+    if job.gpu is not None:
+        gpu = open_gpu(job.gpu)
+        gpu.select(job.outline.options.get("device", 0))
+        base = -(-gpu.allocate(size + mmap.PAGESIZE) // mmap.PAGESIZE) * mmap.PAGESIZE
+        gpu.copy(base, shared.address, size)
+    arrays = [
+        each._replace(address=base + each.address, on_device=job.gpu is not None) for each in job.arrays
+    ]
+    values = [language.make_array(each) for each in arrays]
+    call = shipping.unpack(job.call, language, values)
+    with language.explaining():
+        language.warm_up(call)
+    _wait(job)
+
+    link.send({"type": "ready"})
+    link.receive()
+    start = time.perf_counter()
+    result = language.run(call)
+    _wait(job)
+    seconds = time.perf_counter() - start
+    link.send({"type": "ran"})
+    for value, array in zip(values, arrays, strict=True):
+        language.collect(value, array)
+    if job.gpu is not None:
+        open_gpu(job.gpu).copy(shared.address, base, size)
+    session.flush_output()
+    link.send({"type": "done", "seconds": seconds, "result": repr(_plain(result))})
+
+
+def _plain(result: Any) -> Any:
+    return result.item() if hasattr(result, "item") else result
+
+
+def _wait(job: Job) -> None:
+    if job.gpu is not None:
+        open_gpu(job.gpu).wait()
+
+
+def main() -> None:
+    link_fd, job_fd, arrays_fd, parent = map(int, sys.argv[1:5])
+    become_expendable()
+    if os.getppid() != parent:
+        return
+    link = Link(link_fd)
+    with contextlib.suppress(LinkClosed):
+        try:
+            with open(job_fd, "rb") as stream:
+                job = pickle.load(stream)
+            _run(job, link, buffers.Shared(arrays_fd))
+        except (Exception, SystemExit) as error:
+            link.send({"type": "failed", "text": explain(error)})
+    exit_now(0)
