@@ -57,6 +57,7 @@ class Module:
         self._header: list[str] = []
         self._source: list[str] = []
         own = {name: value for name, value in vars(module).items() if self._declares(value)}
+        self._alternatives = {each for value in own.values() if is_union(value) for each in get_args(value)}
         names |= {value: f"{self._name}::{name}" for name, value in own.items()}
         self._header += [f"struct {name};" for name, value in own.items() if typing.is_typeddict(value)]
         for name, value in own.items():
@@ -127,11 +128,13 @@ class Module:
             if not field.required and not kind.startswith("std::optional<"):
                 kind = f"std::optional<{kind}>"
             members.append(f"{kind} {field.member}{{}};")
-            write = f'write_field(json, "{field.key}", value.{field.member});'
+            write = f'json["{field.key}"] = value.{field.member};'
             writes.append(write if field.required else f"if (value.{field.member}) {write}")
             reads.append(f'read_field(json, "{field.key}", value.{field.member});')
         if message in self._replies:
             members.append(f"using Reply = {self._type(self._replies[message])};")
+        if not tests and message in self._alternatives:
+            tests = [f'json.contains("{field.key}")' for field in fields_of(message) if field.required]
         if tests:
             members.append(f"static bool matches(const Json& json) {{ return {' && '.join(tests)}; }}")
         self._header += [f"struct {name} {{", *(f"  {member}" for member in members), "};"]

@@ -33,34 +33,19 @@ void read_field(const Json& message, const char* key, T& field) {
 template <class T>
 void read_field(const Json& message, const char* key, std::optional<T>& field) {
   const auto found = message.find(key);
-  field = found == message.end() || found->is_null() ? std::nullopt : std::optional<T>(found->get<T>());
-}
-
-template <class T>
-void write_field(Json& message, const char* key, const T& field) {
-  message[key] = field;
-}
-
-template <class T>
-void write_field(Json& message, const char* key, const std::optional<T>& field) {
-  message[key] = field ? Json(*field) : Json();
-}
-
-// A list may have gaps.
-template <class T>
-void read_field(const Json& message, const char* key, std::vector<std::optional<T>>& field) {
-  field.clear();
-  for (const Json& each : required_field(message, key))
-    field.push_back(each.is_null() ? std::nullopt : std::optional<T>(each.get<T>()));
-}
-
-template <class T>
-void write_field(Json& message, const char* key, const std::vector<std::optional<T>>& field) {
-  Json& list = message[key] = Json::array();
-  for (const std::optional<T>& each : field) list.push_back(each ? Json(*each) : Json());
+  field.reset();
+  if (found != message.end() && !found->is_null()) field.emplace(found->get<T>());
 }
 
 }  // namespace pkdb::protocol
+
+template <class T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& into, const std::optional<T>& value) { into = value ? json(*value) : json(); }
+  static void from_json(const json& from, std::optional<T>& value) {
+    value = from.is_null() ? std::nullopt : std::optional<T>(from.get<T>());
+  }
+};
 
 template <class... Message>
 struct nlohmann::adl_serializer<std::variant<Message...>> {

@@ -13,7 +13,7 @@ symbolic links resolved, unless they are only shown.
 | A `TypedDict` | A struct. A key with one `Literal` value, such as `type`, is a constant: `kType`. |
 | `NotRequired[T]` or `T | None` | `std::optional<T>`. An empty one is left out, or is null. |
 | A named `Literal` of several strings | An `enum class`, with `name_of` |
-| A named union of `TypedDict`s | A `std::variant`, told apart by their constants |
+| A named union of `TypedDict`s | A `std::variant`, told apart by constants, else by required keys |
 | `list`, `dict[str, T]`, `tuple` | `std::vector`, `std::map`, `std::tuple` |
 | `Annotated[T, "NAME"]` | The C++ type NAME |
 | A module's `REPLIES`, from requests to their replies | The request's `Reply` |

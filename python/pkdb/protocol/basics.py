@@ -1,12 +1,15 @@
 """What the messages of several links share."""
 
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 Address = Annotated[int, "uint64_t"]
 Count = Annotated[int, "uint64_t"]
 Line = Annotated[int, "int"]
+Id = Annotated[int, "int"]
 Hex = Annotated[str, "Bytes"]
 """Bytes, as hexadecimal text."""
+Opaque = Annotated[dict[str, Any], "Json"]
+"""A variable's value or the like, which C++ passes on to the evaluator as it is."""
 
 Device = Literal["cpu", "cuda", "hip"]
 MemorySpace = Literal["host", "device", "shared"]

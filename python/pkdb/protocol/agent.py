@@ -1,0 +1,207 @@
+"""What the agent tells and asks the engine. The supervisor passes it on unchanged.
+
+The engine starts the program's process with the agent's `main`, and the arguments
+`LINK_FD RING_FD SUPERVISOR_PID [OBSERVER_FD [DUMP_FD]]`. The agent reads its link only when it has asked
+something. An observed one asks `Interrupted` at SIGURG, so that the reply can bring it orders while it runs.
+"""
+
+from typing import Literal, NotRequired, TypedDict
+
+from pkdb.protocol.basics import Address, Count, Hex, Id, Line, Opaque
+from pkdb.protocol.launches import HostFrame, Launch
+from pkdb.protocol.orders import Orders
+from pkdb.protocol.probes import Probes
+
+
+class Hello(TypedDict):
+    type: Literal["hello"]
+    python: str  # its version
+
+
+class Greeting(Orders):
+    script: NotRequired[str]
+    module: NotRequired[str]  # in its place
+    arguments: list[str]
+    runtime: str | None  # "stock" or "embedded"
+    batch: bool  # There is still an `entry` stop, for `-c`, but no `end` stop and no post-mortem.
+    terminal: bool  # the user's standard error is one
+    # The supervisor adds these two.
+    reporter: NotRequired[str]  # the abstract name of its Unix socket
+    cuda_debugger: NotRequired[str | None]  # cuda-gdb's path
+
+
+class Output(TypedDict):
+    """The debugger's, with its own newlines."""
+
+    type: Literal["output"]
+    text: str
+    error: NotRequired[bool]  # it belongs on standard error
+    awaited: NotRequired[bool]  # The agent waits for an empty reply, so that this comes before later output.
+
+
+class Progress(TypedDict):
+    type: Literal["progress"]
+    text: str | None  # Slow work has begun; None: it has ended.
+
+
+StopReason = Literal[
+    "entry",
+    "step",
+    "breakpoint",
+    "interrupt",
+    "exception",  # a post-mortem
+    "end",  # the final `--Return--`
+]
+
+
+class Stopped(TypedDict):
+    """A host stop, before its first `Prompt`.
+
+    pdb prints the three texts in this order. The engine runs a breakpoint's commands between the first two.
+    """
+
+    type: Literal["stopped"]
+    reason: StopReason
+    banner: str
+    location: str
+    displays: str
+    commands: list[str]  # those that the program gave to `set_trace`, which follow a breakpoint's
+    place_last: bool  # As in Python 3.14, a command that resumes leaves the place unshown.
+
+
+class Prompt(TypedDict):
+    """It is answered by one of pkdb.protocol.questions, in place of a reply."""
+
+    type: Literal["prompt"]
+    text: str
+    raw: bool  # It wants a line as typed, for `interact`, `debug` and continuation lines.
+    file: str  # of the selected frame
+    line: Line
+
+
+class Running(TypedDict):
+    """The prompt has been left."""
+
+    type: Literal["running"]
+
+
+class FailedCondition(TypedDict):
+    id: Id
+    error: str
+
+
+class Hit(TypedDict):
+    """Of host breakpoints. The engine keeps hit and ignore counts, and deletes temporary breakpoints."""
+
+    type: Literal["hit"]
+    met: list[Id]  # those whose condition holds
+    failed: list[FailedCondition]
+    passed: dict[str, int]  # by id: the arrivals with a false condition since the last report
+
+
+class Interrupted(TypedDict):
+    """Asks whether this SIGINT is to stop the program. It is not if a kernel stop has answered it."""
+
+    type: Literal["interrupted"]
+
+
+class WhetherToStop(Orders):
+    stop: bool
+
+
+class LaunchingFrame(HostFrame):
+    locals: dict[str, Opaque]
+    module: str  # a key of `modules`
+
+
+class DebugLaunch(Launch):
+    """A debug variant is about to run."""
+
+    type: Literal["launch"]
+    names: list[str]  # those by which `set check` may know the kernel, the one to show first
+    probes: Probes
+    frames: list[LaunchingFrame]
+    modules: Opaque  # by file and name: the globals of those frames, and of the kernel's files
+    terms: Opaque  # by source text: the parts of the conditions that name only host variables
+    shared: Opaque  # how the evaluator can reach large arrays itself
+    skipped: list[Id]  # the breakpoints that cannot hit in this launch
+    step: bool  # the user is stepping into it
+    outer: bool  # It is native host code, such as @pk.main, whose own launch encloses those that it makes.
+
+
+class Opening(Orders, total=False):
+    """How the control block begins. Without `orders`, the ordinary kernel is to run."""
+
+    orders: Hex  # the probes', without the zeros at their end
+    orders_offset: Count
+    orders_bytes: Count
+    bytes: Count  # of the whole block
+    standing: Count  # for a gated variant: the offset of the table of where the programs stand
+
+
+class LaunchArmed(TypedDict):
+    type: Literal["launch_armed"]
+    address: Address  # of the control block
+
+
+class LaunchEnd(TypedDict):
+    type: Literal["launch_end"]
+    kernel: str
+    bad_accesses: Count
+    refusal: str  # why the variant did not run after all; or empty
+
+
+class Missed(TypedDict):
+    """Launches that a check concerns have run without it."""
+
+    type: Literal["missed"]
+    names: list[str]
+    why: str
+    launches: Count
+
+
+class WatchEnded(TypedDict):
+    """The program has freed a watched array."""
+
+    type: Literal["watch_ended"]
+    id: Id
+
+
+class SwapRefused(TypedDict):
+    """The engine shows the text, and removes the rule."""
+
+    type: Literal["swap_refused"]
+    id: Id
+    text: str
+
+
+class Reloaded(TypedDict):
+    """The reply's orders have the breakpoints moved."""
+
+    type: Literal["reloaded"]
+    file: str
+    text: str
+    functions: list[tuple[str, int]]  # those that now run `text`: a qualified name and its ordinal
+    names: list[str]  # theirs, and their nested functions'
+    running: str  # the text that the host code runs
+
+
+class Profile(TypedDict):
+    type: Literal["profile"]
+    text: str  # The table to show when the program has ended. It replaces the last one.
+
+
+Event = Output | Progress | Stopped | Running | LaunchArmed | Missed | Profile
+Request = Hello | Prompt | Hit | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
+Message = Event | Request
+
+REPLIES = {
+    Hello: Greeting,
+    Hit: WhetherToStop,
+    Interrupted: WhetherToStop,
+    DebugLaunch: Opening,
+    LaunchEnd: Orders,
+    WatchEnded: Orders,
+    SwapRefused: Orders,
+    Reloaded: Orders,
+}

@@ -1,0 +1,136 @@
+"""What the numbers in a debug variant's probes stand for. The agent sends these with a debug launch."""
+
+from typing import NotRequired, TypedDict
+
+from pkdb.protocol.basics import Count, Id, Line, Opaque
+from pkdb.protocol.launches import Variable
+from pkdb.protocol.orders import CheckKind
+
+
+class Function(TypedDict):
+    name: str
+    file: str
+    line: Line
+    parameters: list[str]
+    locals: list[str]  # every name that it binds
+    declared: dict[str, Line]  # the first line of those that are not parameters
+    enclosing: Count | None  # the function round a nested one
+    final_pass: str | None  # a scan's flag
+
+
+class Site(TypedDict):
+    function: Count
+    line: Line
+
+
+class Tables(TypedDict):
+    names: list[str]  # as PKDB_BIND numbers them; a field is a dotted name, such as `self.x`
+    functions: list[Function]
+    sites: list[Site]  # as PKDB_AT numbers them
+
+
+class Check(TypedDict):
+    name: str
+    verb: str  # "became"
+    chained: NotRequired[bool]  # an array whose elements are written a[1][2]
+    products: NotRequired[list[str | None]]  # for each of its indices, the expression that may have wrapped
+
+
+class ThreadProbes(Tables):
+    """Of a variant that stops by thread."""
+
+    # For a traced language, by the number of a name. The values have holes: see src/engine/probes/forms.hpp.
+    forms: NotRequired[dict[str, Variable]]
+    checks: NotRequired[list[Check]]  # only in a checked variant, as src/probe/check.hpp numbers them
+
+
+class Call(TypedDict):
+    """An inlined one."""
+
+    caller: Count | None  # None for the kernel
+    partition: Count
+    site: NotRequired[Count]  # in the caller
+    variables: NotRequired[list[Count]]  # the caller's
+
+
+class Gate(TypedDict):
+    call: Count
+    site: Count
+    variables: list[Count]
+    slots: list[Count]  # each leaf's offset in the arena
+    quantities: list[str]  # the scalars that a range test may name
+    in_flight: dict[str, Line]  # by the number of a leaf: the line of the copy that is filling it
+    leaving: NotRequired[bool]  # it stands at its function's end
+    check: NotRequired[Count]  # or only this failed check comes to it
+
+
+class PointerArgument(TypedDict):
+    name: str
+    group: int  # equal for those whose pointers meet
+    array: Opaque | None
+
+
+class Filter(TypedDict):
+    """A breakpoint's condition that is compiled in."""
+
+    id: Id
+    condition: str
+    obstacle: str  # why part of it is left to the evaluator; or empty
+
+
+class Evidence(TypedDict):
+    """The leaves that a failed check stores, each with the shape of its tile."""
+
+    bad: Opaque
+    address: NotRequired[Opaque]
+    value: NotRequired[Opaque]
+    old: NotRequired[Opaque]
+
+
+class Product(TypedDict):
+    """One of 32 bits, which may have wrapped."""
+
+    text: str
+    left: str
+    right: str
+
+
+class TileCheck(TypedDict):
+    """Of a variable, with `name` and `verb`; or of an access, with the rest."""
+
+    kind: CheckKind
+    evidence: Evidence
+    name: NotRequired[str]
+    verb: NotRequired[str]
+    origin: NotRequired[Count | None]  # in `arrays`
+    element_bytes: NotRequired[Count]
+    loaded: NotRequired[bool]
+    products: NotRequired[list[Product]]
+
+
+class Bypassed(TypedDict):
+    """A statement with no gate."""
+
+    file: str
+    line: Line
+    why: str
+
+
+class GatedProbes(Tables):
+    """Of a variant that stops by tile (src/probe/gates.hpp)."""
+
+    calls: list[Call]
+    gates: list[Gate]
+    variables: list[Variable]  # The other lists number these. A value has a `leaf` in place of an address.
+    arrays: list[PointerArgument]
+    filters: list[Filter]
+    checks: NotRequired[list[TileCheck]]  # only in a checked variant
+    bypassed: list[Bypassed]
+    remarks: list[str]  # for the launch's first stop
+    arena_bytes: Count
+    partitions: Count
+    threads: Count  # of a program
+    architecture: int  # for reading an mbarrier
+
+
+Probes = GatedProbes | ThreadProbes
