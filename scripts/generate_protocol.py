@@ -128,7 +128,7 @@ class Module:
             if not field.required and not kind.startswith("std::optional<"):
                 kind = f"std::optional<{kind}>"
             members.append(f"{kind} {field.member}{{}};")
-            write = f'json["{field.key}"] = value.{field.member};'
+            write = f'json["{field.key}"] = {"" if field.required else "*"}value.{field.member};'
             writes.append(write if field.required else f"if (value.{field.member}) {write}")
             reads.append(f'read_field(json, "{field.key}", value.{field.member});')
         if message in self._replies:

@@ -28,7 +28,7 @@ struct Handle {
   uint64_t rank = 0;
   std::optional<uint32_t> thread;  // of a kernel, if not the focus
   size_t frame = 0;
-  Json subject = Json::object();                // for the `inspect` request
+  evaluator::Inspect subject;                   // a frame has neither its `names` nor its `expression`
   std::map<std::string, std::string> children;  // their expressions, by the names shown
 };
 
@@ -115,8 +115,8 @@ std::vector<ThreadGroup> other_threads(KernelStop& stop);
 void select_frame(Target& target, size_t frame);
 
 // value_requests.cpp
-// Sends an `inspect` request, with these fields, to whoever knows the handle's frame.
-Json inspect(Adapter& adapter, const Handle& handle, Json request);
+// Asks whoever knows the handle's frame.
+std::vector<evaluator::Row> inspect(Adapter& adapter, const Handle& handle, evaluator::Inspect request);
 // Runs lines as typed at the prompt, for as long as the current target stays stopped. False if none ran.
 bool run_queued_commands(Session& session);
 

@@ -33,12 +33,9 @@ Evaluator& evaluator_for_places(Adapter& adapter) {
 
 Place place_of_wish(Adapter& adapter, const Wish& wish) {
   if (wish.list == kFunctionList) return resolve_place(adapter.running_session(), wish.asked.text("name"));
-  const Json place =
-      evaluator_for_places(adapter).ask({{"type", "place"},
-                                         {"file", wish.list},
-                                         {"line", wish.asked.number("line") + 1 - adapter.first_line},
-                                         {"path", Json::array()}});
-  return {place.at("file"), place.at("line"), "", place.at("kernel")};
+  const int line = wish.asked.number("line") + 1 - adapter.first_line;
+  const evaluator::Place place = evaluator_for_places(adapter).ask(evaluator::FindPlace{wish.list, line});
+  return {place.file, place.line, "", place.kernel};
 }
 
 void grant(Adapter& adapter, Wish& wish) {
@@ -47,8 +44,7 @@ void grant(Adapter& adapter, Wish& wish) {
     const HitRule rule = parse_hit_condition(wish.asked.text("hitCondition", ""));
     const std::string condition(trim(wish.asked.text("condition", "")));
     wish.asked.text("logMessage", "");  // Its type is checked now, not at a stop.
-    if (!condition.empty())
-      evaluator_for_places(adapter).ask({{"type", "syntax"}, {"expression", condition}});
+    if (!condition.empty()) evaluator_for_places(adapter).ask(evaluator::Syntax{condition});
     Breakpoint* added = nullptr;
     if (wish.list == kDataList) {
       if (wish.asked.text("accessType", "write") != "write") fail("Only writes can be watched");

@@ -51,14 +51,14 @@ Json stack_trace(Adapter& adapter, const Arguments& arguments) {
 Json list_scopes(Adapter& adapter, const Arguments& arguments) {
   Handle frame = adapter.handle(arguments.number("frameId"));
   Json scopes = Json::array();
-  frame.subject = {{"names", "locals"}};
+  frame.subject = {.names = evaluator::Namespace::kLocals};
   scopes.push_back({{"name", "Locals"},
                     {"presentationHint", "locals"},
                     {"variablesReference", adapter.add_handle(frame)},
                     {"expensive", false}});
   Target& target = adapter.target_of(frame);
   if (target.kernel_stop() == nullptr && frames_of(target).at(frame.frame).function != "<module>") {
-    frame.subject = {{"names", "globals"}};
+    frame.subject = {.names = evaluator::Namespace::kGlobals};
     scopes.push_back(
         {{"name", "Globals"}, {"variablesReference", adapter.add_handle(frame)}, {"expensive", false}});
   }

@@ -24,8 +24,8 @@ std::string filled_in(Adapter& adapter, Target& target, const std::string& messa
     if (depth == 0) text += message[at];
     if (message[at] != '}' || depth == 0 || --depth != 0) continue;
     try {
-      const Json request = {{"expression", message.substr(open + 1, at - open - 1)}, {"plain", true}};
-      text += inspect(adapter, {target.rank()}, request).at("value").value("text", "");
+      const evaluator::Inspect request{.expression = message.substr(open + 1, at - open - 1), .plain = true};
+      text += inspect(adapter, {target.rank()}, request).at(0).text;
     } catch (const Error& error) {
       text += fmt::format("<{}>", error.what());
     }

@@ -7,41 +7,45 @@
 namespace pkdb::dap {
 namespace {
 
-Json ask_in_kernel(Adapter& adapter, const Handle& handle, Json request) {
+template <class Request>
+auto ask_in_kernel(Adapter& adapter, const Handle& handle, Request request) {
   const std::vector<Frame> frames = frames_of(adapter.target_of(handle), handle.thread);
   if (handle.frame >= frames.size()) fail("That frame has gone");
   SharedState& shared = adapter.session->shared();
-  request.update({{"scope", frames[handle.frame].scope}, {"print_elements", shared.settings.print_elements}});
+  request.scope = frames[handle.frame].scope;
+  request.print_elements = shared.settings.print_elements;
   return shared.evaluator.ask(request, adapter.target_of(handle).kernel_stop()->context());
 }
 
-// One of `inspect`'s rows in the editor's terms, with its text under `key`.
-Json shown_value(Adapter& adapter, const Handle& parent, const Json& row, const char* key) {
-  Json shown = {{key, row.at("text")}, {"type", row.at("type")}, {"variablesReference", 0}};
-  const auto indexed = std::min<int64_t>(row.value("indexed", int64_t{0}), INT32_MAX);
+// A row in the editor's terms, with its text under `key`.
+Json shown_value(Adapter& adapter, const Handle& parent, const evaluator::Row& row, const char* key) {
+  Json shown = {{key, row.text}, {"type", row.type}, {"variablesReference", 0}};
+  const auto indexed = std::min<int64_t>(row.indexed.value_or(0), INT32_MAX);
   if (indexed > 0) shown["indexedVariables"] = indexed;
-  if (indexed > 0 || row.value("named", false)) {
-    const Json subject = {{"expression", row.at("expression")}, {"window", row.value("window", Json())}};
+  if (indexed > 0 || row.named.value_or(false)) {
+    const evaluator::Inspect subject{.expression = row.expression, .window = row.window};
     shown["variablesReference"] = adapter.add_handle({parent.rank, parent.thread, parent.frame, subject});
   }
   return shown;
 }
 
 Json list_variables(Adapter& adapter, const Arguments& arguments) {
+  using evaluator::Children;
   Handle& parent = adapter.handle(arguments.number("variablesReference"));
-  if (parent.subject.empty()) fail("That is a frame's id, not a variablesReference");
-  Json request = parent.subject;
-  request.update({{"children", arguments.text("filter", "all")},
-                  {"start", arguments.number("start", 0)},
-                  {"count", arguments.number("count", 0)}});
+  evaluator::Inspect request = parent.subject;
+  if (!request.names && !request.expression) fail("That is a frame's id, not a variablesReference");
+  const std::string filter = arguments.text("filter", "all");
+  request.children = filter == "indexed" ? Children::kIndexed
+                     : filter == "named" ? Children::kNamed
+                                         : Children::kAll;
+  request.start = arguments.number("start", 0);
+  request.count = arguments.number("count", 0);
   Json variables = Json::array();
-  const Json reply = inspect(adapter, parent, request);
-  for (const Json& row : reply.at("children")) {
+  for (const evaluator::Row& row : inspect(adapter, parent, request)) {
     variables.push_back(shown_value(adapter, parent, row, "value"));
-    variables.back()["name"] = row.at("name");
-    if (row.contains("window")) continue;
-    variables.back()["evaluateName"] = row.at("expression");
-    parent.children[row["name"]] = row["expression"];
+    variables.back()["name"] = row.name;
+    if (row.window) continue;
+    variables.back()["evaluateName"] = parent.children[row.name] = row.expression;
   }
   return {{"variables", variables}};
 }
@@ -53,15 +57,15 @@ Handle frame_named(Adapter& adapter, const Arguments& arguments) {
 }
 
 Json value_of(Adapter& adapter, const Handle& frame, const std::string& expression, const char* key) {
-  return shown_value(adapter, frame, inspect(adapter, frame, {{"expression", expression}}).at("value"), key);
+  return shown_value(adapter, frame, inspect(adapter, frame, {.expression = expression}).at(0), key);
 }
 
 Json assign(Adapter& adapter, const Handle& frame, const std::string& place, const std::string& value) {
   // Otherwise the value could be the start of a second statement.
-  adapter.session->shared().evaluator.ask({{"type", "syntax"}, {"expression", value}});
+  adapter.session->shared().evaluator.ask(evaluator::Syntax{value});
   const std::string statement = fmt::format("{} = {}", place, trim(value));
   if (KernelStop* const stop = adapter.target_of(frame).kernel_stop()) {
-    ask_in_kernel(adapter, frame, {{"type", "execute"}, {"statement", statement}});
+    ask_in_kernel(adapter, frame, evaluator::Execute{statement});
     stop->reread();
   } else {
     if (!adapter.target_of(frame).is_stopped()) fail("Variables can be changed only at a Python statement");
@@ -75,10 +79,9 @@ Json set_variable(Adapter& adapter, const Arguments& arguments) {
   const Handle parent = adapter.handle(arguments.number("variablesReference"));
   const std::string name = arguments.text("name");
   const auto child = parent.children.find(name);
-  if (child == parent.children.end() && !parent.subject.contains("names"))
-    fail("There is no variable {} here", name);
+  if (child == parent.children.end() && !parent.subject.names) fail("There is no variable {} here", name);
   const std::string place = child != parent.children.end() ? child->second : name;
-  const bool is_global = parent.subject.value("names", "") == "globals";
+  const bool is_global = parent.subject.names == evaluator::Namespace::kGlobals;
   return assign(adapter, parent, is_global ? fmt::format("globals()[{}]", dump_json(name)) : place,
                 arguments.text("value"));
 }
@@ -93,14 +96,16 @@ Json set_expression(Adapter& adapter, const Arguments& arguments) {
 bool only_names_a_value(Adapter& adapter, const Handle& frame, const std::string& text) {
   if (text.find('(') != std::string::npos || !adapter.view_of(adapter.target_of(frame)).stopped) return false;
   try {
-    adapter.session->shared().evaluator.ask({{"type", "syntax"}, {"expression", text}});
+    adapter.session->shared().evaluator.ask(evaluator::Syntax{text});
   } catch (const Error&) {
     return false;
   }
   const std::string word = split_first_word(text).first;
   if (find_command(word) == nullptr && !adapter.session->aliases.contains(word)) return true;
-  const Json locals = inspect(adapter, frame, {{"names", "locals"}, {"children", "all"}}).at("children");
-  return std::any_of(locals.begin(), locals.end(), [&](const Json& row) { return row["name"] == word; });
+  const std::vector<evaluator::Row> locals = inspect(
+      adapter, frame, {.names = evaluator::Namespace::kLocals, .children = evaluator::Children::kAll});
+  return std::any_of(locals.begin(), locals.end(),
+                     [&](const evaluator::Row& row) { return row.name == word; });
 }
 
 // Returns what the lines have printed.
@@ -175,13 +180,13 @@ void finish_commands(Targets& targets) {
 
 }  // namespace
 
-Json inspect(Adapter& adapter, const Handle& handle, Json request) {
-  request.update({{"type", "inspect"}, {"frame", handle.frame}});
+std::vector<evaluator::Row> inspect(Adapter& adapter, const Handle& handle, evaluator::Inspect request) {
   if (adapter.target_of(handle).kernel_stop() != nullptr)
-    return ask_in_kernel(adapter, handle, std::move(request));
+    return ask_in_kernel(adapter, handle, std::move(request)).rows;
   if (!adapter.target_of(handle).is_stopped() && !adapter.target_of(handle).ignores_interrupt())
     fail("The program is running");
-  return inspect_program(adapter.target_of(handle), request);
+  request.frame = handle.frame;
+  return inspect_program(adapter.target_of(handle), request).get<evaluator::Rows>().rows;
 }
 
 bool run_queued_commands(Session& session) {

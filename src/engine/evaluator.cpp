@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "engine/interrupts.hpp"
+#include "protocol/agent.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -15,12 +16,13 @@ constexpr auto kSignalInterval = std::chrono::milliseconds(100);
 
 Json serve_memory(const Json& request, TargetLink* target) {
   try {
-    if (target == nullptr || (request["type"] != "read" && request["type"] != "write")) {
+    if (target == nullptr ||
+        !(protocol::basics::Read::matches(request) || protocol::basics::Write::matches(request))) {
       fail("the program's memory is out of reach here");
     }
     return target->request(request);
   } catch (const Error& error) {
-    return {{"type", "reply"}, {"error", error.what()}};
+    return evaluator::Envelope{.error = error.what()};
   }
 }
 
@@ -55,7 +57,7 @@ void Evaluator::warm_up() {
   context_.reset();
 }
 
-Json Evaluator::ask(const Json& request, const std::shared_ptr<const EvaluationContext>& context) {
+Json Evaluator::exchange(const Json& request, const std::shared_ptr<const EvaluationContext>& context) {
   if (link_.open() && worker_.wait(Clock::now())) link_.close();
   warm_up();
   const uint64_t presses = interrupts::taken();
@@ -70,15 +72,14 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
   link_.send(request);
   for (;;) {
     if (std::optional<Json> message = link_.poll()) {
-      if ((*message)["type"] == "progress") {
-        const Json& text = (*message)["text"];
-        if (on_progress)
-          on_progress(text.is_string() ? std::optional(text.get<std::string>()) : std::nullopt);
-      } else if ((*message)["type"] != "reply") {
+      if (protocol::agent::Progress::matches(*message)) {
+        if (on_progress) on_progress(message->get<protocol::agent::Progress>().text);
+      } else if (!evaluator::Envelope::matches(*message)) {
         link_.send(serve_memory(*message, target));
       } else {
-        holds_gpu_ = message->value("holds_gpu", false);
-        if (message->contains("error")) throw Error((*message)["error"].get<std::string>());
+        const auto envelope = message->get<evaluator::Envelope>();
+        holds_gpu_ = envelope.holds_gpu.value_or(false);
+        if (envelope.error) throw Error(*envelope.error);
         return std::move(*message);
       }
     } else if (!link_.open()) {
@@ -98,7 +99,7 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
 }
 
 void Evaluator::release_gpu() {
-  if (std::exchange(holds_gpu_, false)) ask({{"type", "release"}});
+  if (std::exchange(holds_gpu_, false)) ask(evaluator::Release{});
 }
 
 void Evaluator::discard_worker(const std::string& why) {
@@ -107,22 +108,10 @@ void Evaluator::discard_worker(const std::string& why) {
   fail("{}; the program is unharmed", why);
 }
 
-SourceFile Evaluator::parse_source(const Json& request) {
-  const Json reply = ask(request);
-  SourceFile source;
-  source.lines = reply.at("lines").get<std::vector<std::string>>();
-  const std::vector<std::string> none;
-  for (const Json& function : reply.at("functions")) {
-    source.functions.push_back({function.at("name"), function.at("first"), function.at("last"),
-                                function.value("parameters", none), function.value("locals", none)});
-  }
-  return source;
-}
-
 const SourceFile& Evaluator::source(const std::string& file) {
   if (const auto known = sources_.find(file); known != sources_.end()) return known->second;
   try {
-    return sources_[file] = parse_source({{"type", "source"}, {"file", file}});
+    return sources_[file] = SourceFile{ask(evaluator::Source{file})};
   } catch (const Error&) {
     static const SourceFile kUnreadable;
     return kUnreadable;
@@ -138,9 +127,7 @@ const SourceFile& Evaluator::source(const std::string& file, const std::string& 
 
 void Evaluator::note_reload(const std::string& file, const std::string& running, const std::string& text,
                             const std::vector<std::string>& names) {
-  const auto parse = [&](const std::string& each) {
-    return parse_source({{"type", "source"}, {"file", file}, {"text", each}});
-  };
+  const auto parse = [&](const std::string& each) { return SourceFile{ask(evaluator::Source{file, each})}; };
   const auto newest = std::make_shared<const SourceFile>(parse(text));
   SourceFile of_host = parse(running);
   Reloaded& reloaded = reloaded_[file];
@@ -150,8 +137,8 @@ void Evaluator::note_reload(const std::string& file, const std::string& running,
   sources_[file] = *newest;
 }
 
-Json Evaluator::running_texts() const {
-  Json texts = Json::object();
+std::map<std::string, std::string> Evaluator::running_texts() const {
+  std::map<std::string, std::string> texts;
   for (const auto& [file, reloaded] : reloaded_) texts[file] = reloaded.running_text;
   return texts;
 }

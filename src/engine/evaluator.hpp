@@ -6,27 +6,20 @@
 #include <memory>
 
 #include "engine/target_link.hpp"
+#include "protocol/evaluator.hpp"
 
 namespace pkdb {
+
+namespace evaluator = protocol::evaluator;
+using evaluator::SourceFunction;
 
 // What expressions at one stop can see: the host's frames, and the program's memory.
 struct EvaluationContext {
   TargetLink* target;
-  Json message;  // the `context` request
+  evaluator::Context message;
 };
 
-struct SourceFunction {
-  std::string name;
-  int first = 0;
-  int last = 0;
-  std::vector<std::string> parameters;
-  std::vector<std::string> locals;
-};
-
-struct SourceFile {
-  std::vector<std::string> lines;
-  std::vector<SourceFunction> functions;
-
+struct SourceFile : evaluator::Listing {
   // Without indentation; empty if there is no such line.
   std::string statement(int line) const;
   // The innermost one round the line, or null.
@@ -40,7 +33,11 @@ class Evaluator {
   // Starts the worker ahead of need, without waiting for it.
   void warm_up();
   // Throws Error with the worker's message. Ctrl-C interrupts the request; a second one replaces the worker.
-  Json ask(const Json& request, const std::shared_ptr<const EvaluationContext>& context = nullptr);
+  template <class Request>
+  typename Request::Reply ask(const Request& request,
+                              const std::shared_ptr<const EvaluationContext>& context = nullptr) {
+    return exchange(request, context).template get<typename Request::Reply>();
+  }
 
   // Has the worker give back what it took of a GPU's memory, before the program needs that.
   void release_gpu();
@@ -53,7 +50,7 @@ class Evaluator {
   void note_reload(const std::string& file, const std::string& running, const std::string& text,
                    const std::vector<std::string>& names);
   // Of each file that has been reloaded.
-  Json running_texts() const;
+  std::map<std::string, std::string> running_texts() const;
   void forget_sources();
 
   // Told how far a slow expression has come; none: it has ended.
@@ -66,7 +63,7 @@ class Evaluator {
     std::map<std::string, std::shared_ptr<const SourceFile>> by_function;
   };
 
-  SourceFile parse_source(const Json& request);
+  Json exchange(const Json& request, const std::shared_ptr<const EvaluationContext>& context);
   Json converse(const Json& request, TargetLink* target, bool interrupted);
   [[noreturn]] void discard_worker(const std::string& why);
 

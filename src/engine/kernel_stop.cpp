@@ -13,7 +13,7 @@ std::string Frame::describe() const {
 std::vector<Frame> host_frames(const Json& frames, int64_t launch_count) {
   std::vector<Frame> host;
   for (const Json& frame : frames) {
-    const Json scope = {{"frame", host.size()}, {"launch", launch_count}};
+    const evaluator::Scope scope{.frame = host.size(), .launch = launch_count};
     host.push_back({frame.at("function"), frame.at("file"), frame.at("line"), false, {}, scope});
   }
   return host;

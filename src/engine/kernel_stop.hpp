@@ -17,7 +17,7 @@ struct Frame {
   int line = 0;
   bool in_kernel = true;
   std::vector<std::string> parameters;
-  Json scope;  // as the evaluator takes it
+  evaluator::Scope scope;
 
   // "yAx at yax.py:19"
   std::string describe() const;

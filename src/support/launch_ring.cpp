@@ -149,7 +149,7 @@ Json take_slot_value(SlotTag tag, ByteReader& in) {
       value["text"] = take_slot_text(in);
       return value;
     case SlotTag::kUnrecorded:
-      return {{"kind", "absent"}, {"reason", "not recorded"}};
+      return {{"kind", "absent"}};
     case SlotTag::kArray:
       value = {{"kind", "array"}, {"flavour", "view"}};
       value["address"] = in.read<uint64_t>();

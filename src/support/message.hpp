@@ -39,8 +39,9 @@ void read_field(const Json& message, const char* key, std::optional<T>& field) {
 
 }  // namespace pkdb::protocol
 
+// Not for a Json itself, whose conversions to an optional would become ambiguous.
 template <class T>
-struct nlohmann::adl_serializer<std::optional<T>> {
+requires(!std::is_same_v<T, pkdb::Json>) struct nlohmann::adl_serializer<std::optional<T>> {
   static void to_json(json& into, const std::optional<T>& value) { into = value ? json(*value) : json(); }
   static void from_json(const json& from, std::optional<T>& value) {
     value = from.is_null() ? std::nullopt : std::optional<T>(from.get<T>());

@@ -110,7 +110,7 @@ def test_wrappers_are_looked_into_and_nothing_is_kept_alive(ring):
 
     view = View()
     view.data = np.ones(3)
-    assert ring.recorded(view) == {"kind": "absent", "reason": "not recorded"}
+    assert ring.recorded(view) == {"kind": "absent"}
     ring.recorder.look_inside(View, ("missing", "data"))
     assert ring.recorded(view)["address"] == view.data.ctypes.data
     watched = [weakref.ref(view), weakref.ref(view.data)]

@@ -59,7 +59,7 @@ TEST(ProbeTables, SaysWhyAVariableHasNoValue) {
       "0700000000000000"
       "0700000000000000");
   const Json variables =
-      one_function_tables().read_record(record, {0x1000, "host", "host"}).at(0).scope["variables"];
+      one_function_tables().read_record(record, {0x1000, "host", "host"}).at(0).scope.variables;
   EXPECT_EQ(variables[0]["value"]["bytes"], "07000000");
   EXPECT_EQ(variables[0]["value"]["address"], 0x1010);
   EXPECT_EQ(variables[1]["value"]["reason"], "out of scope");

@@ -1,14 +1,14 @@
-// Compiles and runs conditions for test_conditions.py, under sanitizers.
+// Runs compiled conditions for test_conditions.py, under sanitizers.
 //
-// Reads lines of `{tree, names, frames}`. A frame lists `[name, kind, type, element bytes, shape, strides,
-// first element's offset, bytes]`. Answers `{verdicts, obstacle}`. With `scramble`, it instead runs that many
-// random and damaged programs on the first frame, and answers how often each verdict came.
+// Reads lines of `{code, frames}`. An instruction lists its fields. A frame lists `[name, kind, type, element
+// bytes, shape, strides, first element's offset, bytes]`. Answers the verdicts. With `scramble`, it instead
+// runs that many random and damaged programs on the first frame, and answers how often each verdict came.
 #include <deque>
 #include <iostream>
 #include <random>
 
-#include "engine/condition_compiler.cpp"  // NOLINT(bugprone-suspicious-include): parses nlohmann/json only once
 #include "probe/condition.hpp"
+#include "support/json.hpp"
 
 namespace {
 
@@ -69,16 +69,17 @@ std::vector<int> scramble(const std::vector<Instruction>& valid, TestFrame& fram
 int main() {
   for (std::string line; std::getline(std::cin, line);) {
     const Json request = Json::parse(line);
-    const pkdb::CompiledCondition compiled = pkdb::compile_condition(request["tree"], request["names"]);
+    std::vector<Instruction> code;
+    for (const Json& each : request["code"]) code.push_back({each[0], each[1], each[2], each[3]});
     std::vector<int> verdicts;
     for (const Json& variables : request["frames"]) {
       TestFrame frame(variables);
       if (request.contains("scramble")) {
-        verdicts = scramble(compiled.code, frame, request["scramble"]);
+        verdicts = scramble(code, frame, request["scramble"]);
         break;
       }
-      verdicts.push_back(frame.run(compiled.code));
+      verdicts.push_back(frame.run(code));
     }
-    std::cout << Json{{"verdicts", verdicts}, {"obstacle", compiled.obstacle}} << '\n' << std::flush;
+    std::cout << Json(verdicts) << '\n' << std::flush;
   }
 }

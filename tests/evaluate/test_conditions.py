@@ -8,6 +8,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from evaluator import kernel_scope
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pkdb.agent import terms
+from pkdb.protocol.evaluator import Operation
 
 HERE = Path(__file__).parent
 UNSURE = "unsure"
@@ -53,22 +55,25 @@ def slot(number, value):
     ]
 
 
+def compile_condition(evaluator, condition, names):
+    return evaluator.request(
+        "condition", expression=condition, scope=kernel_scope({}), kernel_names=names, numbered_names=names
+    )
+
+
 def run(evaluator, runner, condition, frames, **more):
     """The verdict in each frame, and the obstacle. A variable that is None is not yet assigned."""
     words = set(re.findall(r"\w+", condition))
     names = [name for name in frames[0] if name.partition(".")[0] in words]
-    tree = evaluator.request("condition", expression=condition, scope=kernel_scope({}), kernel_names=names)[
-        "tree"
-    ]
+    compiled = compile_condition(evaluator, condition, names)
+    code = [(get_args(Operation).index(each.pop("operation")), *each.values()) for each in compiled["code"]]
     slots = [
         [slot(n, frame[name]) for n, name in enumerate(names) if frame[name] is not None] for frame in frames
     ]
-    runner.stdin.write(json.dumps({"tree": tree, "names": names, "frames": slots} | more).encode() + b"\n")
+    runner.stdin.write(json.dumps({"code": code, "frames": slots} | more).encode() + b"\n")
     runner.stdin.flush()
-    reply = json.loads(runner.stdout.readline())
-    return reply["verdicts"] if more else [(False, True, UNSURE)[v] for v in reply["verdicts"]], reply[
-        "obstacle"
-    ]
+    verdicts = json.loads(runner.stdout.readline())
+    return verdicts if more else [(False, True, UNSURE)[v] for v in verdicts], compiled["obstacle"]
 
 
 INTS = [0, 1, -1, 2, 3, -7, 5, 62, 63, 64, 2**31, 2**53, 2**53 + 1, 3037000500, 2**62, 2**63 - 1, -(2**63)]
@@ -263,6 +268,27 @@ def test_host_parts_are_folded(evaluator, runner):
     assert evaluator.evaluate(condition, kernel_scope({"j": 5, "x": 0.3}), "truth") == {"truth": True}
     assert run(evaluator, runner, "abs(j)", [KERNEL]) == ([UNSURE], "a kernel cannot compute abs(j)")
     assert down(0.3) == 0
+
+
+@pytest.mark.parametrize(
+    ("condition", "ranges"),
+    [
+        ("j == 7 and x >= 0.5", {"j": {"low": 7, "high": 7}, "x": {"low": 0.5}}),
+        ("9 >= j > 2 and j <= 4 and str(x)", {"j": {"low": math.nextafter(2, 3), "high": 4}}),
+        ("tl.program_id(1) == $launch", {"program_id(1)": {"low": 1, "high": 1}}),
+        ("x < math.inf and j != 3", {"x": {}}),
+        ("j == 7 or x > 0", {}),
+        ("not j == 7", {}),
+    ],
+)
+def test_ranges_hold_whenever_the_condition_does(evaluator, condition, ranges):
+    assert compile_condition(evaluator, condition, ["j", "x"])["ranges"] == ranges
+
+
+def test_the_operations_are_in_the_kernels_order():
+    header = (HERE.parents[1] / "src/probe/bytecode.hpp").read_text()
+    theirs = [name.lower() for name in re.findall(r"^  k(\w+),", header, re.M)]
+    assert [name.replace("_", "").replace("trunc", "truncate") for name in get_args(Operation)] == theirs
 
 
 def test_any_bytecode_is_safe(evaluator, runner):

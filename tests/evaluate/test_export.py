@@ -107,7 +107,7 @@ def test_what_was_cut_says_so(evaluator):
     masked = np.ma.masked_equal([1, 2], 2)  # noqa: F841
     evaluator.launch_from_here()
     for expression in ("long[9000]", "long[-1]", "table[9000]", "sys.path", "deep[0][0][0][0][0]"):
-        assert evaluator.evaluate(expression, HOST) == {"text": "<not recorded>", "absent": True}
+        assert evaluator.evaluate(expression, HOST) == {"text": "<not recorded>", "unrecorded": True}
     for expression in (
         "sum(long)",
         "9000 in long",

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 def locate(expression: str, frame: FrameType) -> Message:
     """The reply to `locate` at the host prompt."""
-    from pkdb.common import errors
-    from pkdb.evaluate import elements, syntax
+    from pkdb.common import errors, syntax
+    from pkdb.evaluate import elements
 
     def evaluate(node: ast.expr) -> object:
         return eval(syntax.compile_expression(node), frame.f_globals, frame.f_locals)
 
     try:
-        return elements.find_elements(expression, evaluate, describe_array)
+        return {**elements.find_elements(expression, evaluate, describe_array)}
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         return {"error": errors.describe(error)}
 

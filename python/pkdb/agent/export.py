@@ -1,10 +1,10 @@
-"""Summaries of the program's variables, for the evaluator to use while a native stop has the program frozen.
+"""Summaries of the program's variables, for the evaluator to use at a stop in a kernel.
 
 A summary is made just before a debug launch, so it must be quick and must change nothing: it runs none of the
 user's code (no `repr`, property, `__len__` or metaclass), imports no framework, keeps no reference and never
 raises. It is bounded by depth, by items a container, and by a budget for each variable and for the whole.
 What is cut is marked, and a container keeps its true length, so that the evaluator never shows a wrong value.
-Arrays travel as addresses. docs/protocols.md lists the kinds.
+Arrays travel as addresses. pkdb/protocol/values.py declares the kinds.
 """
 
 from __future__ import annotations
@@ -25,10 +25,9 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from pkdb.agent.export_arrays import (
-    Value,
     class_member,
     dtype_name,
     export_array,
@@ -39,7 +38,12 @@ from pkdb.agent.export_arrays import (
     module_of,
     type_field,
 )
-from pkdb.evaluate.syntax import fingerprint
+from pkdb.common.syntax import fingerprint
+
+if TYPE_CHECKING:
+    from pkdb.protocol import values
+    from pkdb.protocol.agent import LaunchingFrame
+    from pkdb.protocol.values import Value
 
 MAX_DEPTH = 4
 MAX_ITEMS = 256
@@ -56,7 +60,7 @@ _real_path = functools.lru_cache(maxsize=1024)(os.path.realpath)
 
 
 def _not_recorded() -> Value:
-    return {"kind": "absent", "reason": "not recorded"}
+    return {"kind": "absent"}
 
 
 def _literal(text: str) -> Value:
@@ -119,7 +123,7 @@ class _Exporter:
         self._left -= 1
         try:
             if (scalar := _scalar(obj)) is not None:
-                self._left -= len(scalar.get("text", "")) // 64
+                self._left -= len(scalar["text"]) // 64 if scalar["kind"] == "literal" else 0
                 return scalar
             return self._compound_once(obj, depth) if self._left >= 0 else _not_recorded()
         except Exception:  # Such as a container that another thread is changing.
@@ -133,8 +137,8 @@ class _Exporter:
             exported.append(export(item, depth + 1))
         return exported
 
-    def _pair(self, pair: tuple[object, object], depth: int) -> list[Value]:
-        return [self._value(pair[0], depth), self._value(pair[1], depth)]
+    def _pair(self, pair: tuple[object, object], depth: int) -> tuple[Value, Value]:
+        return self._value(pair[0], depth), self._value(pair[1], depth)
 
     def _compound_once(self, obj: object, depth: int) -> Value:
         """An application's parts refer to each other, and its modules import the same classes."""
@@ -155,7 +159,7 @@ class _Exporter:
         for base in _SEQUENCES:
             if issubclass(cls, base) and self._behaves_as(cls, base):
                 items = self._items(base.__iter__(obj), depth, self._value)
-                value = {
+                value: values.Sequence = {
                     "kind": "sequence",
                     "type": base.__name__,
                     "items": items,
@@ -171,13 +175,13 @@ class _Exporter:
                 return {"kind": "dict", "items": pairs, "length": dict.__len__(obj)}
         if cls is range or cls is slice:
             parts = [self._value(part, depth + 1) for part in (obj.start, obj.stop, obj.step)]
-            return {"kind": cls.__name__, "parts": parts}
+            return {"kind": "range" if cls is range else "slice", "parts": parts}
         if issubclass(cls, ModuleType):
             return self._module(obj)
         if cls is FunctionType and not self._is_library_function(obj):
             return self._function(obj, depth)
         if cls is MethodType and depth < MAX_DEPTH:
-            return {"kind": "method", "parts": self._pair((obj.__func__, obj.__self__), depth + 1)}
+            return {"kind": "method", "parts": list(self._pair((obj.__func__, obj.__self__), depth + 1))}
         if issubclass(cls, type) and not is_library_module(module_of(obj)):
             return self._class(obj, depth)
         return self._numpy_value(obj) or self._import(obj) or self._array(obj) or self._object(obj, depth)
@@ -233,7 +237,7 @@ class _Exporter:
     def _module(self, module: ModuleType) -> Value:
         namespace = instance_dict(module)
         name = namespace["__name__"]
-        value: Value = {"kind": "module", "name": str.__str__(name)}
+        value: values.Module = {"kind": "module", "name": str.__str__(name)}
         if module is sys:
             value["attributes"] = {
                 key: self._value(namespace[key], 1) for key in ("argv", "maxsize", "platform")
@@ -245,7 +249,7 @@ class _Exporter:
     def _function(self, function: FunctionType, depth: int) -> Value:
         code = function.__code__
         file = _real_path(code.co_filename)
-        value: Value = {
+        value: values.Function = {
             "kind": "function",
             "name": code.co_qualname,
             "file": file,
@@ -303,15 +307,16 @@ class _Exporter:
                 "value": self._value(stored["_value_"], depth + 1),
                 "plain": issubclass(cls, int | str | float),
             }
-        value: Value = {"kind": "object", "class": name}
+        value: values.Object = {"kind": "object", "class": name, "attributes": {}}
         library = is_library_module(module)
         if library and module.partition(".")[0] in _SELF_DESCRIBING and getattr(obj, "tzinfo", None) is None:
-            return value | {"text": ascii(obj), "attributes": {}}
+            return value | {"text": ascii(obj)}
         if library and "Namespace" not in name:
             # A library's internals are large and rarely wanted: its public fields, one level deep.
             stored = {key: field for key, field in stored.items() if _is_public(key) and key[0] != "_"}
             depth = max(depth, MAX_DEPTH - 1)
-        shared: dict[str, dict[str, Any]] = {"constants": {}, "methods": {}, "properties": {}}
+        shared: dict[Literal["constants", "methods", "properties"], dict[str, Any]]
+        shared = {"constants": {}, "methods": {}, "properties": {}}
         for key, member in self._user_members(cls).items():
             kind = type(member)
             if kind is MemberDescriptorType:
@@ -330,7 +335,9 @@ class _Exporter:
                 shared["constants"][key] = member.__func__ if kind is staticmethod else member
         value["attributes"], value["whole"] = self._members(stored, depth)
         if depth < 2 and value["whole"]:
-            value |= {group: self._members(members, depth)[0] for group, members in shared.items() if members}
+            for group, members in shared.items():
+                if members:
+                    value[group] = self._members(members, depth)[0]
         return value
 
 
@@ -351,11 +358,16 @@ def export_value(obj: object, max_items: int = MAX_ITEMS) -> Value:
     return _Exporter(max_items, max(VARIABLE_BUDGET, 4 * max_items)).variable(obj)
 
 
+class Exported(TypedDict):
+    frames: list[LaunchingFrame]
+    modules: values.Modules
+
+
 def export_frames(
     frames: Iterable[FrameType],
     kernel_globals: Mapping[str, dict[str, Any]] | Iterable[dict[str, Any]] = (),
     kept: list[object] | None = None,
-) -> dict[str, Any]:
+) -> Exported:
     """The `frames` and `modules` of a `launch` message.
 
     `frames` are the user's, innermost first. `kernel_globals` holds the globals of each file with kernel
@@ -363,7 +375,7 @@ def export_frames(
     `kept` is given the arrays whose addresses the message holds.
     """
     exporter = _Exporter()
-    exported = []
+    exported: list[LaunchingFrame] = []
     for frame in frames:
         code = frame.f_code
         file = code.co_filename if code.co_filename.startswith("<") else _real_path(code.co_filename)

@@ -7,9 +7,11 @@ import functools
 import os
 import sys
 from types import GetSetDescriptorType, MemberDescriptorType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-Value = dict[str, Any]
+if TYPE_CHECKING:
+    from pkdb.protocol.basics import MemorySpace
+    from pkdb.protocol.values import Array, MeasuredArray
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _PKDB = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -87,7 +89,7 @@ def dtype_name(dtype: Any) -> str | None:
     return str(dtype.type.__name__ if plain and dtype.kind == "V" else dtype.name if plain else dtype.str)
 
 
-def _array(address: int, space: str, dtype: str, shape: Any, strides: Any, writable: bool) -> Value:
+def _array(address: int, space: MemorySpace, dtype: str, shape: Any, strides: Any, writable: bool) -> Array:
     return {
         "kind": "array",
         "address": int(address),
@@ -100,7 +102,7 @@ def _array(address: int, space: str, dtype: str, shape: Any, strides: Any, writa
     }
 
 
-def _numpy_array(obj: Any, ndarray: Any) -> Value | None:
+def _numpy_array(obj: Any, ndarray: Any) -> Array | None:
     if issubclass(type(obj), framework_class("numpy.ma", "MaskedArray")):
         return None  # Its data without its mask would mislead.
     plain = ndarray.view(obj, type=ndarray)
@@ -109,11 +111,12 @@ def _numpy_array(obj: Any, ndarray: Any) -> Value | None:
     return _array(address, "host", dtype, plain.shape, plain.strides, not read_only) if dtype else None
 
 
-def _torch_tensor(obj: Any) -> Value | None:
+def _torch_tensor(obj: Any) -> Array | None:
     torch = sys.modules["torch"]
     with torch._C.DisableTorchFunction():
         plain = torch.Tensor.detach(obj)
-        space = {"cpu": "host", "cuda": "device"}.get(plain.device.type)
+        spaces: dict[str, MemorySpace] = {"cpu": "host", "cuda": "device"}
+        space = spaces.get(plain.device.type)
         if space is None or plain.layout != torch.strided or plain.is_quantized or plain.is_nested:
             return None
         if plain.is_conj() or plain.is_neg():
@@ -123,7 +126,7 @@ def _torch_tensor(obj: Any) -> Value | None:
         return _array(plain.data_ptr(), space, dtype, plain.shape, strides, True)
 
 
-def _cupy_array(obj: Any, ndarray: Any) -> Value | None:
+def _cupy_array(obj: Any, ndarray: Any) -> Array | None:
     # Not through the CUDA array interface, which CuPy lacks on HIP.
     data, dtype, shape, strides = (
         getattr(ndarray, name).__get__(obj) for name in ("data", "dtype", "shape", "strides")
@@ -132,7 +135,7 @@ def _cupy_array(obj: Any, ndarray: Any) -> Value | None:
     return _array(data.ptr, "device", name, shape, strides, True) if name else None
 
 
-def _interface_array(interface: dict[str, Any], space: str) -> Value | None:
+def _interface_array(interface: dict[str, Any], space: MemorySpace) -> Array | None:
     typestr, shape = interface["typestr"], interface["shape"]
     word = {"b": "bool", "i": "int", "u": "uint", "f": "float", "c": "complex"}.get(typestr[1])
     if word is None or typestr[0] == ">" or interface.get("mask") is not None:
@@ -157,7 +160,7 @@ def is_kokkos_view(cls: type) -> bool:
     )
 
 
-def _plain_array(obj: object) -> Value | None:
+def _plain_array(obj: object) -> Array | None:
     cls = type(obj)
     if issubclass(cls, ndarray := framework_class("numpy", "ndarray")):
         return _numpy_array(obj, ndarray)
@@ -173,7 +176,7 @@ def _plain_array(obj: object) -> Value | None:
     return _interface_array(interface, "device") if type(interface) is dict else None
 
 
-def export_array(obj: object) -> Value | None:
+def export_array(obj: object) -> Array | None:
     """An `array` value, or None if `obj` is not an array whose elements can be read from memory."""
     found = _plain_array(obj)
     if not is_kokkos_view(type(obj)):
@@ -184,17 +187,17 @@ def export_array(obj: object) -> Value | None:
     return found and {**found, "flavour": "view"}
 
 
-def describe_array(value: object) -> Value | None:
+def describe_array(value: object) -> MeasuredArray | None:
     """As `export_array`, with `element_bytes`."""
     array = None if isinstance(value, int | float) else export_array(value)
     if array is None:
         return None
     from pkdb.common.scalars import find_dtype
 
-    return array | {"element_bytes": find_dtype(array["dtype"]).itemsize}
+    return {**array, "element_bytes": find_dtype(array["dtype"]).itemsize}
 
 
-def span_of(array: Value) -> tuple[int, int]:
+def span_of(array: MeasuredArray) -> tuple[int, int]:
     """The address of a described array's first byte, and of the one past its last."""
     if 0 in array["shape"]:
         return array["address"], array["address"]

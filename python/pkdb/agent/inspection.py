@@ -5,12 +5,16 @@ from __future__ import annotations
 import traceback
 from collections.abc import Sequence
 from types import FrameType
+from typing import TYPE_CHECKING, cast
 
 from pkdb.agent.commands import describe
 from pkdb.agent.frames import assignments_kept, real_path
 from pkdb.common.link import Message
-from pkdb.evaluate import tree
+from pkdb.evaluate import rows
 from pkdb.evaluate.display import show
+
+if TYPE_CHECKING:
+    from pkdb.protocol.evaluator import Inspect
 
 QUESTIONS = ("stack", "show", "inspect", "assign")
 
@@ -42,10 +46,10 @@ def _look(question: Message, frame: FrameType, print_elements: int) -> Message:
     if "names" in question:
         values = dict(frame.f_locals if question["names"] == "locals" else frame.f_globals)
         names = [name for name in values if isinstance(name, str) and not name.startswith("__")]
-        return tree.variable_rows(names, values.__getitem__, question)
+        return {**rows.variable_rows(names, values.__getitem__, cast("Inspect", question))}
     value = eval(question["expression"], frame.f_globals, frame.f_locals)
     if question["type"] == "inspect":
-        return tree.value_rows(value, question, print_elements)
+        return {**rows.value_rows(value, cast("Inspect", question), print_elements)}
     text, kind = show(value, print_elements)
     return {"text": text, "kind": kind}
 

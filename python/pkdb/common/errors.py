@@ -12,8 +12,8 @@ class Refusal(Exception):
 class Unavailable(Refusal):
     """A value was needed that pkdb does not have. It is never guessed."""
 
-    def __init__(self, label: str, reason: str = "not recorded") -> None:
-        super().__init__(f"{label} is <{reason}>, so it cannot be used")
+    def __init__(self, label: str, reason: str | None = None) -> None:
+        super().__init__(f"{label} is {Absent(label, reason)!r}, so it cannot be used")
         self.label = label
         self.reason = reason
 
@@ -52,9 +52,9 @@ class Opaque:
 
 
 class Absent(Opaque):
-    """A missing value inside a container or a scope. It prints as its reason."""
+    """A missing value inside a container or a scope. It prints as its reason: if none, it is not recorded."""
 
-    def __init__(self, label: str, reason: str = "not recorded") -> None:
+    def __init__(self, label: str, reason: str | None = None) -> None:
         self._label = label
         self._reason = reason
 
@@ -67,7 +67,7 @@ class Absent(Opaque):
         raise self._unavailable()
 
     def __repr__(self) -> str:
-        return f"<{self._reason}>"
+        return f"<{self._reason or 'not recorded'}>"
 
 
 def present(value: object) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
 Message = dict[str, Any]
@@ -21,7 +22,7 @@ class Link:
         self.fd = fd
         self._pending = bytearray()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Mapping[str, object]) -> None:
         text = json.dumps(message, ensure_ascii=False, allow_nan=False)
         data = memoryview(text.encode(errors="replace") + b"\n")
         try:

@@ -55,6 +55,10 @@ def decode_scalar(dtype: str, data: bytes) -> Any:
     return to_python(np.frombuffer(data, find_dtype(dtype))[0])
 
 
+def decode_literal(text: str) -> Any:
+    return float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)
+
+
 def to_python(scalar: Any) -> Any:
     """A NumPy scalar as Python's own. Dates and records keep their type, which `item` would lose."""
     return scalar if scalar.dtype.kind in "mM" or scalar.dtype.names else scalar.item()

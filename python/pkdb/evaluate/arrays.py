@@ -6,18 +6,20 @@ import copy
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pkdb.common.errors import Refusal
-from pkdb.common.link import Message
 from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.evaluate import indexing, reductions
 from pkdb.evaluate.fitting import fit, widen
 from pkdb.evaluate.indexing import Array, Shape
 from pkdb.evaluate.lazy import LazyArray
 from pkdb.evaluate.memory import BRIDGED_GAP, MAX_READ_BYTES, Memory
+
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Elements, Flavour
 
 # A device's sparse elements are read through their gaps, this much at a time.
 _GATHER_BYTES = 4 * MAX_READ_BYTES
@@ -34,16 +36,16 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
 
 
 class MemoryArray(LazyArray):
-    def __init__(self, value: Message, label: str, memory: Memory) -> None:
-        self.address: int = value["address"]
-        self.space: str = value["space"]
+    def __init__(self, value: Elements, label: str, memory: Memory, flavour: Flavour = "array") -> None:
+        self.address = value["address"]
+        self.space = value["space"]
         self.strides: Shape = tuple(value["strides"])
-        self.writable: bool = value["writable"]
+        self.writable = value["writable"]
         self.shape = tuple(value["shape"])
         self.dtype = find_dtype(value["dtype"])
-        self.flavour = value["flavour"]
+        self.flavour = flavour
         self.label = label
-        self._dtype_name: str = value["dtype"]
+        self._dtype_name = value["dtype"]
         self._memory = memory
         self._launch = memory.launch
         self._whole = self.bounds()

@@ -15,14 +15,13 @@ import os
 import pickle
 import sys
 from types import CellType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import pkdb.kokkos as pk
 from pkdb.common.errors import Refusal, describe
 from pkdb.common.expendable import become_expendable
-from pkdb.common.link import Message
 from pkdb.evaluate import functions, kernel_calls, sources
 from pkdb.evaluate.values import STATELESS_MODULES
 from pkdb.kokkos import dispatch, dtypes, language
@@ -30,6 +29,9 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import RangePolicy
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.spaces import ExecutionSpace
+
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Function, Modules, Value
 
 _CALLER = "<call>"
 _CHECK = (
@@ -43,7 +45,7 @@ _CHECKED = dispatch.Rewrite((), flags=(_CHECK, "-fwrapv"))
 class _Rebuilder:
     """From recorded values to what the translator looks names up in."""
 
-    def __init__(self, modules: Message, texts: dict[str, str]) -> None:
+    def __init__(self, modules: Modules, texts: dict[str, str]) -> None:
         self._values = modules
         self._texts = texts
         self._modules: dict[str, ModuleType] = {}
@@ -59,13 +61,15 @@ class _Rebuilder:
                     setattr(module, name, self._value(value))  # else a kernel that uses it is refused
         return self._modules[file]
 
-    def _value(self, value: Message) -> Any:
+    def _value(self, value: Value) -> Any:
         if value["kind"] == "function":
             return self.function(value)
         if value["kind"] == "literal":
             return ast.literal_eval(value["text"])
         if value["kind"] == "module" and "file" in value:
             return self.module(value["file"])
+        if value["kind"] != "module" and value["kind"] != "import":
+            raise LookupError(value["kind"])
         name = value["name"] if value["kind"] == "module" else value["module"] or "numpy"
         if name.startswith(("pykokkos", "pkdb.kokkos")):
             library: Any = pk
@@ -75,11 +79,13 @@ class _Rebuilder:
             raise LookupError(name)
         return library if value["kind"] == "module" else getattr(library, value["name"])
 
-    def function(self, value: Message) -> FunctionType:
+    def function(self, value: Function) -> FunctionType:
         source = self.source(value["file"])
         code = functions.find_code(source, value)
         cells = [CellType() for _ in code.co_freevars]
-        for cell, item in zip(cells, value.get("closure", {}).get("items", ()), strict=False):
+        closure = value.get("closure")
+        items = closure["items"] if closure and closure["kind"] == "sequence" else []
+        for cell, item in zip(cells, items, strict=False):
             with contextlib.suppress(LookupError):
                 cell.cell_contents = self._value(item)
         return _marked(FunctionType(code, vars(self.module(value["module"])), closure=tuple(cells)), source)
@@ -130,7 +136,7 @@ def _prepare(description: bytes, names: tuple[str, ...], positional: int) -> tup
     )
 
 
-def _answer(request: Message) -> Message:
+def _answer(request: kernel_calls.Request) -> kernel_calls.Reply:
     arguments = request["arguments"]
     description = pickle.dumps((request["function"], request["modules"], request["texts"]))
     workunit, dtype = _prepare(description, tuple(arguments), request["positional"])

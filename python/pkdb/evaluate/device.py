@@ -11,9 +11,11 @@ from __future__ import annotations
 import contextlib
 import ctypes
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pkdb.common.link import Message
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Allocation
+
 
 THREADS = 256
 MOST_BLOCKS = 1024
@@ -56,7 +58,7 @@ class _Context:
 
 class Device:
     def __init__(self) -> None:
-        self._allocations: list[Message] = []
+        self._allocations: list[Allocation] = []
         self._context: _Context | None = None
         self._opened: dict[int, int] = {}  # by the program's address
 
@@ -68,7 +70,7 @@ class Device:
     def has_offers(self) -> bool:
         return bool(self._allocations)
 
-    def offer(self, allocations: Sequence[Message]) -> None:
+    def offer(self, allocations: Sequence[Allocation]) -> None:
         self._allocations = list(allocations)
 
     def locate(self, low: int, high: int) -> int:
@@ -78,7 +80,7 @@ class Device:
                 return int(self._open(each) + low - each["address"])
         raise NotShared
 
-    def _open(self, allocation: Message) -> int:
+    def _open(self, allocation: Allocation) -> int:
         if allocation["address"] not in self._opened:
             if self._context is not None and self._context.bus != allocation["bus"]:
                 if self._opened:

@@ -5,23 +5,24 @@ from __future__ import annotations
 import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common import syntax
 from pkdb.common.errors import Refusal
-from pkdb.common.link import Message
-from pkdb.evaluate import syntax
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context
+    from pkdb.protocol.evaluator import Locate, Located
+    from pkdb.protocol.values import StridedMemory
 
 
-def locate(context: Context, request: Message) -> Message:
+def locate(context: Context, request: Locate) -> Located:
     """The evaluator's request."""
     from pkdb.evaluate.arrays import MemoryArray
     from pkdb.evaluate.scope import Scope
 
-    def describe(value: object) -> Message | None:
+    def describe(value: object) -> dict[str, Any] | None:
         if not isinstance(value, MemoryArray):
             return None
         if value.flavour == "list" or value.space == "shared":
@@ -36,8 +37,10 @@ def locate(context: Context, request: Message) -> Message:
 
 
 def find_elements(
-    expression: str, evaluate: Callable[[ast.expr], Any], describe: Callable[[object], Message | None]
-) -> Message:
+    expression: str,
+    evaluate: Callable[[ast.expr], Any],
+    describe: Callable[[object], Mapping[str, Any] | None],
+) -> Located:
     """The reply to `locate`. `describe` gives an array's address, space, shape, strides and element_bytes."""
     root = syntax.parse_expression(expression)
     subscripts: list[ast.Subscript] = []
@@ -52,7 +55,7 @@ def find_elements(
         step = subscripts.pop(0)
         value, name = value[_index(step.slice, evaluate)], syntax.source_of(step)
 
-    whole = {key: array[key] for key in ("address", "shape", "strides")}
+    whole: StridedMemory = {"address": array["address"], "shape": array["shape"], "strides": array["strides"]}
     elements, text = whole, name
     for step in subscripts:
         index = _index(step.slice, evaluate)
@@ -87,7 +90,7 @@ def _spelt(part: Any) -> str:
     return re.sub(":$", "", ":".join(bounds))
 
 
-def _select(memory: Message, parts: tuple[Any, ...], name: str) -> Message:
+def _select(memory: StridedMemory, parts: tuple[Any, ...], name: str) -> StridedMemory:
     rank = len(memory["shape"])
     given = [part for part in parts if part is not Ellipsis]
     if len(given) > rank:

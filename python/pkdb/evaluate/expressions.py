@@ -1,18 +1,26 @@
-"""The requests that run the user's Python: `evaluate`, `execute`, `variables`, `inspect` and `complete`."""
+"""The requests that run the user's Python: expressions, statements, and the terms of conditions."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import functools
 import io
 import keyword
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
 
-from pkdb.common.errors import Absent, Unavailable, describe
-from pkdb.common.link import Message
-from pkdb.evaluate import display, syntax, tree
+from pkdb.common import syntax
+from pkdb.common.errors import Absent, Refusal, Unavailable, describe
+from pkdb.evaluate import display, rows
 from pkdb.evaluate.scope import Assignments, Context, Scope
+
+if TYPE_CHECKING:
+    from pkdb.conditions.tree import Node
+    from pkdb.protocol import evaluator as messages
+    from pkdb.protocol.questions import Completions
+    from pkdb.protocol.values import Names
 
 _TERM = "__term__"
 
@@ -20,7 +28,7 @@ _TERM = "__term__"
 class _UseTerms(ast.NodeTransformer):
     """Puts the values that the agent found before the launch in place of a condition's host terms."""
 
-    def __init__(self, terms: Message, hidden: frozenset[str]) -> None:
+    def __init__(self, terms: Names, hidden: frozenset[str]) -> None:
         self._terms = terms
         self._hidden = hidden
 
@@ -33,7 +41,7 @@ class _UseTerms(ast.NodeTransformer):
         return _UseTerms(self._terms, self._hidden | syntax.bound_names(node)).generic_visit(node)
 
 
-def use_terms(node: ast.expr, scope: Scope, kernel_names: frozenset[str]) -> ast.expr:
+def _use_terms(node: ast.expr, scope: Scope, kernel_names: frozenset[str]) -> ast.expr:
     """`node` with its terms replaced, for evaluation in `scope`. It may be changed in place."""
     terms = scope.context.terms
     if not terms:
@@ -43,8 +51,8 @@ def use_terms(node: ast.expr, scope: Scope, kernel_names: frozenset[str]) -> ast
     return cast(ast.expr, _UseTerms(terms, hidden).visit(node))
 
 
-def _limit(request: Message) -> int:
-    return int(request.get("print_elements", display.DEFAULT_ELEMENTS))
+def _limit(request: messages.Evaluate | messages.Execute | messages.Variables | messages.Inspect) -> int:
+    return request.get("print_elements", display.DEFAULT_ELEMENTS)
 
 
 def _is_place(node: ast.expr) -> bool:
@@ -54,15 +62,19 @@ def _is_place(node: ast.expr) -> bool:
     return isinstance(node, ast.Name)
 
 
-def _shown(node: ast.expr, scope: Scope, limit: int, pretty: bool = False) -> Message:
+def _value(node: ast.expr, scope: Scope) -> object:
     try:
-        value = eval(syntax.compile_expression(node), scope)
+        return eval(syntax.compile_expression(node), scope)
     except Unavailable as error:
         if _is_place(node) and error.label == syntax.source_of(node):
-            return {"text": f"<{error.reason}>", "absent": True}
+            return Absent(error.label, error.reason)
         raise
+
+
+def _shown(node: ast.expr, scope: Scope, limit: int, pretty: bool = False) -> messages.Result:
+    value = _value(node, scope)
     if isinstance(value, Absent):
-        return {"text": repr(value), "absent": True}
+        return {"text": repr(value), "unrecorded": value._reason is None}
     asked_for_array = isinstance(node, ast.Call) and syntax.source_of(node.func).endswith(
         (".array", ".asarray")
     )
@@ -70,15 +82,15 @@ def _shown(node: ast.expr, scope: Scope, limit: int, pretty: bool = False) -> Me
     return {"text": text, "type": type_name}
 
 
-def _evaluate_in(scope: Scope, request: Message) -> Message:
+def _evaluate_in(scope: Scope, request: messages.Evaluate) -> messages.Result:
     node = syntax.parse_expression(request["expression"])
-    if request.get("style") != "truth":
-        return _shown(node, scope, _limit(request), request.get("style") == "pretty")
-    node = use_terms(node, scope, frozenset(scope.variables))
+    if request["style"] != "truth":
+        return _shown(node, scope, _limit(request), request["style"] == "pretty")
+    node = _use_terms(node, scope, frozenset(scope.variables))
     return {"truth": bool(eval(syntax.compile_expression(node), scope))}
 
 
-def evaluate(context: Context, request: Message) -> Message:
+def _evaluate(context: Context, request: messages.Evaluate) -> messages.Results:
     results = []
     for scope in request["scopes"]:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
@@ -86,7 +98,9 @@ def evaluate(context: Context, request: Message) -> Message:
                 result = _evaluate_in(Scope(context, scope), request)
             except (Exception, SystemExit) as error:
                 result = {"error": describe(error)}
-        results.append(result | {"output": printed.getvalue()} if printed.tell() else result)
+        if printed.tell():
+            result["output"] = printed.getvalue()
+        results.append(result)
     return {"results": results}
 
 
@@ -107,7 +121,7 @@ def _run(statement: ast.stmt, scope: Scope, limit: int) -> None:
         scope.decoder.check_unchanged()
 
 
-def execute(context: Context, request: Message) -> Message:
+def _execute(context: Context, request: messages.Execute) -> messages.Printed:
     scope = Scope(context, request["scope"])
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         for statement in syntax.parse_statements(request["statement"]):
@@ -115,33 +129,27 @@ def execute(context: Context, request: Message) -> Message:
     return {"text": printed.getvalue()}
 
 
-def variables(context: Context, request: Message) -> Message:
+def _variables(context: Context, request: messages.Variables) -> messages.Briefs:
     scope = Scope(context, request["scope"])
-    rows = []
+    briefs: list[messages.Brief] = []
     for name in scope.own_names():
         try:
             text, type_name = display.brief(scope.look_up(name), _limit(request))
         except Exception as error:  # One unreadable array must not hide the other variables.
             text, type_name = f"<{describe(error)}>", ""
-        rows.append({"name": name, "text": text, "type": type_name})
-    return {"variables": rows}
+        briefs.append({"name": name, "text": text, "type": type_name})
+    return {"variables": briefs}
 
 
-def inspect(context: Context, request: Message) -> Message:
+def _inspect(context: Context, request: messages.Inspect) -> messages.Rows:
     scope = Scope(context, request["scope"])
     if "names" in request:
-        return tree.variable_rows(scope.own_names(), scope.look_up, request)
-    node = syntax.parse_expression(request["expression"])
-    try:
-        value = eval(syntax.compile_expression(node), scope)
-    except Unavailable as error:
-        if not _is_place(node) or error.label != syntax.source_of(node):
-            raise
-        value = Absent(error.label, error.reason)
-    return tree.value_rows(value, request, _limit(request), scope.decoder.made_view)
+        return rows.variable_rows(scope.own_names(), scope.look_up, request)
+    value = _value(syntax.parse_expression(request["expression"]), scope)
+    return rows.value_rows(value, request, _limit(request), scope.decoder.made_view)
 
 
-def complete(context: Context, request: Message) -> Message:
+def _complete(context: Context, request: messages.Complete) -> Completions:
     scope = Scope(context, request["scope"])
     owner, dot, start = request["text"].rpartition(".")
     if not dot:
@@ -154,3 +162,34 @@ def complete(context: Context, request: Message) -> Message:
             names = set()
     wanted = (name for name in names if name.startswith(start) and (start or name[0] != "_"))
     return {"matches": sorted(owner + dot + name for name in wanted)}
+
+
+def _condition(context: Context, request: messages.Condition) -> messages.CompiledCondition:
+    from pkdb.conditions import bytecode, folding, parser, ranges
+
+    scope, names = Scope(context, request["scope"]), frozenset(request["kernel_names"])
+
+    def value_of(term: Node) -> object:
+        return eval(syntax.compile_expression(_use_terms(copy.deepcopy(term.source), scope, names)), scope)
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        tree = folding.fold(parser.parse(request["expression"], names), value_of)
+    code, obstacle = bytecode.emit(tree, request["numbered_names"])
+    return {"code": code, "obstacle": obstacle, "ranges": ranges.ranges(tree)}
+
+
+def answer(context: Context, request: messages.Request) -> Mapping[str, object]:
+    match request["type"]:
+        case "evaluate":
+            return _evaluate(context, request)
+        case "execute":
+            return _execute(context, request)
+        case "variables":
+            return _variables(context, request)
+        case "inspect":
+            return _inspect(context, request)
+        case "complete":
+            return _complete(context, request)
+        case "condition":
+            return _condition(context, request)
+    raise Refusal(f"the evaluator has no request '{request['type']}'")

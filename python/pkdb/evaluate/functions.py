@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from pkdb.common.errors import Refusal
-from pkdb.common.link import Message
+from pkdb.common.syntax import fingerprint
 from pkdb.evaluate import sources
-from pkdb.evaluate.syntax import fingerprint
+
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Function, Modules
+
+Part = Literal["defaults", "keyword_defaults", "closure"]
 
 
 class HostFunction:
@@ -17,10 +21,10 @@ class HostFunction:
 
     def __init__(
         self,
-        value: Message,
-        part: Callable[[str], Any],
+        value: Function,
+        part: Callable[[Part], Any],
         namespace: Callable[[], dict[str, Any]],
-        modules: Message,
+        modules: Modules,
     ) -> None:
         self.__name__ = value["name"].rpartition(".")[2]
         self._value = value
@@ -62,7 +66,7 @@ class HostFunction:
         )
 
 
-def find_code(source: sources.Source, function: Message) -> CodeType:
+def find_code(source: sources.Source, function: Function) -> CodeType:
     """The code of a `function` value, wherever an edit has moved it to."""
     name = function["name"]
     for code in source.code_objects():

@@ -14,20 +14,38 @@ import pickle
 import signal
 import subprocess
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from pkdb.common.descriptors import memory_file
 from pkdb.common.errors import Refusal
 from pkdb.common.imports import ImportedNames
-from pkdb.common.link import Message
 from pkdb.evaluate.sources import Function, Source
 from pkdb.languages.pykokkos.source import decorators
+
+if TYPE_CHECKING:
+    from pkdb.protocol import values as kinds
 
 _SEEN_BY_KERNELS = ("module", "function", "import", "literal")
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _START = "import sys; sys.path.append(sys.argv[1]); from pkdb.evaluate.call_runner import main; main()"
+
+
+class Request(TypedDict):
+    """To call_runner.py, pickled."""
+
+    function: kinds.Function
+    modules: kinds.Modules
+    texts: dict[str, str]  # these stand in for the files on disk
+    arguments: dict[str, Any]
+    positional: int
+
+
+class Reply(TypedDict, total=False):
+    error: str
+    result: object
+    changed: dict[str, tuple[Any, Any]]  # by argument: the places of the elements, and their values
 
 
 def is_helper(source: Source, node: Function) -> bool:
@@ -66,13 +84,13 @@ class _Runner:
             start_new_session=True,
         )
 
-    def ask(self, request: Message) -> Message | None:
+    def ask(self, request: Request) -> Reply | None:
         """None if it has died."""
         assert self._process.stdin is not None and self._process.stdout is not None
         try:
             pickle.dump(request, self._process.stdin)
             self._process.stdin.flush()
-            reply: Message = pickle.load(self._process.stdout)
+            reply: Reply = pickle.load(self._process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             return None
         return reply
@@ -102,7 +120,7 @@ def close() -> int:
     return runner.end() if runner else 0
 
 
-def _ask(name: str, request: Message) -> Message:
+def _ask(name: str, request: Request) -> Reply:
     global _runner
     runner = _runner = _runner or _Runner()
     try:
@@ -146,15 +164,14 @@ def _store(target: Any, places: tuple[Any, ...], values: Any) -> None:
 
 
 def call(
-    function: Message,
+    function: kinds.Function,
     source: Source,
     node: Function,
-    modules: Message,
+    modules: kinds.Modules,
     arguments: tuple[Any, ...],
     options: dict[str, Any],
     texts: dict[str, str] | None = None,
 ) -> Any:
-    """`function` and `modules` are as docs/protocols.md has them. `texts` stand in for the files on disk."""
     given: dict[str, Any] = {}
     if methods := siblings(source, node):
         if not arguments:
@@ -163,7 +180,7 @@ def call(
         given |= {f"self.{name}": getattr(receiver, name) for name in sorted(_fields_used(node, methods))}
     given |= {f"_{index}": value for index, value in enumerate(arguments)} | options
     copies = {id(value): _copy(value) for value in given.values()}  # one array twice is still one
-    request = {
+    request: Request = {
         "function": function,
         "modules": {
             file: {name: each for name, each in values.items() if each["kind"] in _SEEN_BY_KERNELS}

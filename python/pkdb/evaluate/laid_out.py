@@ -6,12 +6,11 @@ import copy
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pkdb.common.errors import Absent, Refusal, present
-from pkdb.common.link import Message
 from pkdb.common.scalars import find_dtype
 from pkdb.evaluate import indexing, layouts
 from pkdb.evaluate.arrays import MemoryArray
@@ -20,7 +19,10 @@ from pkdb.evaluate.indexing import Array, Shape
 from pkdb.evaluate.lazy import LazyArray
 from pkdb.evaluate.memory import Memory
 
-Decode = Callable[[Message, str], Any]
+if TYPE_CHECKING:
+    from pkdb.protocol import values
+
+Decode = Callable[["values.Value", str], Any]
 
 # Above these bits, a shared address names a block of the cluster.
 _SHARED_OFFSET = 0xFFFFFF
@@ -28,15 +30,15 @@ _SPACES = {"tmem": "tensor memory", "dsmem": "the cluster's shared memory"}
 
 
 class Pointer:
-    def __init__(self, value: Message, label: str, memory: Memory, decode: Decode) -> None:
+    def __init__(self, value: values.Pointee, label: str, memory: Memory, decode: Decode) -> None:
         data = value["data"]
-        self.dtype: str = value["dtype"]
-        self.memspace: str = value["space"]
+        self.dtype = value["dtype"]
+        self.memspace = value["space"]
         self._swizzle = value.get("swizzle")
         self._label, self._memory = label, memory
         self._data = data if data["kind"] == "array" else None
-        self._address: int = data["address"] if self._data else decode(data, label)
-        if self._data and data["space"] == "shared":
+        self._address: int = self._data["address"] if self._data else decode(data, label)
+        if self._data and self._data["space"] == "shared":
             self._address &= _SHARED_OFFSET
 
     def toint(self) -> int:
@@ -48,10 +50,9 @@ class Pointer:
         if self._data is None or (self.memspace == "register" and self._data["flavour"] != "list"):
             raise Refusal(f"pkdb cannot read what {self._label} points at")
         size = find_dtype(self.dtype).itemsize
-        value = {"address": self._address, "dtype": self.dtype, "shape": shape, "flavour": "view"}
-        return MemoryArray(
-            self._data | value | {"strides": [size * each for each in strides]}, self._label, self._memory
-        )
+        elements = self._data | {"address": self._address, "dtype": self.dtype, "shape": list(shape)}
+        elements["strides"] = [size * each for each in strides]
+        return MemoryArray(elements, self._label, self._memory, "view")
 
     def resolve(self, offsets: Any) -> tuple[MemoryArray, Any]:
         """An array and the indices in it of these elements. A pointer's swizzle permutes addresses."""
@@ -167,7 +168,7 @@ class _ScatteredTensor(_Whole, _Scattered):
     pass
 
 
-def tensor(value: Message, label: str, memory: Memory, decode: Decode) -> Any:
+def tensor(value: values.Tensor, label: str, memory: Memory, decode: Decode) -> Any:
     layout, pointer = decode(value["layout"], label), Pointer(value, label, memory, decode)
     if (
         not isinstance(layout, layouts.Layout)
@@ -186,7 +187,7 @@ def tensor(value: Message, label: str, memory: Memory, decode: Decode) -> Any:
     return made
 
 
-def pattern(value: Message, label: str, decode: Decode) -> Any:
+def pattern(value: values.Pattern, label: str, decode: Decode) -> Any:
     text = value["text"]
     for part in value["parts"]:
         text = text.replace("?", str(decode(part, label)), 1)
@@ -200,7 +201,7 @@ def pattern(value: Message, label: str, decode: Decode) -> Any:
 class Coordinates:
     """A tensor whose elements are coordinates, such as a slice of `make_identity_tensor`."""
 
-    def __init__(self, value: Message, label: str, decode: Decode) -> None:
+    def __init__(self, value: values.Coordinates, label: str, decode: Decode) -> None:
         self.iterator = present(decode(value["origin"], label))
         self.layout = decode(value["layout"], label)
 

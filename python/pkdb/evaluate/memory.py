@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from pkdb.common.errors import Refusal
-from pkdb.common.link import Message
 from pkdb.evaluate import process_memory
 from pkdb.evaluate.device import Device, NotShared
+
+if TYPE_CHECKING:
+    from pkdb.protocol.basics import BytesRead, MemorySpace, Read, Write
+    from pkdb.protocol.values import Sharing
 
 # One `read` must fit a line of the link, where a byte takes two characters.
 MAX_READ_BYTES = 4 << 20
@@ -28,7 +32,7 @@ _LEAST_DIRECT_BYTES = 1 << 18
 
 
 class Memory:
-    def __init__(self, request: Callable[[Message], Message]) -> None:
+    def __init__(self, request: Callable[[Read | Write], BytesRead]) -> None:
         self.launch = 0
         """Changes with each debug launch. An address from an earlier one may have been freed."""
         self.device = Device()
@@ -38,12 +42,12 @@ class Memory:
         self._request = request
         self._single_reads = 0
         self._pages: dict[tuple[str, int, int], bytes] = {}
-        self._held_writes: list[tuple[str, int, bytes]] | None = None
+        self._held_writes: list[tuple[MemorySpace, int, bytes]] | None = None
 
-    def offer(self, shared: Message | None) -> None:
+    def offer(self, shared: Sharing | None) -> None:
         """A launch's `shared`: how to reach its memory from here, if this is the same machine."""
         if shared is None or not shared["place"] or shared["place"] != process_memory.place():
-            shared = {"process": 0, "allocations": []}
+            shared = {"place": "", "process": 0, "allocations": []}
         self._process = shared["process"]
         self.device.offer(shared["allocations"])
 
@@ -52,7 +56,7 @@ class Memory:
         self._single_reads = 0
         self._pages.clear()
 
-    def read(self, space: str, ranges: Sequence[Sequence[int]]) -> bytearray:
+    def read(self, space: MemorySpace, ranges: Sequence[Sequence[int]]) -> bytearray:
         """The contents of `[address, size]` ranges, joined, in as few requests as the link allows."""
         if not (self._process if space == "host" else space == "device" and self.device.has_offers):
             return self._read_through_engine(space, ranges)
@@ -66,7 +70,7 @@ class Memory:
                 return data
             raise
 
-    def _read_directly(self, space: str, ranges: Sequence[Sequence[int]]) -> bytearray | None:
+    def _read_directly(self, space: MemorySpace, ranges: Sequence[Sequence[int]]) -> bytearray | None:
         read = (
             self.device.read if space == "device" else functools.partial(process_memory.read, self._process)
         )
@@ -76,14 +80,14 @@ class Memory:
             return None
         return pieces[0] if len(pieces) == 1 else bytearray().join(pieces)
 
-    def _read_through_engine(self, space: str, ranges: Sequence[Sequence[int]]) -> bytearray:
+    def _read_through_engine(self, space: MemorySpace, ranges: Sequence[Sequence[int]]) -> bytearray:
         data = bytearray()
-        batch: list[list[int]] = []
+        batch: list[tuple[int, int]] = []
         batch_bytes = 0
         for address, size in ranges:
             while size > 0:
                 taken = min(size, MAX_READ_BYTES - batch_bytes)
-                batch.append([address, taken])
+                batch.append((address, taken))
                 address, size, batch_bytes = address + taken, size - taken, batch_bytes + taken
                 if batch_bytes == MAX_READ_BYTES or len(batch) == MAX_READ_RANGES:
                     data += self._read_batch(space, batch, batch_bytes)
@@ -92,7 +96,7 @@ class Memory:
             data += self._read_batch(space, batch, batch_bytes)
         return data
 
-    def read_element(self, space: str, address: int, size: int, bounds: tuple[int, int]) -> bytes:
+    def read_element(self, space: MemorySpace, address: int, size: int, bounds: tuple[int, int]) -> bytes:
         """One element of the array whose memory lies within `bounds`."""
         self._single_reads += 1
         page = address - address % _PAGE_BYTES[space]
@@ -105,7 +109,7 @@ class Memory:
             self._pages[space, start, end] = bytes(self.read(space, [[start, end - start]]))
         return self._pages[space, start, end][address - start : address - start + size]
 
-    def write(self, space: str, address: int, data: bytes) -> None:
+    def write(self, space: MemorySpace, address: int, data: bytes) -> None:
         if self._held_writes is not None:
             self._held_writes.append((space, address, data))
             return
@@ -127,7 +131,7 @@ class Memory:
         for write in held:
             self.write(*write)
 
-    def _read_batch(self, space: str, ranges: list[list[int]], size: int) -> bytes:
+    def _read_batch(self, space: MemorySpace, ranges: list[tuple[int, int]], size: int) -> bytes:
         data = bytes.fromhex(self._request({"type": "read", "space": space, "ranges": ranges})["bytes"])
         if len(data) != size:
             raise Refusal(f"cannot read {space} memory at {ranges[0][0]:#x}")

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pkdb.common import syntax
 from pkdb.common.errors import Refusal, present
-from pkdb.common.link import Message
-from pkdb.evaluate import syntax
 from pkdb.evaluate.heat_map import HeatMap
 from pkdb.evaluate.indexing import Array
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context
+    from pkdb.protocol.evaluator import Picture, Printed
 
 Evaluate = Callable[[str], Any]
 
@@ -95,7 +95,7 @@ def save_array(argument: str, evaluate: Evaluate) -> str:
     return f"Wrote {path}: {' x '.join(map(str, values.shape)) or 'one'} {values.dtype}{widened}"
 
 
-def picture(context: Context, request: Message) -> Message:
+def picture(context: Context, request: Picture) -> Printed:
     """The evaluator's request."""
     from pkdb.evaluate.scope import Scope
 

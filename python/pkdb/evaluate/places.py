@@ -7,12 +7,15 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from pkdb.agent.export_arrays import is_library_file, is_library_module
 from pkdb.common.errors import Refusal
-from pkdb.common.link import Message
 from pkdb.evaluate import bindings, sources
 from pkdb.evaluate.sources import Function, Source, first_line, last_line
+
+if TYPE_CHECKING:
+    from pkdb.protocol import evaluator as messages
 
 _MAX_FOLDERS_SEARCHED = 5000
 _MAX_IMPORTS_SEARCHED = 200
@@ -92,7 +95,7 @@ def _kernel_entry(source: Source, function: Function) -> int:
     raise Refusal(f"{function.name} ({source.name}:{function.lineno}) has no statement to stop at")
 
 
-def _line_place(source: Source, line: int) -> Message:
+def _line_place(source: Source, line: int) -> messages.Place:
     if not 1 <= line <= len(source.lines):
         raise Refusal("End of file")
     text = source.lines[line - 1].strip()
@@ -106,14 +109,12 @@ def _line_place(source: Source, line: int) -> Message:
         raise Refusal("Blank or comment")
     if node is not None and not docstring:
         if source.is_kernel_line(line):
-            return {
-                "line": _kernel_entry(source, node) if isinstance(node, Function) else first,
-                "kernel": True,
-            }
+            entry = _kernel_entry(source, node) if isinstance(node, Function) else first
+            return {"file": source.file, "line": entry, "function": None, "kernel": True}
         # The first line of `if (` may have no bytecode of its own.
         for candidate in range(first, last + 1):
             if candidate in source.executed_lines:
-                return {"line": candidate, "kernel": False}
+                return {"file": source.file, "line": candidate, "function": None, "kernel": False}
     what = "is part of a docstring" if docstring else "has no code"
     later = (
         start for other, start, _ in _headers(source.tree) if start > line and start in source.executed_lines
@@ -123,13 +124,13 @@ def _line_place(source: Source, line: int) -> Message:
     raise Refusal(f"Line {line} of {source.name} {what}{advice}")
 
 
-def _function_place(source: Source, function: Function) -> Message:
+def _function_place(source: Source, function: Function) -> messages.Place:
     kernel = source.is_kernel_line(function.lineno)
     line = _kernel_entry(source, function) if kernel else function.lineno
     if not kernel and sys.version_info >= (3, 13):  # From then on pdb names the first line that runs.
         body = range(first_line(function.body[0]), last_line(function) + 1)
         line = next((each for each in body if each in source.executed_lines), line)
-    return {"line": line, "function": function.name, "kernel": kernel}
+    return {"file": source.file, "line": line, "function": function.name, "kernel": kernel}
 
 
 def _defined(source: Source, name: str) -> Function | None:
@@ -199,10 +200,9 @@ def _named_function(start: Source, name: str, path: list[str]) -> tuple[Source, 
     raise Refusal(f"The specified object {name!r} is not a function or was not found along sys.path.")
 
 
-def place(request: Message) -> Message:
-    path = request.get("path") or []
-    file = find_file(request["file"], path)
-    running = (request.get("running") or {}).get(file)
+def place(request: messages.FindPlace) -> messages.Place:
+    file = find_file(request["file"], request["path"])
+    running = request.get("running", {}).get(file)
     if running is None:
         return _place_in(sources.load(file), request)
     # The file has been reloaded: its kernels count lines as it is now, and its host code as it was.
@@ -217,22 +217,19 @@ def place(request: Message) -> Message:
     return found
 
 
-def _place_in(source: Source, request: Message) -> Message:
+def _place_in(source: Source, request: messages.FindPlace) -> messages.Place:
     line = request.get("line")
     if line is None:
-        source, named = _named_function(source, request["function"], request.get("path") or [])
-        found = _function_place(source, named)
-    else:
-        defined = (node for _, node in source.functions if first_line(node) <= line <= node.lineno)
-        function = next(defined, None) if request.get("definition") else None
-        found = _function_place(source, function) if function else _line_place(source, line)
-    return {"file": source.file, "function": None} | found
+        return _function_place(*_named_function(source, request["function"], request["path"]))
+    defined = (node for _, node in source.functions if first_line(node) <= line <= node.lineno)
+    function = next(defined, None) if request.get("definition") else None
+    return _function_place(source, function) if function else _line_place(source, line)
 
 
-def source(request: Message) -> Message:
+def source(request: messages.Source) -> messages.Listing:
     file = request["file"]
     loaded = sources.from_text(file, request["text"]) if "text" in request else sources.load(file)
-    functions: list[Message] = []
+    functions: list[messages.SourceFunction] = []
     if loaded.parses:  # A file that no longer does can still be listed.
         functions = [
             {
@@ -244,7 +241,7 @@ def source(request: Message) -> Message:
             }
             for _, node in loaded.functions
         ]
-    reply = {"lines": loaded.lines, "functions": functions}
+    reply: messages.Listing = {"lines": loaded.lines, "functions": functions}
     try:
         loaded.code_objects()
     except Refusal as refusal:

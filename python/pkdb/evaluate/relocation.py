@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ast
 import difflib
+from typing import TYPE_CHECKING
 
-from pkdb.common.link import Message
 from pkdb.evaluate import sources
 from pkdb.evaluate.sources import Function, first_line, last_line
+
+if TYPE_CHECKING:
+    from pkdb.protocol.evaluator import Relocate, Relocated
 
 
 def _steps(function: Function) -> list[tuple[int, str]]:
@@ -40,9 +43,11 @@ def _counterpart(index: int, before: list[str], after: list[str]) -> int:
     return 0
 
 
-def relocate(request: Message) -> Message:
+def relocate(request: Relocate) -> Relocated:
     """Empty if the breakpoint is in none of the `functions` that were reloaded."""
-    before, after = (sources.from_text(request["file"], request[key]) for key in ("before", "after"))
+    before, after = (
+        sources.from_text(request["file"], text) for text in (request["before"], request["after"])
+    )
     line = request["line"]
     for name, ordinal in request["functions"] if before.parses else ():
         old = before.keyed_functions.get((name, ordinal))

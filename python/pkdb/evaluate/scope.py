@@ -14,16 +14,20 @@ import functools
 import importlib
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkdb.common.errors import Absent, Refusal, Unavailable, present
-from pkdb.common.link import Message
 from pkdb.common.scalars import decode_scalar, find_dtype
+from pkdb.common.syntax import LAUNCH
 from pkdb.evaluate import bindings, sources
 from pkdb.evaluate.host_objects import host_variable_refusal
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.syntax import LAUNCH
 from pkdb.evaluate.values import STATELESS_MODULES, Decoder
+
+if TYPE_CHECKING:
+    from pkdb.protocol import evaluator as messages
+    from pkdb.protocol.agent import LaunchingFrame
+    from pkdb.protocol.values import Modules, Names, Value
 
 
 class Context:
@@ -31,12 +35,19 @@ class Context:
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.frames: list[Message] = []
-        self.modules: Message = {}
-        self.terms: Message = {}
+        self.frames: list[LaunchingFrame] = []
+        self.modules: Modules = {}
+        self.terms: Names = {}
         self.scratch: dict[str, Any] = {}
 
-    def globals_of(self, file: str | None) -> Message:
+    def enter(self, request: messages.Context) -> None:
+        self.frames = request["frames"]
+        self.modules = request.get("modules", {})
+        self.terms = request.get("terms", {})
+        self.memory.launch += 1
+        self.memory.offer(request.get("shared"))
+
+    def globals_of(self, file: str | None) -> Names:
         """A frame's globals. After a fault or a hang none were recorded, but the source names them."""
         if file and file not in self.modules:
             self.modules[file] = {}
@@ -46,9 +57,9 @@ class Context:
         return self.modules[file] if file else {}
 
 
-def _unrecorded(origin: bindings.Import | None) -> Message:
+def _unrecorded(origin: bindings.Import | None) -> Value:
     if origin is None or origin.module.partition(".")[0] not in STATELESS_MODULES | {"cupy"}:
-        return {"kind": "absent", "reason": "not recorded"}
+        return {"kind": "absent"}
     if origin.member is None:
         return {"kind": "module", "name": origin.module}
     return {"kind": "import", "module": origin.module, "name": origin.member}
@@ -108,7 +119,7 @@ class Fields:
 class _Globals(dict[str, Any]):
     """The globals of one of the program's functions."""
 
-    def __init__(self, values: Message | None, decoder: Decoder) -> None:
+    def __init__(self, values: Names | None, decoder: Decoder) -> None:
         super().__init__(__builtins__=builtins)
         self._values = values
         self._decoder = decoder
@@ -121,11 +132,10 @@ class _Globals(dict[str, Any]):
 
 
 class Scope(dict[str, Any]):
-    def __init__(self, context: Context, scope: Message) -> None:
+    def __init__(self, context: Context, scope: messages.Scope) -> None:
         super().__init__(__builtins__=builtins)
         self.context = context
-        self.decoder = Decoder(context.memory, context.modules, self._module_globals)
-        self.decoder.scope = scope
+        self.decoder = Decoder(scope, context.memory, context.modules, self._module_globals)
         context.memory.stop = scope.get("stop", context.memory.stop)
         self.in_kernel = scope.get("variables") is not None
         self.variables = {entry["name"]: entry["value"] for entry in scope.get("variables") or ()}
@@ -133,9 +143,10 @@ class Scope(dict[str, Any]):
         self._decoded: dict[str, Any] = {}
         self._globals: dict[str, _Globals] = {}
         index = scope.get("frame")
-        self._frame = context.frames[index] if index is not None and 0 <= index < len(context.frames) else {}
-        files = [self._frame.get("module"), scope.get("file") if self.in_kernel else None]
-        self._host = [self._frame.get("locals", {}), *map(context.globals_of, files)]
+        frame = context.frames[index] if index is not None and 0 <= index < len(context.frames) else None
+        self._at_module_level = frame is not None and frame.get("function") == "<module>"
+        files = [frame["module"] if frame else None, scope.get("file") if self.in_kernel else None]
+        self._host = [frame["locals"] if frame else {}, *map(context.globals_of, files)]
 
     def _module_globals(self, file: str) -> dict[str, Any]:
         return self._globals.setdefault(file, _Globals(self.context.modules.get(file), self.decoder))
@@ -149,9 +160,9 @@ class Scope(dict[str, Any]):
 
     def method_named(self, name: str) -> Any:
         """For `self.NAME` in a kernel: the one such method among the classes of the kernel's file."""
-        classes = (each for each in self._host[2].values() if each.get("class") == "type")
-        members = (each["attributes"].get(name, {}) for each in classes)
-        found = {each["name"]: each for each in members if each.get("kind") == "function"}
+        objects = (each for each in self._host[2].values() if each["kind"] == "object")
+        members = (each["attributes"].get(name) for each in objects if each["class"] == "type")
+        found = {each["name"]: each for each in members if each and each["kind"] == "function"}
         if len(found) > 1:
             raise Refusal(f"{name} could be any of {', '.join(found)}; call it as CLASS.{name}(self, ...)")
         return self.decoder.decode(found.popitem()[1], name) if found else None
@@ -160,7 +171,7 @@ class Scope(dict[str, Any]):
         """Those of the scope's own frame."""
         if self.in_kernel:
             names = [name for name in self.variables if not self._has_fields(name)]
-        elif self._frame.get("function") == "<module>":
+        elif self._at_module_level:
             names = [name for name in self._host[1] if not name.startswith("__")]
         else:
             names = list(self._host[0])
@@ -220,12 +231,13 @@ class Scope(dict[str, Any]):
     def _assign_variable(self, name: str, value: Any) -> None:
         from pkdb.evaluate.fitting import fit
 
-        variable = self.variables.get(name, {"kind": "fields"})
+        if (variable := self.variables.get(name)) is None:  # It only has fields.
+            raise Refusal(f"{name} is read-only")
         if variable["kind"] == "tile":
             self.look_up(name)[...] = value
             return
-        if variable.get("why"):
-            raise Refusal(f"{name} cannot be changed: {variable['why']}")
+        if why := variable.get("why"):
+            raise Refusal(f"{name} cannot be changed: {why}")
         if variable["kind"] == "array":
             if value is not self._decoded.get(name, self):  # Else it is the end of `v += 1`.
                 raise Refusal(
@@ -233,7 +245,7 @@ class Scope(dict[str, Any]):
                 )
             return
         if variable["kind"] == "absent":
-            raise Refusal(f"{name} is <{variable['reason']}>, so it cannot be changed here")
+            raise Refusal(f"{name} is {Absent(name, variable.get('reason'))!r}, so it cannot be changed here")
         if variable["kind"] != "cell" or variable.get("address") is None:
             raise Refusal(f"{name} is read-only")
         fitted = fit(value, find_dtype(variable["dtype"]), name)

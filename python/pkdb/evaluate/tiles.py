@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pkdb.common.errors import Refusal
-from pkdb.common.link import Message
 from pkdb.common.scalars import find_dtype
 from pkdb.evaluate.arrays import MemoryArray
 from pkdb.evaluate.indexing import Array
 from pkdb.evaluate.memory import Memory
 
+if TYPE_CHECKING:
+    from pkdb.protocol import values as kinds
+    from pkdb.protocol.probes import PointerArgument
+
 
 class Tile(MemoryArray):
     """It lies in the probe's buffer, which the next stop fills again."""
 
-    def __init__(self, value: Message, label: str, memory: Memory) -> None:
-        super().__init__(value | {"flavour": "array"}, label, memory)
-        self._why: str = value["why"]
+    def __init__(self, value: kinds.Tile, label: str, memory: Memory) -> None:
+        super().__init__(value, label, memory)
+        self._why = value["why"]
         self._stop = memory.stop
 
     def live_memory(self) -> Memory:
@@ -63,35 +66,37 @@ class Offsets(np.ndarray[Any, Any]):
         return values
 
 
-def _pointers(addresses: Array, dtype: str, owner: Message, memory: Memory) -> Offsets:
-    size, array = find_dtype(dtype).itemsize, owner["array"]
-    low, high = MemoryArray(array, owner["name"], memory).bounds()
+def _pointers(addresses: Array, dtype: str, name: str, array: kinds.Array, memory: Memory) -> Offsets:
+    size = find_dtype(dtype).itemsize
+    low, high = MemoryArray(array, name, memory).bounds()
     offsets = np.asarray((addresses - array["address"]) // size).view(Offsets)
-    row = {"address": low, "dtype": dtype, "shape": [(high - low) // size], "strides": [size]}
-    offsets.argument, offsets.first = owner["name"], (low - array["address"]) // size
-    offsets.target = MemoryArray(array | row, owner["name"], memory)
+    row = array | {"address": low, "dtype": dtype, "shape": [(high - low) // size], "strides": [size]}
+    offsets.argument, offsets.first = name, (low - array["address"]) // size
+    offsets.target = MemoryArray(row, name, memory, array["flavour"])
     return offsets
 
 
 def decode_pointer(
-    value: Message, addresses: Array, arrays: list[Message], memory: Memory, label: str
+    value: kinds.TilePointer, addresses: Array, arrays: list[PointerArgument], memory: Memory, label: str
 ) -> Any:
     """A pointer to the start of an argument is that whole array. One that has no argument is its address."""
     origin = value["origin"]
     group = -1 if origin is None else arrays[origin]["group"]
 
-    def inside(each: Message) -> int:
-        low, high = MemoryArray(each["array"], "", memory).bounds()
+    def inside(array: kinds.Array) -> int:
+        low, high = MemoryArray(array, "", memory).bounds()
         return int(np.count_nonzero((addresses >= low) & (addresses < high)))
 
-    known = [
-        each for each in arrays if each["array"] and (each["group"] == group if group >= 0 else inside(each))
-    ]
+    known = {
+        number: array
+        for number, each in enumerate(arrays)
+        if (array := each["array"]) and (each["group"] == group if group >= 0 else inside(array))
+    }
     if not known:
         return addresses.astype(np.uint64)[()]
-    owner = max(known, key=lambda each: (inside(each), origin is not None and each is arrays[origin]))
-    if addresses.ndim == 0 and addresses == owner["array"]["address"]:
-        same_size = owner["array"]["element_bytes"] == find_dtype(value["dtype"]).itemsize
-        if same_size:
-            return MemoryArray(owner["array"] | {"dtype": value["dtype"]}, label, memory)
-    return _pointers(addresses, value["dtype"], owner, memory)
+    owner = max(known, key=lambda number: (inside(known[number]), number == origin))
+    array, dtype = known[owner], value["dtype"]
+    same_size = find_dtype(array["dtype"]).itemsize == find_dtype(dtype).itemsize
+    if addresses.ndim == 0 and addresses == array["address"] and same_size:
+        return MemoryArray(array | {"dtype": dtype}, label, memory, array["flavour"])
+    return _pointers(addresses, dtype, arrays[owner]["name"], array, memory)

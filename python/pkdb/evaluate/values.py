@@ -1,4 +1,4 @@
-"""Turns the values of docs/protocols.md into objects that an expression can use."""
+"""Turns the values of pkdb/protocol/values.py into objects that an expression can use."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ import importlib
 import math
 from collections.abc import Callable
 from types import MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkdb.common.errors import Absent, Opaque, Refusal, present
-from pkdb.common.link import Message
-from pkdb.common.scalars import decode_scalar, find_dtype
-from pkdb.evaluate.functions import HostFunction
+from pkdb.common.scalars import decode_literal, decode_scalar, find_dtype
+from pkdb.common.syntax import LANGUAGE_MODULES
+from pkdb.evaluate.functions import HostFunction, Part
 from pkdb.evaluate.host_objects import Partial, enum_member, host_variable_refusal, object_class
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.syntax import LANGUAGE_MODULES
+
+if TYPE_CHECKING:
+    from pkdb.protocol import values as kinds
+    from pkdb.protocol.evaluator import Scope
 
 # These give the same answers here as in the program. Others, such as `os` and `random`, have state.
 STATELESS_MODULES = {
@@ -37,20 +40,20 @@ _SEQUENCES: dict[str, Any] = {
 class Team:
     """A `TeamPolicy` kernel's team member."""
 
-    def __init__(self, value: Message) -> None:
+    def __init__(self, value: kinds.Team) -> None:
         self._value = value
 
     def league_rank(self) -> int:
-        return int(self._value["league_rank"])
+        return self._value["league_rank"]
 
     def league_size(self) -> int:
-        return int(self._value["league_size"])
+        return self._value["league_size"]
 
     def team_rank(self) -> int:
-        return int(self._value["team_rank"])
+        return self._value["team_rank"]
 
     def team_size(self) -> int:
-        return int(self._value["team_size"])
+        return self._value["team_size"]
 
     def __repr__(self) -> str:
         league = f"{self.league_rank()} of {self.league_size()}"
@@ -68,17 +71,21 @@ class Decoder:
     """Lives for one scope of one request, so that no change to a copy of the host's data outlasts it."""
 
     def __init__(
-        self, memory: Memory, modules: Message, module_namespace: Callable[[str], dict[str, Any]]
+        self,
+        scope: Scope,
+        memory: Memory,
+        modules: kinds.Modules,
+        module_namespace: Callable[[str], dict[str, Any]],
     ) -> None:
         self.made_view = False
-        self.scope: Message = {}  # For a Triton program's `arrays`, `program` and `grid`.
+        self.scope = scope  # For a Triton program's `arrays`, `program` and `grid`.
         self._memory = memory
         self._modules = modules
         self._module_namespace = module_namespace
         self._copies: list[tuple[str, Any, list[Any]]] = []
 
-    def decode(self, value: Message, label: str) -> Any:
-        decode: Callable[[Message, str], Any] = getattr(self, "_" + value["kind"])
+    def decode(self, value: kinds.Value, label: str) -> Any:
+        decode: Callable[[kinds.Value, str], object] = getattr(self, "_" + value["kind"])
         return decode(value, label)
 
     def check_unchanged(self) -> None:
@@ -95,39 +102,38 @@ class Decoder:
         self._copies.append((label, container, self._contents(container)))
         return container
 
-    def _absent(self, value: Message, label: str) -> Any:
-        return Absent(label, value["reason"])
+    def _absent(self, value: kinds.Absent, label: str) -> object:
+        return Absent(label, value.get("reason"))
 
-    def _error(self, value: Message, _label: str) -> Any:
+    def _error(self, value: kinds.FailedTerm, _label: str) -> object:
         raise Refusal(value["text"])
 
-    def _literal(self, value: Message, _label: str) -> Any:
-        text = value["text"]
-        return float(text) if text in ("nan", "inf", "-inf") else ast.literal_eval(text)
+    def _literal(self, value: kinds.Constant, _label: str) -> object:
+        return decode_literal(value["text"])
 
-    def _complex(self, value: Message, _label: str) -> Any:
+    def _complex(self, value: kinds.Complex, _label: str) -> object:
         return complex(*map(float, value["parts"]))
 
-    def _cell(self, value: Message, _label: str) -> Any:
+    def _cell(self, value: kinds.Cell | kinds.NumpyScalar, _label: str) -> object:
         return decode_scalar(value["dtype"], bytes.fromhex(value["bytes"]))
 
     _scalar = _cell
 
-    def _dtype(self, value: Message, _label: str) -> Any:
+    def _dtype(self, value: kinds.NumpyType, _label: str) -> object:
         return find_dtype(value["dtype"])
 
-    def _array(self, value: Message, label: str) -> Any:
+    def _array(self, value: kinds.Array, label: str) -> object:
         from pkdb.evaluate.arrays import MemoryArray
 
         self.made_view |= value["flavour"] != "array"
-        return MemoryArray(value, label, self._memory)
+        return MemoryArray(value, label, self._memory, value["flavour"])
 
-    def _tile(self, value: Message, label: str) -> Any:
+    def _tile(self, value: kinds.Tile, label: str) -> object:
         from pkdb.evaluate.tiles import Tile
 
         return Tile(value, label, self._memory)
 
-    def _pointer(self, value: Message, label: str) -> Any:
+    def _pointer(self, value: kinds.TilePointer, label: str) -> object:
         import numpy as np
 
         from pkdb.evaluate.tiles import decode_pointer
@@ -140,55 +146,55 @@ class Decoder:
 
         return tile_language.members(self.scope.get("program"), self.scope.get("grid"))
 
-    def _tensor(self, value: Message, label: str) -> Any:
+    def _tensor(self, value: kinds.Tensor, label: str) -> object:
         from pkdb.evaluate import laid_out
 
         self.made_view = True
         return laid_out.tensor(value, label, self._memory, self.decode)
 
-    def _address(self, value: Message, label: str) -> Any:
+    def _address(self, value: kinds.TracedPointer, label: str) -> object:
         from pkdb.evaluate import laid_out
 
         return laid_out.Pointer(value, label, self._memory, self.decode)
 
-    def _pattern(self, value: Message, label: str) -> Any:
+    def _pattern(self, value: kinds.Pattern, label: str) -> object:
         from pkdb.evaluate import laid_out
 
         return laid_out.pattern(value, label, self.decode)
 
-    def _coordinates(self, value: Message, label: str) -> Any:
+    def _coordinates(self, value: kinds.Coordinates, label: str) -> object:
         from pkdb.evaluate import laid_out
 
         return laid_out.Coordinates(value, label, self.decode)
 
-    def _team(self, value: Message, _label: str) -> Any:
+    def _team(self, value: kinds.Team, _label: str) -> object:
         return Team(value)
 
-    def _text(self, value: Message, label: str) -> Any:
+    def _text(self, value: kinds.LongText, label: str) -> object:
         head = ast.literal_eval(value["head"])
         return Partial(label, type(head).__name__, head, value["length"])
 
-    def _parts(self, value: Message, label: str) -> list[Any]:
+    def _parts(self, value: kinds.Constructed, label: str) -> list[Any]:
         return [present(self.decode(part, label)) for part in value["parts"]]
 
-    def _range(self, value: Message, label: str) -> Any:
+    def _range(self, value: kinds.Constructed, label: str) -> object:
         return range(*self._parts(value, label))
 
-    def _slice(self, value: Message, label: str) -> Any:
+    def _slice(self, value: kinds.Constructed, label: str) -> object:
         return slice(*self._parts(value, label))
 
-    def _method(self, value: Message, label: str) -> Any:
+    def _method(self, value: kinds.Constructed, label: str) -> object:
         if any(part["kind"] == "absent" for part in value["parts"]):
             return Absent(label)
         return MethodType(*self._parts(value, label))
 
-    def _enum(self, value: Message, label: str) -> Any:
+    def _enum(self, value: kinds.EnumMember, label: str) -> object:
         inner = self.decode(value["value"], label + ".value")
         if not _is_exact_key(inner):
             return Absent(label)
         return enum_member(value["class"], value["name"], inner, value["plain"])
 
-    def _sequence(self, value: Message, label: str) -> Any:
+    def _sequence(self, value: kinds.Sequence, label: str) -> object:
         kind = value["type"]
         items = [self.decode(item, f"{label}[{index}]") for index, item in enumerate(value["items"])]
         if len(items) < value["length"] or ("set" in kind and not all(map(_is_exact_key, items))):
@@ -197,20 +203,20 @@ class Decoder:
             return collections.namedtuple(value["class"], value["fields"], rename=True)(*items)
         return self._copy(label, _SEQUENCES[kind](items))
 
-    def _dict(self, value: Message, label: str) -> Any:
+    def _dict(self, value: kinds.Dict, label: str) -> object:
         pairs = ((self.decode(key, f"a key of {label}"), item) for key, item in value["items"])
         items = {key: self.decode(item, f"{label}[{key!r}]") for key, item in pairs if _is_exact_key(key)}
         if len(items) < value["length"]:
             return Partial(label, "dict", items, value["length"])
         return self._copy(label, items)
 
-    def _members(self, values: Message, label: str) -> dict[str, Callable[[], Any]]:
+    def _members(self, values: kinds.Names, label: str) -> dict[str, Callable[[], Any]]:
         return {
             name: functools.cache(functools.partial(self.decode, value, f"{label}.{name}"))
             for name, value in values.items()
         }
 
-    def _object(self, value: Message, label: str) -> Any:
+    def _object(self, value: kinds.Object, label: str) -> object:
         attributes = self._members(value["attributes"], label)
         members = self._members(value.get("constants", {}), label) | attributes
 
@@ -230,7 +236,7 @@ class Decoder:
             members[name] = functools.partial(lambda function: function()(obj), function)
         return obj
 
-    def _module(self, value: Message, label: str) -> Any:
+    def _module(self, value: kinds.Module, label: str) -> object:
         name = value["name"]
         if name == "cupy":  # Device arrays act as NumPy's here.
             name = "numpy"
@@ -245,7 +251,7 @@ class Decoder:
             members |= self.language()
         return object_class("module")(label, members, lambda: f"<module '{name}'>")
 
-    def _import(self, value: Message, label: str) -> Any:
+    def _import(self, value: kinds.Import, label: str) -> object:
         module, name = value["module"] or "numpy", value["name"]
         if module.partition(".")[0] in STATELESS_MODULES:
             try:
@@ -254,8 +260,8 @@ class Decoder:
                 pass
         return object_class("object")(label, {}, lambda: f"<{module}.{name}>")
 
-    def _function(self, value: Message, label: str) -> Any:
-        def part(name: str) -> Any:
+    def _function(self, value: kinds.Function, label: str) -> object:
+        def part(name: Part) -> Any:
             found = self.decode(value[name], f"the {name} of {label}") if name in value else None
             if isinstance(found, Opaque):
                 raise found._unavailable()

@@ -1,4 +1,4 @@
-"""The evaluator's process: answers the engine's requests, which docs/protocols.md lists.
+"""The evaluator's process: answers the engine's requests, which pkdb/protocol/evaluator.py declares.
 
 It is a process of its own so that no expression can harm the engine or the program. It is started for the
 first breakpoint, so it imports little until a request needs more; NumPy is imported once a reply has shown
@@ -14,27 +14,23 @@ import os
 import signal
 import sys
 import warnings
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
 
+from pkdb.common import syntax
 from pkdb.common.errors import Refusal, describe
 from pkdb.common.expendable import become_expendable
-from pkdb.common.link import Link, LinkClosed, Message
-from pkdb.evaluate import progress, syntax
+from pkdb.common.link import Link, LinkClosed
+from pkdb.evaluate import progress
 from pkdb.evaluate.memory import Memory
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context
+    from pkdb.protocol.basics import BytesRead, Read, Write
+    from pkdb.protocol.evaluator import Request
 
-_OVER_SCOPES = {
-    "evaluate": "expressions",
-    "execute": "expressions",
-    "variables": "expressions",
-    "inspect": "expressions",
-    "complete": "expressions",
-    "condition": "conditions",
-    "locate": "elements",
-    "picture": "pictures",
-}
+# These run none of the user's Python. They are quick, and the engine counts on their effect.
+_UNINTERRUPTED = ("context", "release", "syntax", "place", "source", "relocate")
 
 
 class Worker:
@@ -58,14 +54,14 @@ class Worker:
         if self._interrupted:
             self.on_interrupt()
 
-    def _ask(self, request: Message) -> Message:
+    def _ask(self, request: Read | Write) -> BytesRead:
         self._interruptible = False
         self._link.send(request)
         reply = self._link.receive()
         self._allow_interrupt()
         if reply.get("error") is not None:
             raise Refusal(reply["error"])
-        return reply
+        return cast("BytesRead", reply)
 
     def _show_progress(self, text: str | None) -> None:
         was_interruptible, self._interruptible = self._interruptible, False
@@ -81,43 +77,42 @@ class Worker:
         self._context = self._context or Context(self._memory)
         return self._context
 
-    def _handle(self, request: Message) -> Message:
-        kind = request["type"]
-        if kind in _OVER_SCOPES:
-            handler = getattr(importlib.import_module(f"pkdb.evaluate.{_OVER_SCOPES[kind]}"), kind)
-            reply: Message = handler(self._scopes(), request)
-            return reply
-        if kind in ("place", "source"):
-            from pkdb.evaluate import places
+    def _handle(self, request: Request) -> Mapping[str, Any]:
+        match request["type"]:
+            case "context":
+                self._scopes().enter(request)
+            case "release":
+                self._memory.device.release()
+            case "syntax":
+                syntax.compile_expression(syntax.parse_expression(request["expression"]))
+            case "place" | "source":
+                from pkdb.evaluate import places
 
-            return places.place(request) if kind == "place" else places.source(request)
-        if kind == "relocate":
-            from pkdb.evaluate import relocation
+                return places.place(request) if request["type"] == "place" else places.source(request)
+            case "relocate":
+                from pkdb.evaluate import relocation
 
-            return relocation.relocate(request)
-        if kind == "syntax":
-            syntax.compile_expression(syntax.parse_expression(request["expression"]))
-            return {}
-        if kind == "context":
-            context = self._scopes()
-            context.frames = request.get("frames") or []
-            context.modules = request.get("modules") or {}
-            context.terms = request.get("terms") or {}
-            self._memory.launch += 1
-            self._memory.offer(request.get("shared"))
-            return {}
-        if kind == "release":
-            self._memory.device.release()
-            return {}
-        raise Refusal(f"the evaluator has no request '{kind}'")
+                return relocation.relocate(request)
+            case "picture":
+                from pkdb.evaluate import pictures
 
-    def answer(self, request: Message) -> Message:
+                return pictures.picture(self._scopes(), request)
+            case "locate":
+                from pkdb.evaluate import elements
+
+                return elements.locate(self._scopes(), request)
+            case _:
+                from pkdb.evaluate import expressions
+
+                return expressions.answer(self._scopes(), request)
+        return {}
+
+    def answer(self, request: Request) -> Mapping[str, Any]:
         self._memory.forget()
         self._interrupted = False
         try:
             try:
-                # The others are quick, and the engine counts on their effect.
-                if request["type"] in _OVER_SCOPES:
+                if request["type"] not in _UNINTERRUPTED:
                     self._allow_interrupt()
                 return self._handle(request)
             finally:
@@ -130,21 +125,21 @@ class Worker:
 
     def serve(self) -> None:
         while True:
-            request = self._link.receive()
+            request = cast("Request", self._link.receive())
             reply = self.answer(request)
             held = {"holds_gpu": True} if self._memory.device.is_held else {}
-            self._link.send(_within_limit({"type": "reply"} | reply) | held)
+            self._link.send({"type": "reply", **_within_limit(reply), **held})
             if request["type"] == "context" or reply.get("kernel"):
                 for module in ("arrays", "expressions"):
                     with contextlib.suppress(ImportError):  # The request that needs it will say so.
                         importlib.import_module(f"pkdb.evaluate.{module}")
 
 
-def _within_limit(reply: Message) -> Message:
+def _within_limit(reply: Mapping[str, Any]) -> Mapping[str, Any]:
     """The engine closes a link whose line is too long, so a huge text is refused here."""
     parts = [reply, *reply.get("results", ())]
     if sum(len(part.get(key, "")) for part in parts for key in ("text", "output", "error")) > 8 << 20:
-        return {"type": "reply", "error": "the result is over 8 MiB of text; print a part of it"}
+        return {"error": "the result is over 8 MiB of text; print a part of it"}
     return reply
 
 

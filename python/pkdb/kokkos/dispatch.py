@@ -56,9 +56,7 @@ class Launch:
 class Rewrite:
     """A debug variant. Keep it and pass the same object again, and `prepare` costs no more than usual."""
 
-    functions: Sequence[
-        ast.FunctionDef
-    ]  # in the order of `sources`; they may hold `Verbatim` nodes
+    functions: Sequence[ast.FunctionDef]  # in the order of `sources`; they may hold `Verbatim` nodes
     prelude: str = ""  # C++ for the top of the file; pkdb/include is on the include path
     flags: Sequence[str] = ()  # for the space's compiler, after all others; -G replaces nvcc's -lineinfo
     optimisation: int = 0  # -ON

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common import syntax
 from pkdb.common.errors import Refusal, describe
-from pkdb.evaluate import syntax
 from pkdb.live import Captured, lookup, statements
 from pkdb.live.language import Call, Language
 

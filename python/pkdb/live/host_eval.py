@@ -10,7 +10,9 @@ from collections.abc import Callable
 from types import FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from pkdb.evaluate import sources, syntax
+from pkdb.common import syntax
+from pkdb.common.errors import Refusal
+from pkdb.evaluate import sources
 from pkdb.languages import real_path
 
 if TYPE_CHECKING:
@@ -68,7 +70,10 @@ def _call_helper(live: Live, function: FunctionType, /, *arguments: Any, **optio
     if node is None or not kernel_calls.is_helper(source, node):
         return function(*arguments, **options)
     modules = export_frames([], [function.__globals__])["modules"]
-    return kernel_calls.call(export_value(function), source, node, modules, arguments, options, texts)
+    value = export_value(function)
+    if value["kind"] != "function":
+        raise Refusal(f"{function.__name__} is a library's kernel code, which only a launch can run")
+    return kernel_calls.call(value, source, node, modules, arguments, options, texts)
 
 
 def evaluate(live: Live, expression: str, frame: FrameType) -> Any:

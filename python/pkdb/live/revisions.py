@@ -12,9 +12,9 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pkdb.common.errors import Refusal
+from pkdb.common.syntax import fingerprint
 from pkdb.evaluate import bindings, sources
 from pkdb.evaluate.sources import first_line, last_line
-from pkdb.evaluate.syntax import fingerprint
 from pkdb.live.definitions import showing
 from pkdb.live.language import Language
 

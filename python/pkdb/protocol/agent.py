@@ -5,12 +5,13 @@ The engine starts the program's process with the agent's `main`, and the argumen
 something. An observed one asks `Interrupted` at SIGURG, so that the reply can bring it orders while it runs.
 """
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
-from pkdb.protocol.basics import Address, Count, Hex, Id, Line, Opaque
+from pkdb.protocol.basics import Address, Count, Hex, Id, Line
 from pkdb.protocol.launches import HostFrame, Launch
 from pkdb.protocol.orders import Orders
 from pkdb.protocol.probes import Probes
+from pkdb.protocol.values import Modules, Names, Sharing, Value
 
 
 class Hello(TypedDict):
@@ -110,7 +111,7 @@ class WhetherToStop(Orders):
 
 
 class LaunchingFrame(HostFrame):
-    locals: dict[str, Opaque]
+    locals: dict[str, Value]
     module: str  # a key of `modules`
 
 
@@ -121,9 +122,9 @@ class DebugLaunch(Launch):
     names: list[str]  # those by which `set check` may know the kernel, the one to show first
     probes: Probes
     frames: list[LaunchingFrame]
-    modules: Opaque  # by file and name: the globals of those frames, and of the kernel's files
-    terms: Opaque  # by source text: the parts of the conditions that name only host variables
-    shared: Opaque  # how the evaluator can reach large arrays itself
+    modules: Modules  # by file and name: the globals of those frames, and of the kernel's files
+    terms: Names  # by source text: the parts of the conditions that name only host variables
+    shared: Annotated[Sharing, "Json"]  # how the evaluator can reach large arrays itself
     skipped: list[Id]  # the breakpoints that cannot hit in this launch
     step: bool  # the user is stepping into it
     outer: bool  # It is native host code, such as @pk.main, whose own launch encloses those that it makes.

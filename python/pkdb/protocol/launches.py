@@ -2,7 +2,8 @@
 
 from typing import Literal, TypedDict
 
-from pkdb.protocol.basics import Count, Device, Line, Opaque
+from pkdb.protocol.basics import Count, Device, Line
+from pkdb.protocol.values import Value
 
 PolicyKind = Literal["unknown", "range", "mdrange", "team", "grid", "threads"]
 
@@ -36,7 +37,7 @@ class HostFrame(TypedDict):
 
 class Variable(TypedDict):
     name: str
-    value: Opaque
+    value: Value
 
 
 class RecordedLaunch(Launch):

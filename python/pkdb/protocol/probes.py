@@ -1,10 +1,11 @@
 """What the numbers in a debug variant's probes stand for. The agent sends these with a debug launch."""
 
-from typing import NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from pkdb.protocol.basics import Count, Id, Line, Opaque
 from pkdb.protocol.launches import Variable
 from pkdb.protocol.orders import CheckKind
+from pkdb.protocol.values import MeasuredArray
 
 
 class Function(TypedDict):
@@ -67,7 +68,7 @@ class Gate(TypedDict):
 class PointerArgument(TypedDict):
     name: str
     group: int  # equal for those whose pointers meet
-    array: Opaque | None
+    array: Annotated[MeasuredArray | None, "Json"]
 
 
 class Filter(TypedDict):

@@ -7,13 +7,11 @@ namespace pkdb {
 namespace {
 
 Json locals_as_json(SharedState& shared, const KernelStop& stop) {
-  const Json request = {{"type", "variables"},
-                        {"scope", stop.frames()[0].scope},
-                        {"print_elements", shared.settings.print_elements}};
+  const evaluator::Variables request{stop.frames()[0].scope, shared.settings.print_elements};
   Json locals = Json::object();
   try {
-    const Json reply = shared.evaluator.ask(request, stop.context());
-    for (const Json& each : reply.at("variables")) locals[each.value("name", "")] = each.at("text");
+    for (const evaluator::Brief& each : shared.evaluator.ask(request, stop.context()).variables)
+      locals[each.name] = each.text;
   } catch (const Error&) {
     return nullptr;  // The rest of the report is still true.
   }

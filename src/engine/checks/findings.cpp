@@ -276,12 +276,10 @@ void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& 
 }
 
 std::string Findings::evaluate(const std::string& expression, const Frame& place) {
-  const Json request = {{"type", "evaluate"},
-                        {"expression", expression},
-                        {"scopes", Json::array({place.scope})},
-                        {"style", "repr"}};
   try {
-    return shared_.evaluator.ask(request, context_).at("results").at(0).value("text", "None");
+    return shared_.evaluator.ask(evaluator::Evaluate{expression, {place.scope}}, context_)
+        .results.at(0)
+        .text.value_or("None");
   } catch (const Error&) {
     return "None";  // The finding stands without it.
   }

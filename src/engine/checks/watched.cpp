@@ -11,11 +11,6 @@
 namespace pkdb {
 namespace {
 
-StridedMemory strided_memory(const Json& json) {
-  return {json.at("address"), json.at("shape").get<std::vector<int64_t>>(),
-          json.at("strides").get<std::vector<int64_t>>()};
-}
-
 // The dimensions along which the address changes, the longest step first.
 std::vector<size_t> moving_axes(const StridedMemory& memory) {
   std::vector<size_t> axes;
@@ -43,14 +38,9 @@ std::string name_element(const std::string& array, const std::vector<int64_t>& i
   return index.empty() ? array : fmt::format("{}[{}]", array, fmt::join(index, chained ? "][" : ", "));
 }
 
-Watched Watched::from(const Json& located) {
-  Watched watched{.text = located.at("text"),
-                  .array_name = located.at("name"),
-                  .chained = located.at("chained"),
-                  .space = located.at("space"),
-                  .element_bytes = located.at("element_bytes"),
-                  .array = strided_memory(located.at("array")),
-                  .elements = strided_memory(located.at("elements"))};
+Watched Watched::from(const protocol::evaluator::Located& located) {
+  Watched watched{located.text,          located.name,  located.chained, name_of(located.space),
+                  located.element_bytes, located.array, located.elements};
   if (moving_axes(watched.elements).size() > probe::kMaxRank) {
     fail("A watchpoint can span {} dimensions at most", probe::kMaxRank);
   }

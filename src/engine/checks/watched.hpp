@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "support/json.hpp"
+#include "protocol/evaluator.hpp"
 
 namespace pkdb {
 
@@ -13,15 +13,11 @@ namespace probe {
 struct Watch;
 }
 
-struct StridedMemory {
-  uint64_t address = 0;
-  std::vector<int64_t> shape;
-  std::vector<int64_t> strides;  // in bytes
-};
+using protocol::values::StridedMemory;
 
 struct Watched {
-  // From the reply to `locate`. Throws Error if a kernel could not test for them.
-  static Watched from(const Json& located);
+  // Throws Error if a kernel could not test for them.
+  static Watched from(const protocol::evaluator::Located& located);
 
   probe::Watch orders() const;
   uint64_t low() const;

@@ -9,7 +9,7 @@ namespace {
 
 void check_condition(Session& session, const std::string& condition) {
   try {
-    session.shared().evaluator.ask({{"type", "syntax"}, {"expression", condition}});
+    session.shared().evaluator.ask(evaluator::Syntax{condition});
   } catch (const Error& error) {
     fail("Invalid condition {}: {}", condition, error.what());
   }

@@ -79,11 +79,14 @@ std::vector<std::string> complete(Session& session, const std::string& line) {
     for (const Setting& setting : all_settings()) candidates.emplace_back(setting.name);
   } else if (!names_a_topic && session.target().is_stopped() && !session.target().host_prompt().raw) {
     try {
-      Json request = {{"type", "complete"}, {"text", word}};
-      if (stop != nullptr) request["scope"] = stop->frame().scope;
-      const Json reply = stop != nullptr ? session.shared().evaluator.ask(request, stop->context())
-                                         : session.target().link().ask_agent(request);
-      for (const Json& match : reply.value("matches", Json::array())) candidates.push_back(match);
+      const protocol::questions::Completions reply =
+          stop != nullptr ? session.shared().evaluator.ask(evaluator::Complete{word, stop->frame().scope},
+                                                           stop->context())
+                          : session.target()
+                                .link()
+                                .ask_agent(protocol::questions::Complete{word})
+                                .get<protocol::questions::Completions>();
+      candidates.insert(candidates.end(), reply.matches.begin(), reply.matches.end());
     } catch (const Error&) {
       // The commands are still worth offering.
     }

@@ -58,8 +58,9 @@ void run_python_in_kernel(Session& session, const std::string& statement);
 // The lines for the displays of the current kernel stop whose values have changed.
 std::string changed_displays(Session& session);
 // The evaluator's result for each scope.
-Json evaluate_in_kernel(Session& session, const std::string& expression, const Json& scopes,
-                        const char* style = "repr");
+std::vector<evaluator::Result> evaluate_in_kernel(Session& session, const std::string& expression,
+                                                  const std::vector<evaluator::Scope>& scopes,
+                                                  evaluator::Style style = evaluator::Style::kRepr);
 
 // rank_commands.cpp
 // Runs a command (null: Python) unless it means in a job what it means for one program. Returns whether it

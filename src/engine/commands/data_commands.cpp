@@ -10,31 +10,31 @@
 namespace pkdb {
 namespace {
 
-Json ask_in_frame(Session& session, Json request) {
+template <class Request>
+auto ask_in_frame(Session& session, Request request) {
   const KernelStop& stop = session.kernel_stop();
-  request.update(
-      {{"scope", stop.frame().scope}, {"print_elements", session.shared().settings.print_elements}});
+  request.scope = stop.frame().scope;
   return session.shared().evaluator.ask(request, stop.context());
 }
 
-Json evaluate_here(Session& session, const std::string& expression, const char* style = "repr") {
-  return evaluate_in_kernel(session, expression, Json::array({session.kernel_stop().frame().scope}), style)
-      .at(0);
+evaluator::Result evaluate_here(Session& session, const std::string& expression,
+                                evaluator::Style style = evaluator::Style::kRepr) {
+  return evaluate_in_kernel(session, expression, {session.kernel_stop().frame().scope}, style).at(0);
 }
 
-Json value_or_fail(Session& session, const std::string& expression, const char* style = "repr") {
-  Json result = evaluate_here(session, expression, style);
-  session.console().write(result.value("output", ""));
-  if (result.contains("error")) throw Error(result["error"].get<std::string>());
+evaluator::Result value_or_fail(Session& session, const std::string& expression,
+                                evaluator::Style style = evaluator::Style::kRepr) {
+  evaluator::Result result = evaluate_here(session, expression, style);
+  session.console().write(result.output.value_or(""));
+  if (result.error) throw Error(*result.error);
   return result;
 }
 
 void print_value(Session& session, const std::string& expression) {
-  const Json result = value_or_fail(session, expression);
-  session.console().line(fmt::format("{} = {}", expression, result.value("text", "")));
-  if (!result.value("absent", false))
-    session.console().line(fmt::format("  (type: {})", result.value("type", "")));
-  if (result["text"] == "<not recorded>") {
+  const evaluator::Result result = value_or_fail(session, expression);
+  session.console().line(fmt::format("{} = {}", expression, result.text.value_or("")));
+  if (result.type) session.console().line(fmt::format("  (type: {})", *result.type));
+  if (result.unrecorded.value_or(false)) {
     session.console().line(
         "  An optimised kernel records only its arguments. A breakpoint in it gives every variable, "
         "from its next launch.");
@@ -46,12 +46,12 @@ void print_at_host(Session& session, const std::string& expression) {
 }
 
 void pretty_print(Session& session, const std::string& expression) {
-  session.console().line(value_or_fail(session, expression, "pretty").value("text", ""));
+  session.console().line(value_or_fail(session, expression, evaluator::Style::kPretty).text.value_or(""));
 }
 
 void print_type(Session& session, const std::string& expression) {
-  const Json result = value_or_fail(session, expression);
-  session.console().line(result.value(result.value("absent", false) ? "text" : "type", ""));
+  const evaluator::Result result = value_or_fail(session, expression);
+  session.console().line(result.type.value_or(result.text.value_or("")));
 }
 
 template <bool parameters_only>
@@ -61,11 +61,10 @@ void print_variables(Session& session, const std::string& /*argument*/) {
       session.shared().evaluator.source(frame.file, frame.function).function_at(frame.line);
   const std::vector<std::string>& parameters =
       frame.in_kernel || function == nullptr ? frame.parameters : function->parameters;
-  const Json reply = ask_in_frame(session, {{"type", "variables"}});
-  for (const Json& variable : reply.at("variables")) {
-    const std::string name = variable.at("name");
-    if (parameters_only && std::count(parameters.begin(), parameters.end(), name) == 0) continue;
-    session.console().line(fmt::format("{} = {}", name, variable.value("text", "")));
+  const evaluator::Variables request{.print_elements = session.shared().settings.print_elements};
+  for (const evaluator::Brief& each : ask_in_frame(session, request).variables) {
+    if (parameters_only && std::count(parameters.begin(), parameters.end(), each.name) == 0) continue;
+    session.console().line(fmt::format("{} = {}", each.name, each.text));
   }
 }
 
@@ -74,25 +73,17 @@ void locals_at_host(Session& session, const std::string& /*argument*/) {
 }
 
 void print_return_value(Session& session, const std::string& /*argument*/) {
-  const Json result = evaluate_here(session, "__return__");
-  if (result.contains("error")) fail("Not yet returned!");
-  session.console().line(result.value("text", ""));
+  const evaluator::Result result = evaluate_here(session, "__return__");
+  if (result.error) fail("Not yet returned!");
+  session.console().line(result.text.value_or(""));
 }
 
-void make_picture(Session& session, const char* command, const std::string& argument) {
+template <evaluator::PictureCommand command>
+void make_picture(Session& session, const std::string& argument) {
   winsize terminal{};  // stays 0 wide if the output is not one
   ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
-  const Json request = {
-      {"type", "picture"}, {"command", command}, {"argument", argument}, {"columns", terminal.ws_col}};
-  session.console().line(ask_in_frame(session, request).value("text", ""));
-}
-
-void show_heat_map(Session& session, const std::string& argument) {
-  make_picture(session, "show", argument);
-}
-
-void save_values(Session& session, const std::string& argument) {
-  make_picture(session, "save", argument);
+  const evaluator::Picture request{.command = command, .argument = argument, .columns = terminal.ws_col};
+  session.console().line(ask_in_frame(session, request).text);
 }
 
 std::vector<Display>& displays_here(Session& session) {
@@ -101,9 +92,8 @@ std::vector<Display>& displays_here(Session& session) {
 }
 
 std::string display_text(Session& session, const std::string& expression) {
-  const Json result = evaluate_here(session, expression);
-  return result.contains("error") ? fmt::format("** raised {} **", result.value("error", ""))
-                                  : result.value("text", "");
+  const evaluator::Result result = evaluate_here(session, expression);
+  return result.error ? fmt::format("** raised {} **", *result.error) : result.text.value_or("");
 }
 
 void add_display(Session& session, const std::string& expression) {
@@ -113,7 +103,7 @@ void add_display(Session& session, const std::string& expression) {
     for (const Display& each : displays) session.console().line(each.expression + ": " + each.last_value);
     return;
   }
-  session.shared().evaluator.ask({{"type", "syntax"}, {"expression", expression}});
+  session.shared().evaluator.ask(evaluator::Syntax{expression});
   std::erase_if(displays, [&](const Display& each) { return each.expression == expression; });
   displays.push_back({expression, display_text(session, expression)});
   session.console().line(fmt::format("display {}: {}", expression, displays.back().last_value));
@@ -129,21 +119,19 @@ void remove_display(Session& session, const std::string& expression) {
 
 }  // namespace
 
-Json evaluate_in_kernel(Session& session, const std::string& expression, const Json& scopes,
-                        const char* style) {
+std::vector<evaluator::Result> evaluate_in_kernel(Session& session, const std::string& expression,
+                                                  const std::vector<evaluator::Scope>& scopes,
+                                                  evaluator::Style style) {
   if (expression.empty()) fail("Give an expression to evaluate");
-  const Json request = {{"type", "evaluate"},
-                        {"expression", expression},
-                        {"scopes", scopes},
-                        {"style", style},
-                        {"print_elements", session.shared().settings.print_elements}};
-  return session.shared().evaluator.ask(request, session.kernel_stop().context()).at("results");
+  const evaluator::Evaluate request{expression, scopes, style, session.shared().settings.print_elements};
+  return session.shared().evaluator.ask(request, session.kernel_stop().context()).results;
 }
 
 void run_python_in_kernel(Session& session, const std::string& statement) {
   std::string text;
   try {
-    text = ask_in_frame(session, {{"type", "execute"}, {"statement", statement}}).value("text", "");
+    text = ask_in_frame(session, evaluator::Execute{statement, {}, session.shared().settings.print_elements})
+               .text;
   } catch (const Error& error) {
     session.console().error(error.what());  // It may have assigned to something before it failed.
   }
@@ -184,12 +172,12 @@ CommandGroup data_commands() {
            "EXPRESSION [FILE.png]",
            "Draw an array or a tile as a heat map, with NaN and infinity marked: here, or into the file.",
            to_agent,
-           show_heat_map},
+           make_picture<evaluator::PictureCommand::kShow>},
           {{"save"},
            "EXPRESSION FILE.npy",
            "Write an array or a tile to a file that numpy.load reads.",
            to_agent,
-           save_values},
+           make_picture<evaluator::PictureCommand::kSave>},
           {{"locals"}, "", "Show the selected frame's variables.", locals_at_host, print_variables<false>},
           {{"args", "a"}, "", "Show the selected function's arguments.", to_agent, print_variables<true>},
           {{"retval", "rv"},

@@ -103,8 +103,8 @@ void reload_kernels(Session& session, const std::string& kernel) {
     // The agent is frozen, and could not say this until the launch has ended.
     for (const Frame& frame : stop->frames()) {
       if (!frame.in_kernel || !frame.file.ends_with(".py")) continue;
-      const Json source = session.shared().evaluator.ask({{"type", "source"}, {"file", frame.file}});
-      if (source.contains("problem")) fail("{}. Nothing is reloaded.", source.value("problem", ""));
+      const evaluator::Listing source = session.shared().evaluator.ask(evaluator::Source{frame.file});
+      if (source.problem) fail("{}. Nothing is reloaded.", *source.problem);
     }
     session.console().line("This launch keeps its code; the source is reloaded when it ends.");
   }

@@ -24,38 +24,34 @@ std::vector<std::string> files_in_view(Session& session) {
   return files;
 }
 
-Place ask_place(Session& session, Json request) {
-  Json path = session.target().search_path();
+Place ask_place(Session& session, evaluator::FindPlace request) {
+  request.path = session.target().search_path().get<std::vector<std::string>>();
   for (const std::string& file : files_in_view(session))
-    path.push_back(std::filesystem::path(file).parent_path());
-  request.update(
-      {{"type", "place"}, {"path", path}, {"running", session.shared().evaluator.running_texts()}});
-  const Json reply = session.shared().evaluator.ask(request);
-  const bool named = request.contains("function") || request.contains("definition");
-  return {reply.at("file"), reply.at("line"), named && reply["function"].is_string() ? reply["function"] : "",
-          reply.at("kernel")};
+    request.path.push_back(std::filesystem::path(file).parent_path());
+  request.running = session.shared().evaluator.running_texts();
+  const evaluator::Place found = session.shared().evaluator.ask(request);
+  return {found.file, found.line, found.function.value_or(""), found.kernel};
 }
 
 Place resolve_function(Session& session, const std::string& name) {
   if (session.target().state() == Target::State::kAtHost) {
     const Json found = session.target().link().ask_agent({{"type", "find_function"}, {"name", name}});
     if (!found.contains("error")) {
-      Place place =
-          ask_place(session, {{"file", found.at("file")}, {"line", found.at("line")}, {"definition", true}});
+      Place place = ask_place(
+          session, {.file = found.at("file"), .line = found.at("line").get<int>(), .definition = true});
       if (!place.in_kernel)
         place.line = found["line"];  // Which line that is depends on the Python's version.
       return place;
     }
   }
-  std::vector<Json> guesses;
-  for (const std::string& file : files_in_view(session))
-    guesses.push_back({{"file", file}, {"function", name}});
+  std::vector<evaluator::FindPlace> guesses;
+  for (const std::string& file : files_in_view(session)) guesses.push_back({.file = file, .function = name});
   // pdb's MODULE.FUNCTION, for a module that has not been imported yet.
   if (const size_t dot = name.rfind('.'); dot != std::string::npos) {
-    guesses.push_back({{"file", name.substr(0, dot)}, {"function", name.substr(dot + 1)}});
+    guesses.push_back({.file = name.substr(0, dot), .function = name.substr(dot + 1)});
   }
   std::optional<Error> first_error;
-  for (const Json& guess : guesses) {
+  for (const evaluator::FindPlace& guess : guesses) {
     try {
       return ask_place(session, guess);
     } catch (const Error& error) {
@@ -74,9 +70,9 @@ Place resolve_place(Session& session, const std::string& text) {
   if (colon == std::string::npos && !line) return resolve_function(session, text);
   const std::string file =
       colon == std::string::npos ? files_in_view(session)[0] : std::string(trim(text.substr(0, colon)));
-  if (line) return ask_place(session, {{"file", file}, {"line", *line}});
+  if (line) return ask_place(session, {.file = file, .line = line});
   try {
-    return ask_place(session, {{"file", file}, {"function", last}});
+    return ask_place(session, {.file = file, .function = last});
   } catch (const Error& error) {
     if (std::string_view(error.what()).find("sys.path") != std::string::npos) throw;
     fail("Bad lineno: {}", last);

@@ -93,25 +93,22 @@ const Frame* matching_frame(const KernelStop& stop, const KernelThread& thread) 
 void parallel_print(Session& session, const std::string& expression) {
   KernelStop& stop = session.kernel_stop();
   const std::vector<KernelThread> threads = stop.threads();
-  Json scopes = Json::array();
+  std::vector<evaluator::Scope> scopes;
   for (const KernelThread& thread : threads) {
     if (const Frame* const frame = matching_frame(stop, thread)) scopes.push_back(frame->scope);
   }
-  const Json results = evaluate_in_kernel(session, expression, scopes);
-  const auto same_error = [&](const Json& each) {
-    return each.contains("error") && each["error"] == results[0]["error"];
-  };
-  if (results.at(0).contains("error") && std::all_of(results.begin(), results.end(), same_error)) {
-    throw Error(results[0]["error"].get<std::string>());
-  }
+  const std::vector<evaluator::Result> results = evaluate_in_kernel(session, expression, scopes);
+  const std::optional<std::string>& error = results.at(0).error;
+  const auto same_error = [&](const evaluator::Result& each) { return each.error == error; };
+  if (error && std::all_of(results.begin(), results.end(), same_error)) throw Error(*error);
 
   std::vector<std::pair<std::vector<uint64_t>, std::string>> rows;
   size_t next_result = 0;
   for (const KernelThread& thread : threads) {
     std::string text = thread.standing.empty() ? "<in another call>" : thread.standing;
     if (matching_frame(stop, thread) != nullptr) {
-      const Json& result = results.at(next_result++);
-      text = result.contains("error") ? "*** " + result.value("error", "") : result.value("text", "");
+      const evaluator::Result& result = results.at(next_result++);
+      text = result.error ? "*** " + *result.error : result.text.value_or("");
     }
     if (!stop.on_gpu() || rows.empty() || rows.back().second != text) rows.push_back({{}, text});
     rows.back().first.push_back(thread.number);

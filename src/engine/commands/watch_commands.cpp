@@ -9,22 +9,20 @@
 namespace pkdb {
 namespace {
 
-Json locate_elements(Session& session, const std::string& expression) {
-  Json request = {{"type", "locate"}, {"expression", expression}};
-  if (const KernelStop* const stop = session.target().kernel_stop()) {
-    request["scope"] = stop->frame().scope;
-    return session.shared().evaluator.ask(request, stop->context());
-  }
-  Json reply = session.target().link().ask_agent(request);
+evaluator::Located locate_elements(Session& session, const std::string& expression) {
+  if (const KernelStop* const stop = session.target().kernel_stop())
+    return session.shared().evaluator.ask(evaluator::Locate{expression, stop->frame().scope},
+                                          stop->context());
+  const Json reply = session.target().link().ask_agent(protocol::questions::Locate{expression});
   if (reply.contains("error")) throw Error(reply["error"].get<std::string>());
-  return reply;
+  return reply.get<evaluator::Located>();
 }
 
 void watch_elements(Session& session, const std::string& argument) {
   const size_t joint = argument.find(" if ", std::min(argument.find(']'), argument.size()));
   const std::string condition(joint == std::string::npos ? "" : trim(argument.substr(joint + 4)));
   if (argument.empty()) fail("Give the elements to watch, as in: watch a[17], or watch a[10:20]");
-  if (!condition.empty()) session.shared().evaluator.ask({{"type", "syntax"}, {"expression", condition}});
+  if (!condition.empty()) session.shared().evaluator.ask(evaluator::Syntax{condition});
   const Breakpoint& added = add_watchpoint(session, argument.substr(0, joint), condition);
   session.console().line(fmt::format("Watchpoint {} on {}", added.id, added.watched->text));
   say_if_unchecked(session);

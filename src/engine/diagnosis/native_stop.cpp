@@ -25,7 +25,7 @@ Json arrays_passed(const Frame& callee, const Frame& caller) {
   const auto position = [](const Frame& frame) {
     return debuginfo::Frame{frame.function, frame.file, static_cast<uint32_t>(frame.line)};
   };
-  const Json& known = caller.scope.at("variables");
+  const Json& known = caller.scope.variables;
   const auto is_array = [](const Json& each) { return each["value"]["kind"] == "array"; };
   Json arrays = Json::array();
   if (std::none_of(known.begin(), known.end(), is_array)) return arrays;
@@ -59,8 +59,7 @@ void NativeStop::focus_on(const StackGroup& group, uint64_t thread) {
       frame["locals"][variable["name"].get<std::string>()] = variable["value"];
     }
   }
-  const Json context = {{"type", "context"}, {"frames", frames}};
-  context_ = std::make_shared<EvaluationContext>(EvaluationContext{&link_, context});
+  context_ = std::make_shared<EvaluationContext>(EvaluationContext{&link_, {.frames = frames}});
   frames_ = stack_of(group);
   selected_ = 0;
 }
@@ -75,7 +74,7 @@ Json NativeStop::unrecorded_locals(const Frame& frame, const Json& known) const 
       return split(each["name"].get<std::string>(), '.')[0] == name;
     };
     if (std::any_of(known.begin(), known.end(), covers)) continue;
-    variables.push_back({{"name", name}, {"value", {{"kind", "absent"}, {"reason", "not recorded"}}}});
+    variables.push_back({{"name", name}, {"value", protocol::values::Absent{}}});
   }
   return variables;
 }
@@ -101,8 +100,9 @@ std::vector<Frame> NativeStop::stack_of(const StackGroup& group) const {
       variables.erase(std::remove_if(variables.begin(), variables.end(), hidden), variables.end());
     }
     variables.insert(variables.end(), own.begin(), own.end());
-    frame.scope = {{"variables", variables}, {"file", frame.file}, {"launch", group.launch.at("count")}};
-    if (!group.launch["host"].empty()) frame.scope["frame"] = 0;
+    frame.scope = {
+        .variables = variables, .file = frame.file, .launch = group.launch.at("count").get<int64_t>()};
+    if (!group.launch["host"].empty()) frame.scope.frame = 0;
   }
   for (Frame& frame : host_frames(group.launch.at("host"), group.launch.at("count")))
     frames.push_back(std::move(frame));

@@ -24,16 +24,12 @@ void Target::on_reloaded(const Json& event) {
     shared_.evaluator.note_reload(file, event.at("running"), text, event.at("names"));
     for (auto& [id, breakpoint] : shared_.breakpoints.all()) {
       if (!breakpoint.in_kernel || breakpoint.file != file || breakpoint.file_text == text) continue;
-      const Json moved = shared_.evaluator.ask({{"type", "relocate"},
-                                                {"file", file},
-                                                {"line", breakpoint.line},
-                                                {"at_entry", !breakpoint.function.empty()},
-                                                {"before", breakpoint.file_text},
-                                                {"after", text},
-                                                {"functions", event.at("functions")}});
-      if (!moved.contains("line")) continue;
+      const evaluator::Relocated moved =
+          shared_.evaluator.ask(evaluator::Relocate{file, breakpoint.line, !breakpoint.function.empty(),
+                                                    breakpoint.file_text, text, event.at("functions")});
+      if (!moved.line) continue;
       breakpoint.file_text = text;
-      if (std::exchange(breakpoint.line, moved["line"]) != moved["line"])
+      if (std::exchange(breakpoint.line, *moved.line) != *moved.line)
         shared_.console.line(fmt::format("Breakpoint {} moved to {}:{}", id, file, breakpoint.line));
     }
   } catch (const Error& error) {

@@ -19,11 +19,9 @@ constexpr uint32_t kTeamPatience = 500;
 
 // Moves the bulky parts out of the agent's message.
 std::shared_ptr<const EvaluationContext> take_context(TargetLink& link, Json& message) {
-  Json context = {{"type", "context"}};
-  for (const char* const part : {"frames", "modules", "terms", "shared"}) {
-    context[part] = std::move(message[part]);
-    message.erase(part);
-  }
+  const auto take = [&](const char* part) { return std::exchange(message[part], Json()); };
+  evaluator::Context context{take("frames"), std::make_optional(take("modules")),
+                             std::make_optional(take("terms")), std::make_optional(take("shared"))};
   return std::make_shared<EvaluationContext>(EvaluationContext{&link, std::move(context)});
 }
 
@@ -162,14 +160,11 @@ uint32_t DebugLaunch::choose_member(const OpenStop& open) const {
 
 bool DebugLaunch::condition_holds(const Breakpoint& breakpoint, const OpenStop& open, Arrival& arrival) {
   try {
-    const Json request = {{"type", "evaluate"},
-                          {"expression", breakpoint.condition},
-                          {"scopes", Json::array({kernel_frames(open, arrival.member).at(0).scope})},
-                          {"style", "truth"},
-                          {"print_elements", shared_.settings.print_elements}};
-    const Json result = shared_.evaluator.ask(request, context_).at("results").at(0);
-    if (result.contains("error")) throw Error(result["error"].get<std::string>());
-    return result.at("truth");
+    const evaluator::Evaluate request{
+        breakpoint.condition, {kernel_frames(open, arrival.member).at(0).scope}, evaluator::Style::kTruth};
+    const evaluator::Result result = shared_.evaluator.ask(request, context_).results.at(0);
+    if (result.error) throw Error(*result.error);
+    return result.truth.value_or(true);
   } catch (const Error& error) {
     arrival.errors.push_back(
         fmt::format("The condition of breakpoint {} failed: {}", breakpoint.id, error.what()));
@@ -289,7 +284,7 @@ std::vector<Frame> DebugLaunch::kernel_frames(const OpenStop& open, uint32_t mem
 std::vector<Frame> DebugLaunch::calling_frames() {
   std::vector<Frame> frames;
   if (outer_ != nullptr) frames = outer_->control_->outer_frames();
-  for (Frame& frame : host_frames(context_->message.at("frames"), description_.at("count"))) {
+  for (Frame& frame : host_frames(context_->message.frames, description_.at("count"))) {
     frames.push_back(std::move(frame));
   }
   return frames;

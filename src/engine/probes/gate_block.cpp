@@ -150,12 +150,12 @@ std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*member*/) {
 std::vector<Frame> GateBlock::frames(const OpenStop& open, uint32_t /*member*/) const {
   const Arena arena{address_ + probe::kGateArenaOffset, open.scalars,
                     [&](uint64_t address, size_t size) { return link_.read("shared", address, size); }};
-  const Json scope = {{"frame", 0},
-                      {"launch", launch_.at("count")},
-                      {"stop", report_.serial},
-                      {"program", iterations_.index_of(report_.program)},
-                      {"grid", iterations_.extent()},
-                      {"arrays", launch_.at("probes").at("arrays")}};
+  const evaluator::Scope scope{.frame = 0,
+                               .launch = launch_.at("count").get<int64_t>(),
+                               .stop = report_.serial,
+                               .program = iterations_.index_of(report_.program),
+                               .grid = iterations_.extent(),
+                               .arrays = std::make_optional(launch_.at("probes").at("arrays"))};
   return tables_.frames(report_.gate, arena, scope);
 }
 

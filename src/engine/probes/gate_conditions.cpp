@@ -1,41 +1,10 @@
 #include "engine/probes/gate_conditions.hpp"
 
-#include <bit>
-#include <cmath>
 #include <limits>
 
 #include "support/text.hpp"
 
 namespace pkdb {
-namespace {
-
-constexpr double kEndless = std::numeric_limits<double>::infinity();
-constexpr double kLargestExact = 9007199254740992.0;
-
-using Ranges = std::map<std::string, std::pair<double, double>>;
-
-// Narrows `ranges` by what must be so if the node is true.
-void narrow(const Json& node, Ranges& ranges) {
-  const std::string op = node.at("op");
-  if (op == "and") {
-    for (const Json& part : node.at("args")) narrow(part, ranges);
-  }
-  if (op != "==" && op != "<" && op != "<=" && op != ">" && op != ">=") return;
-  const bool is_turned = node.at("args").at(0).at("op") == "constant";
-  const Json& scalar = node["args"].at(is_turned ? 1 : 0);
-  const Json& constant = node["args"].at(is_turned ? 0 : 1);
-  if (scalar.at("op") != "scalar" || constant.at("op") != "constant") return;
-  const int64_t bits = constant.at("bits");
-  double bound = constant.at("type") == "float" ? std::bit_cast<double>(bits) : static_cast<double>(bits);
-  const bool is_upper = (op[0] == '<') != is_turned;
-  if (op.size() == 1 && std::abs(bound) < kLargestExact)
-    bound = std::nextafter(bound, is_upper ? -kEndless : kEndless);
-  auto& [low, high] = ranges.try_emplace(scalar.at("name"), -kEndless, kEndless).first->second;
-  if (op == "==" || is_upper) high = std::min(high, bound);
-  if (op == "==" || !is_upper) low = std::max(low, bound);
-}
-
-}  // namespace
 
 GateConditions::GateConditions(SharedState& shared, const Json& launch, const GateTables& tables,
                                Triggers& triggers)
@@ -43,12 +12,12 @@ GateConditions::GateConditions(SharedState& shared, const Json& launch, const Ga
 
 bool GateConditions::open_to_ranges(probe::Gate& orders, size_t gate, const Breakpoint& breakpoint) {
   if ((orders.open_to & probe::kToRanges) != 0) return false;
-  Ranges ranges;
-  narrow(triggers_.tree(breakpoint, tables_.gates[gate].site), ranges);
+  constexpr double kEndless = std::numeric_limits<double>::infinity();
   size_t used = 0;
-  for (const auto& [name, range] : ranges) {
+  for (const auto& [name, range] : triggers_.compiled(breakpoint, tables_.gates[gate].site).ranges) {
     const std::optional<uint32_t> quantity = tables_.quantity(gate, name);
-    if (quantity && used < probe::kRangeTests) orders.ranges[used++] = {range.first, range.second, *quantity};
+    if (quantity && used < probe::kRangeTests)
+      orders.ranges[used++] = {range.low.value_or(-kEndless), range.high.value_or(kEndless), *quantity};
   }
   if (used == 0) return false;
   while (used < probe::kRangeTests) orders.ranges[used++] = {0, 0, probe::kNoQuantity};

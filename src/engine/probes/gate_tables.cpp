@@ -126,7 +126,7 @@ void GateTables::fill_in(Json& value, size_t gate, const Arena& arena) const {
   }
 }
 
-std::vector<Frame> GateTables::frames(size_t gate, const Arena& arena, const Json& scope) const {
+std::vector<Frame> GateTables::frames(size_t gate, const Arena& arena, const evaluator::Scope& scope) const {
   std::vector<Frame> stack;
   size_t site = gates.at(gate).site;
   const Json* listed = &described(gate).at("variables");
@@ -139,7 +139,8 @@ std::vector<Frame> GateTables::frames(size_t gate, const Arena& arena, const Jso
 
     Frame& frame = stack.emplace_back(tables_.place_of(site));
     frame.scope = scope;
-    frame.scope.update({{"variables", std::move(variables)}, {"file", frame.file}});
+    frame.scope.variables = std::move(variables);
+    frame.scope.file = frame.file;
     if (!calls[*call].caller) break;
     site = calls[*call].site;
     listed = &probes_.at("calls").at(*call).at("variables");

@@ -44,7 +44,7 @@ class GateTables {
   // The number by which a range test names this scalar at this gate.
   std::optional<uint32_t> quantity(size_t gate, const std::string& name) const;
   // Innermost first. `scope` is what their scopes have in common.
-  std::vector<Frame> frames(size_t gate, const Arena& arena, const Json& scope) const;
+  std::vector<Frame> frames(size_t gate, const Arena& arena, const evaluator::Scope& scope) const;
 
   std::vector<GatedCall> calls;
   std::vector<GateEntry> gates;

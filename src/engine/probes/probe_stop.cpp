@@ -34,7 +34,8 @@ std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
   for (const std::string& name : tables.names_in(tables.sites[open_.members[member].site].function)) {
     variables.push_back({{"name", name}, {"value", {{"kind", "absent"}, {"reason", "too large to record"}}}});
   }
-  frame.scope = {{"variables", variables}, {"file", frame.file}, {"frame", 0}, {"launch", launch_["count"]}};
+  frame.scope = {
+      .variables = variables, .file = frame.file, .frame = 0, .launch = launch_.at("count").get<int64_t>()};
   return {frame};
 }
 
@@ -64,15 +65,12 @@ void ProbeStop::reread() {
 std::string ProbeStop::describe_return() {
   const Frame& returning = hidden_ ? *hidden_ : frames_[0];
   std::string value = "None";
-  const Json& variables = returning.scope.at("variables");
+  const Json& variables = returning.scope.variables;
   if (std::any_of(variables.begin(), variables.end(),
                   [](const Json& each) { return each["name"] == "__return__"; })) {
-    const Json request = {{"type", "evaluate"},
-                          {"expression", "__return__"},
-                          {"scopes", Json::array({returning.scope})},
-                          {"style", "repr"},
-                          {"print_elements", shared_.settings.print_elements}};
-    value = shared_.evaluator.ask(request, context_).at("results").at(0).value("text", "<unreadable>");
+    const evaluator::Evaluate request{
+        "__return__", {returning.scope}, evaluator::Style::kRepr, shared_.settings.print_elements};
+    value = shared_.evaluator.ask(request, context_).results.at(0).text.value_or("<unreadable>");
   }
   if (!hidden_) return "--Return--\n" + describe_location(shared_, returning, "->" + value);
   return fmt::format("{}() returned {}\n", returning.function, value) +

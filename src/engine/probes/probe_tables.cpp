@@ -154,10 +154,8 @@ std::vector<Frame> ProbeTables::read_record(std::string_view record, const Recor
       variables.push_back({{"name", names[variable.name]}, {"value", read_value(reader, variable, origin)}});
     }
     const int line = head.site < sites.size() ? sites[head.site].line : function.line;
-    const Json scope = {{"variables", std::move(variables)},
-                        {"file", function.file},
-                        {"frame", 0},
-                        {"launch", origin.launch_count}};
+    const evaluator::Scope scope{
+        .variables = std::move(variables), .file = function.file, .frame = 0, .launch = origin.launch_count};
     frames.push_back({function.name, function.file, line, true, function.parameters, scope});
     function_of.push_back(head.function);
   }
@@ -165,10 +163,10 @@ std::vector<Frame> ProbeTables::read_record(std::string_view record, const Recor
   // Outermost first, so that what a nested function captures is complete by then.
   for (size_t inner = frames.size(); inner-- > 0;) {
     const ProbedFunction& function = functions[function_of[inner]];
-    Json& variables = frames[inner].scope["variables"];
+    Json& variables = frames[inner].scope.variables;
     size_t outer = inner + 1;
     while (outer < frames.size() && function_of[outer] != function.enclosing) ++outer;
-    const Json captured = outer < frames.size() ? frames[outer].scope["variables"] : Json::array();
+    const Json captured = outer < frames.size() ? frames[outer].scope.variables : Json::array();
     std::set<std::string> captured_names;
     for (const Json& variable : captured) captured_names.insert(root_name(variable));
     add_unassigned(variables, function, frames[inner].line, captured_names);

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cctype>
 
+#include "probe/bytecode.hpp"
 #include "support/error.hpp"
 
 namespace pkdb {
 namespace {
+
+static_assert(static_cast<int>(evaluator::Operation::kBitXor) == static_cast<int>(probe::Operation::kBitXor));
 
 bool mentions_name(const std::string& expression, const std::string& name) {
   const auto is_letter = [&](size_t at) {
@@ -86,13 +89,14 @@ void Triggers::add(probe::Orders& orders, Breakpoint& breakpoint, size_t site, s
                      mentions_name(breakpoint.condition, tables_.functions[function].final_pass);
   trigger.conditional = !breakpoint.condition.empty();
   if (trigger.conditional && !tables_.gated) {
-    const CompiledCondition& condition = compiled(breakpoint, site);
+    const evaluator::CompiledCondition& condition = compiled(breakpoint, site);
     const bool fits = condition.code.size() <= probe::kMaxInstructions - code_used;
     if (fits) {
       trigger.code = static_cast<uint16_t>(code_used);
       trigger.code_count = static_cast<uint16_t>(condition.code.size());
-      std::copy(condition.code.begin(), condition.code.end(), orders.code + code_used);
-      code_used += condition.code.size();
+      for (const evaluator::Instruction& each : condition.code)
+        orders.code[code_used++] = {static_cast<uint16_t>(each.operation), each.name, each.count,
+                                    each.operand};
     }
     warn_if_slow(breakpoint, fits ? condition.obstacle : "it is too long");
   }
@@ -110,29 +114,21 @@ void Triggers::warn_if_slow(Breakpoint& breakpoint, const std::string& obstacle)
                   breakpoint.id, obstacle));
 }
 
-const Json& Triggers::tree(const Breakpoint& breakpoint, size_t site) {
+const evaluator::CompiledCondition& Triggers::compiled(const Breakpoint& breakpoint, size_t site) {
   const size_t function = tables_.sites[site].function;
-  const auto [entry, is_new] = trees_.try_emplace({breakpoint.condition, function});
+  const auto [entry, is_new] = compiled_.try_emplace({breakpoint.condition, function});
   if (!is_new) return entry->second;
   try {
-    const Json scope = {{"variables", Json::array()},
-                        {"file", tables_.functions[function].file},
-                        {"frame", 0},
-                        {"launch", launch_count_}};
-    const Json request = {{"type", "condition"},
-                          {"expression", breakpoint.condition},
-                          {"scope", scope},
-                          {"kernel_names", tables_.names_in(function)}};
-    entry->second = shared_.evaluator.ask(request, context_).at("tree");
+    const evaluator::Scope scope{.variables = Json::array(),
+                                 .file = tables_.functions[function].file,
+                                 .frame = 0,
+                                 .launch = launch_count_};
+    const evaluator::Condition request{breakpoint.condition, scope, tables_.names_in(function),
+                                       tables_.names};
+    entry->second = shared_.evaluator.ask(request, context_);
   } catch (const Error& error) {
-    entry->second = {{"op", "unsure"}, {"why", error.what()}};
+    entry->second = {.code = {{evaluator::Operation::kUnsure}}, .obstacle = error.what()};
   }
-  return entry->second;
-}
-
-const CompiledCondition& Triggers::compiled(const Breakpoint& breakpoint, size_t site) {
-  const auto [entry, is_new] = compiled_.try_emplace({breakpoint.condition, tables_.sites[site].function});
-  if (is_new) entry->second = compile_condition(tree(breakpoint, site), tables_.names);
   return entry->second;
 }
 

@@ -3,8 +3,8 @@
 
 #include <map>
 
-#include "engine/condition_compiler.hpp"
 #include "engine/probes/probe_tables.hpp"
+#include "probe/layout.hpp"
 
 namespace pkdb {
 
@@ -21,13 +21,12 @@ class Triggers {
   Breakpoint* breakpoint_of(size_t trigger) const;
   // The enabled breakpoints that can hit in this launch, wherever they lie.
   std::vector<Breakpoint*> applicable() const;
-  // Its condition, as the evaluator has parsed and folded it for this site.
-  const Json& tree(const Breakpoint& breakpoint, size_t site);
+  // Its condition, as the evaluator has compiled it for this site.
+  const evaluator::CompiledCondition& compiled(const Breakpoint& breakpoint, size_t site);
   // Says so once for each condition, unless `obstacle` is empty.
   void warn_if_slow(Breakpoint& breakpoint, const std::string& obstacle);
 
  private:
-  const CompiledCondition& compiled(const Breakpoint& breakpoint, size_t site);
   void add(probe::Orders& orders, Breakpoint& breakpoint, size_t site, size_t& code_used);
 
   SharedState& shared_;
@@ -35,8 +34,8 @@ class Triggers {
   std::shared_ptr<const EvaluationContext> context_;
   int64_t launch_count_;
   std::map<int, std::string> ruled_out_;  // by id: the condition that cannot hold in this launch
-  std::map<std::pair<std::string, size_t>, Json> trees_;  // by condition and function
-  std::map<std::pair<std::string, size_t>, CompiledCondition> compiled_;
+  std::map<std::pair<std::string, size_t>, evaluator::CompiledCondition>
+      compiled_;  // by condition and function
   std::vector<int> ids_;
 };
 

@@ -80,7 +80,7 @@ class Snapshots:
         if is_dsls and issubclass(type(fields.get("value")), ir.Value):
             return self._leaf(fields["value"], obj)
         if depth == _DEEPEST:
-            return absent("not recorded")
+            return {"kind": "absent"}
         if issubclass(cls, tuple | list):
             return self._sequence(obj, depth + 1)
         if issubclass(cls, dict):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pkdb import languages
 from pkdb.agent.export_arrays import instance_dict
 from pkdb.agent.launches import Scope
-from pkdb.evaluate.syntax import LANGUAGE_MODULES
+from pkdb.common.syntax import LANGUAGE_MODULES
 
 if TYPE_CHECKING:
     from pkdb.common.link import Message

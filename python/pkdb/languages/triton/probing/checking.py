@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
+from pkdb.common.syntax import called_name
 from pkdb.languages.triton.probing import device, layout
 from pkdb.languages.triton.probing.frame import Frame
-from pkdb.languages.triton.probing.outline import called_name, names_in
+from pkdb.languages.triton.probing.outline import names_in
 from pkdb.languages.triton.probing.pointers import origin_of
 from pkdb.languages.triton.probing.writer import Tensor, element_bytes, lacks_layout
 

@@ -7,28 +7,59 @@ NumPy's. The host's numbers are read from the control block, so other numbers ne
 
 from __future__ import annotations
 
-import ast
 import functools
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
+from pkdb.common.errors import Absent
+from pkdb.common.scalars import decode_literal, decode_scalar
+from pkdb.conditions.folding import fold
+from pkdb.conditions.parser import parse
+from pkdb.conditions.tree import Node
 from pkdb.languages.triton.probing import device
-from pkdb.languages.triton.probing.forms import NUMBER
-from pkdb.languages.triton.probing.outline import called_name
 from pkdb.languages.triton.probing.trace import Place, Trace
 from pkdb.languages.triton.probing.writer import Tensor, Writer, shape_of
 
-_OPERATORS: dict[type, str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"},
-    **{ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
-    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Names
+
+_ARITHMETIC = {
+    **{"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "floor_divide": "floordiv"},
+    **{"modulo": "mod", "bit_and": "and", "bit_or": "or", "bit_xor": "xor"},
+}
+_COMPARISONS = {
+    **{"less": "lt", "less_equal": "le", "greater": "gt", "greater_equal": "ge"},
+    **{"equal": "eq", "same": "eq", "not_equal": "ne"},
 }
 _REDUCTIONS = {
     **{"max": device.larger, "min": device.smaller, "sum": device.added},
     **{"any": device.larger, "all": device.smaller},
 }
+
+
+def form_of(condition: str, kernel_names: frozenset[str], terms: Names) -> tuple[Node, list[int | float]]:
+    """What a variant compiles in, and the numbers that its constants index. `terms` are the launch's."""
+    numbers: list[int | float] = []
+
+    def value_of(term: Node) -> object:
+        value = terms.get(term.text, {"kind": "absent"})
+        if value["kind"] == "literal":
+            return decode_literal(value["text"])
+        if value["kind"] == "scalar":
+            return decode_scalar(value["dtype"], bytes.fromhex(value["bytes"]))
+        return Absent(term.text) if term.names else eval(term.code, {})
+
+    def without_numbers(node: Node) -> Node:
+        if node.op == "constant":
+            numbers.append(node.value)
+            return Node("constant", (), "float" if isinstance(node.value, float) else "int", len(numbers) - 1)
+        name = "" if node.op == "unsure" else node.name  # The reason may quote numbers.
+        return Node(node.op, tuple(map(without_numbers, node.args)), name, node.value)
+
+    return without_numbers(fold(parse(condition, kernel_names), value_of, keeps_shape=True)), numbers
 
 
 class _Uncompilable(Exception):
@@ -45,14 +76,12 @@ class _Test:
         self._doubts: list[Tensor] = []  # such as a division by zero, which the evaluator is to report
         self._narrow: Any = None  # the type of a reduced tile, in which NumPy would compare the result
 
-    def may_be(self, node: ast.expr, truth: bool) -> Any:
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-            return self.may_be(node.operand, not truth)
-        if isinstance(node, ast.BoolOp):
-            joint = "and" if isinstance(node.op, ast.And) == truth else "or"
-            return functools.reduce(
-                functools.partial(self._op, joint), (self.may_be(v, truth) for v in node.values)
-            )
+    def may_be(self, node: Node, truth: bool) -> Any:
+        if node.op == "not":
+            return self.may_be(node.args[0], not truth)
+        if node.op in ("and", "or"):
+            joint = "and" if (node.op == "and") == truth else "or"
+            return self._joined(joint, (self.may_be(each, truth) for each in node.args))
         self._doubts = []
         try:
             value = self._value(node)
@@ -61,33 +90,40 @@ class _Test:
         except _Uncompilable:
             self._trace.obstacles.setdefault(self._number, "a part of it is beyond the kernel")
             return True
-        verdict = self._op("ne" if truth else "eq", value, 0)
-        return functools.reduce(functools.partial(self._op, "or"), self._doubts, verdict)
+        return self._joined("or", [self._op("ne" if truth else "eq", value, 0), *self._doubts])
 
-    def _value(self, node: ast.expr) -> Tensor:
-        match node:
-            case ast.Name(name) if found := NUMBER.fullmatch(name):
-                offset = self._trace.word(("number", self._number, int(found[2])))
-                return self._writer.read(offset, tl.float64 if found[1] == "float" else tl.int64)
-            case ast.Name(name):
-                return self._widened(self._variables.get(name))
-            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
-                return self._binary(_OPERATORS[type(operator)], self._value(left), self._value(right))
-            case ast.UnaryOp(ast.USub(), operand):
-                return self._binary("mul", self._value(operand), self._widened(-1))
-            case ast.UnaryOp(ast.Invert(), operand) if shape_of(value := self._value(operand)):
-                return self._op("invert", value)
-            case ast.Compare(left, operators, rights):
-                links = (
-                    self._comparison(*link) for link in zip([left, *rights], operators, rights, strict=False)
-                )
-                return functools.reduce(functools.partial(self._op, "and"), links)
-            case ast.Subscript(tile, index):
-                return self._element(
-                    self._value(tile), index.elts if isinstance(index, ast.Tuple) else [index]
-                )
-            case ast.Call():
-                return self._call(node)
+    def _joined(self, joint: str, truths: Iterable[Any]) -> Any:
+        return functools.reduce(functools.partial(self._op, joint), truths)
+
+    def _value(self, node: Node) -> Tensor:
+        values = [self._value(each) for each in node.args]
+        are_truths = all(each.dtype.is_bool() and not shape_of(each) for each in values)
+        match node.op:
+            case "constant":
+                offset = self._trace.word(("number", self._number, node.value))
+                return self._writer.read(offset, tl.float64 if node.name == "float" else tl.int64)
+            case "variable":
+                return self._widened(self._variables.get(node.name))
+            case "grid" if node.value in (0, 1, 2):
+                return self._widened(getattr(self._writer.semantic, node.name)(node.value))
+            case op if op in _ARITHMETIC:
+                return functools.reduce(functools.partial(self._binary, _ARITHMETIC[op]), values)
+            case op if op in _COMPARISONS:
+                return self._comparison(_COMPARISONS[op], *values)
+            case "in_table" if values[1:]:
+                return self._joined("or", (self._comparison("eq", values[0], each) for each in values[1:]))
+            case "and" | "or" if are_truths:
+                return self._joined(node.op, values)
+            case "not" if are_truths:
+                return self._op("invert", values[0])
+            case "invert" if shape_of(values[0]):
+                return self._op("invert", values[0])
+            case "negate":
+                return self._binary("mul", values[0], self._widened(-1))
+            case "element":
+                return self._element(values[0], values[1:])
+            case "call" if not node.value or len(shape_of(values[0])) == 1:
+                return self._call(node.name, values[0])
         raise _Uncompilable
 
     def _widened(self, value: Any) -> Tensor:
@@ -129,39 +165,17 @@ class _Test:
         mended = self._op("add", result, right if name == "mod" else -1)
         return self._writer.do(tl.where, is_off, mended, result)
 
-    def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Tensor:
-        if (
-            isinstance(left, ast.Tuple)
-            and isinstance(right, ast.Tuple)
-            and isinstance(operator, ast.Eq | ast.NotEq)
-        ):
-            if not left.elts or len(left.elts) != len(right.elts):
-                raise _Uncompilable
-            pairs = (
-                self._comparison(one, operator, other)
-                for one, other in zip(left.elts, right.elts, strict=True)
-            )
-            return functools.reduce(
-                functools.partial(self._op, "and" if isinstance(operator, ast.Eq) else "or"), pairs
-            )
-        if type(operator) in _OPERATORS:
-            one, other = self._value(left), self._value(right)
-            if self._narrow is not None and not shape_of(one) and not shape_of(other):
-                tied = self._op("eq", *(self._writer.cast(each, self._narrow) for each in (one, other)))
-                self._doubts.append(self._op("and", tied, self._binary("ne", one, other)))
-            return self._binary(_OPERATORS[type(operator)], one, other)
-        if not isinstance(operator, ast.In | ast.NotIn) or not getattr(right, "elts", None):
-            raise _Uncompilable
-        matches = (self._comparison(left, ast.Eq(), each) for each in getattr(right, "elts", ()))
-        found = functools.reduce(functools.partial(self._op, "or"), matches)
-        return found if isinstance(operator, ast.In) else self._op("invert", found)
+    def _comparison(self, name: str, one: Tensor, other: Tensor) -> Tensor:
+        if self._narrow is not None and not shape_of(one) and not shape_of(other):
+            tied = self._op("eq", *(self._writer.cast(each, self._narrow) for each in (one, other)))
+            self._doubts.append(self._op("and", tied, self._binary("ne", one, other)))
+        return self._binary(name, one, other)
 
-    def _element(self, tile: Tensor, indices: list[ast.expr]) -> Tensor:
+    def _element(self, tile: Tensor, indices: list[Tensor]) -> Tensor:
         if len(indices) != len(shape_of(tile)):
             raise _Uncompilable
         chosen: Any = True
-        for axis, (extent, node) in enumerate(zip(shape_of(tile), indices, strict=True)):
-            index = self._value(node)
+        for axis, (extent, index) in enumerate(zip(shape_of(tile), indices, strict=True)):
             if shape_of(index) or not index.dtype.is_int64():
                 raise _Uncompilable
             self._doubts += [self._op("lt", index, -extent), self._op("ge", index, extent)]
@@ -170,23 +184,7 @@ class _Test:
         wide = self._writer.cast(tile, tl.float64 if tile.dtype.is_floating() else tl.int64)
         return self._writer.reduce(self._writer.do(tl.where, chosen, wide, 0), device.added)
 
-    def _call(self, node: ast.Call) -> Tensor:
-        name = called_name(node)
-        arguments = list(node.args)
-        owner = getattr(node.func, "value", None)
-        if name in ("program_id", "num_programs"):
-            axis = next(iter([*arguments, *(each.value for each in node.keywords)]), None)
-            if not isinstance(axis, ast.Constant) or axis.value not in (0, 1, 2):
-                raise _Uncompilable
-            return self._widened(getattr(self._writer.semantic, name)(axis.value))
-        if owner is not None and not arguments:  # x.max()
-            arguments = [owner]
-        if len(arguments) != 1:
-            raise _Uncompilable
-        value = self._value(arguments[0])
-        keywords = {each.arg: ast.unparse(each.value) for each in node.keywords}
-        if keywords and (keywords != {"axis": "0"} or len(shape_of(value)) != 1):
-            raise _Uncompilable
+    def _call(self, name: str, value: Tensor) -> Tensor:
         if name in _REDUCTIONS and shape_of(value):
             return self._reduction(name, value)
         size = self._writer.do(tl.abs, self._binary("add", value, self._widened(0)))
@@ -212,8 +210,6 @@ def write_tests(writer: Writer, trace: Trace, place: Place, variables: dict[str,
     met: Any = 0
     for number, each in enumerate(trace.recipe.filters):
         if each.place == place:
-            passes = _Test(writer, trace, number, variables).may_be(
-                ast.parse(each.form, mode="eval").body, True
-            )
+            passes = _Test(writer, trace, number, variables).may_be(each.form, True)
             met = writer.op("or", met, writer.op("lshift", writer.cast(passes, tl.int32), number))
     return met

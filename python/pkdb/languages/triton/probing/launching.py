@@ -11,8 +11,9 @@ from pkdb.agent.control_block import ControlBlock
 from pkdb.agent.export_arrays import describe_array, span_of
 from pkdb.agent.launches import Launches, Plan, Where
 from pkdb.kokkos.errors import KernelError
-from pkdb.languages.triton.probing import forms, layout
+from pkdb.languages.triton.probing import layout
 from pkdb.languages.triton.probing.build import Ordinary
+from pkdb.languages.triton.probing.filters import form_of
 from pkdb.languages.triton.probing.pointers import Origins
 from pkdb.languages.triton.probing.trace import Filter, Recipe, Trace, named
 from pkdb.languages.triton.probing.variants import ARGUMENTS, STREAM, CannotBuild, Variant, Variants
@@ -115,7 +116,7 @@ class DebugLauncher:
         listed: list[Message] = []
         for each, scope in breakpoints:
             if each["condition"] and len(filters) < layout.MAX_FILTERS and each["id"] not in plan.skipped:
-                form, numbers = forms.split(each["condition"], scope.names, plan.terms)
+                form, numbers = form_of(each["condition"], scope.names, plan.terms)
                 words |= {("number", len(filters), index): number for index, number in enumerate(numbers)}
                 filters.append(Filter((each["file"], each["line"]), form))
                 listed.append({"id": each["id"], "condition": each["condition"]})

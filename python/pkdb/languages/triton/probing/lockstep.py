@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
-from pkdb.languages.triton.probing.outline import called_name, names_in
+from pkdb.common.syntax import called_name
+from pkdb.languages.triton.probing.outline import names_in
 from pkdb.languages.triton.probing.writer import Tensor, Writer, element_bytes, shape_of
 
 if TYPE_CHECKING:

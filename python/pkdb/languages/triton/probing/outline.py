@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from triton.runtime.jit import KernelParam
 
 from pkdb import languages
+from pkdb.common.syntax import called_name
 from pkdb.evaluate import bindings
 
 if TYPE_CHECKING:
@@ -20,12 +21,6 @@ HIDDEN = "pkdb_control"
 """The copy's first parameter: the control block, and in a helper its callers' variables too."""
 
 Loop = ast.For | ast.While
-
-
-def called_name(node: ast.AST | None) -> str:
-    """`load`, for `tl.load(...)`."""
-    function = node.func if isinstance(node, ast.Call) else None
-    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[str]:

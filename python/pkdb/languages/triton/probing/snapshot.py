@@ -83,7 +83,7 @@ class Snapshot:
         if isinstance(value, tl.core.base_value):
             return absent(f"a {kind}, which pkdb cannot show")
         if value is None or isinstance(value, int | float | str):
-            return export_value(value)
+            return dict(export_value(value))
         if isinstance(value, tl.dtype) and (name := dtype_name(value)):
             return {"kind": "dtype", "dtype": name}
         return _shown_as(str(value), kind)

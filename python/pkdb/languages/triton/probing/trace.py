@@ -14,6 +14,7 @@ from pkdb.languages.triton.probing.shared_memory import Copies
 
 if TYPE_CHECKING:
     from pkdb.common.link import Message
+    from pkdb.conditions.tree import Node
     from pkdb.languages.triton.probing.outline import Outline
 
 Place = tuple[str, int]
@@ -28,10 +29,10 @@ class TooLarge(Exception):
 
 
 class Filter(NamedTuple):
-    """A breakpoint's condition, with names in place of the host's numbers."""
+    """A breakpoint's condition, whose constants are places in a list of numbers."""
 
     place: Place
-    form: str
+    form: Node
 
 
 class Recipe(NamedTuple):

@@ -1,4 +1,4 @@
-"""The language of `print` and of conditions: Python, plus `$launch`. The agent shares this module."""
+"""The language of `print` and of conditions: Python, plus `$launch`."""
 
 from __future__ import annotations
 
@@ -53,6 +53,12 @@ def dotted_name(node: ast.AST) -> str | None:
     if isinstance(node, ast.Attribute) and (owner := dotted_name(node.value)):
         return f"{owner}.{node.attr}"
     return None
+
+
+def called_name(node: ast.AST | None) -> str:
+    """`load`, for `tl.load(...)`."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
 def bound_names(node: ast.AST) -> frozenset[str]:

@@ -10,12 +10,15 @@ import ast
 import itertools
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pkdb.common import syntax
 from pkdb.common.errors import Absent, describe
-from pkdb.common.link import Message
-from pkdb.evaluate import display, syntax
+from pkdb.evaluate import display
 from pkdb.evaluate.host_objects import Partial
+
+if TYPE_CHECKING:
+    from pkdb.protocol.evaluator import Inspect, Row, Rows
 
 # A client that does not ask for pages gets ranges in place of more rows than this.
 _MOST_ROWS = 1000
@@ -56,8 +59,8 @@ def _attributes(value: Any) -> list[str]:
     return [name for name in names if isinstance(name, str) and name.isidentifier() and name[:2] != "__"]
 
 
-def _row(name: str, expression: str, get: Callable[[], Any]) -> Message:
-    row = {"name": name, "expression": expression}
+def _row(name: str, expression: str, get: Callable[[], Any]) -> Row:
+    row: Row = {"name": name, "expression": expression, "text": "", "type": ""}
     try:
         value = get()
         text, kind = display.brief(value)
@@ -70,7 +73,7 @@ def _row(name: str, expression: str, get: Callable[[], Any]) -> Message:
             "named": bool(_attributes(value)),
         }
     except Exception as error:  # One unreadable value must not hide its neighbours.
-        return row | {"text": f"<{describe(error)}>", "type": ""}
+        return row | {"text": f"<{describe(error)}>"}
 
 
 def _items(value: Any, expression: str, first: int, end: int) -> list[tuple[str, str, Any]]:
@@ -101,7 +104,7 @@ def _items(value: Any, expression: str, first: int, end: int) -> list[tuple[str,
     return [(f"[{at}]", f"{expression}[{at}]", item) for at, item in enumerate(page, first)]
 
 
-def _indexed_rows(value: Any, expression: str, request: Message) -> list[Message]:
+def _indexed_rows(value: Any, expression: str, request: Inspect) -> list[Row]:
     first, end = request.get("window") or (0, _length(value))
     first = min(first + request.get("start", 0), end)
     if request.get("count"):
@@ -131,20 +134,20 @@ def _constant(value: Any) -> Callable[[], Any]:
     return lambda: value
 
 
-def _named_rows(getters: Mapping[str, Callable[[], Any]], prefix: str, request: Message) -> list[Message]:
+def _named_rows(getters: Mapping[str, Callable[[], Any]], prefix: str, request: Inspect) -> list[Row]:
     first = request.get("start", 0)
     names = list(getters)[first : first + (request.get("count") or _LARGEST_PAGE)]
     return [_row(name, prefix + name, getters[name]) for name in names if request["children"] != "indexed"]
 
 
-def variable_rows(names: Iterable[str], look_up: Callable[[str], Any], request: Message) -> Message:
+def variable_rows(names: Iterable[str], look_up: Callable[[str], Any], request: Inspect) -> Rows:
     """The answer to an `inspect` request for a frame's `names`."""
     getters = {name: lambda name=name: look_up(name) for name in names}
     rows = _named_rows(getters, "", request)
-    return {"children": [row for row in rows if row["type"] != "module"]}
+    return {"rows": [row for row in rows if row["type"] != "module"]}
 
 
-def value_rows(value: Any, request: Message, limit: int, from_view: bool = False) -> Message:
+def value_rows(value: Any, request: Inspect, limit: int, from_view: bool = False) -> Rows:
     """The answer to an `inspect` request for an `expression` that has this value."""
     expression = request["expression"]
     if not isinstance(syntax.parse_expression(expression), ast.Name | ast.Attribute | ast.Subscript):
@@ -152,10 +155,8 @@ def value_rows(value: Any, request: Message, limit: int, from_view: bool = False
     if "children" not in request:
         plain = request.get("plain") and isinstance(value, str)
         text = value if plain else display.show(value, limit, from_view=from_view)[0]
-        return {"value": _row("", expression, _constant(value)) | {"text": text}}
+        return {"rows": [_row("", expression, _constant(value)) | {"text": text}]}
     if _length(value):
-        return {
-            "children": [] if request["children"] == "named" else _indexed_rows(value, expression, request)
-        }
+        return {"rows": [] if request["children"] == "named" else _indexed_rows(value, expression, request)}
     getters = {name: lambda name=name: getattr(value, name) for name in _attributes(value)}
-    return {"children": _named_rows(getters, expression + ".", request)}
+    return {"rows": _named_rows(getters, expression + ".", request)}

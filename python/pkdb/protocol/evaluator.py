@@ -1,0 +1,325 @@
+"""What the engine asks the evaluator, a worker process, so that no expression can harm it or the program.
+
+The evaluator is `pkdb.evaluate.worker.main`, with the argument `LINK_FD`. SIGINT ends the request in progress
+with an `error`. One that comes between requests is forgotten, so the engine repeats it until the reply.
+While it works on a request it may send the agent's `Progress`, and ask for a `Read` or a `Write`.
+"""
+
+from typing import Annotated, Literal, NotRequired, Required, TypedDict
+
+from pkdb.protocol.agent import LaunchingFrame
+from pkdb.protocol.basics import Count, Done, Line, MemorySpace
+from pkdb.protocol.launches import Variable
+from pkdb.protocol.probes import PointerArgument
+from pkdb.protocol.questions import Completions
+from pkdb.protocol.values import Modules, Names, Sharing, StridedMemory
+
+
+class Envelope(TypedDict):
+    """What any reply may hold."""
+
+    type: Literal["reply"]
+    error: NotRequired[str]
+    holds_gpu: NotRequired[bool]  # the evaluator has a CUDA context, until `Release`
+
+
+class Context(TypedDict):
+    """What later scopes refer to, as a debug launch has it. After a hang or a fault there are only frames."""
+
+    type: Literal["context"]
+    frames: Annotated[list[LaunchingFrame], "Json"]
+    modules: NotRequired[Modules]
+    terms: NotRequired[Names]
+    shared: NotRequired[Annotated[Sharing, "Json"]]
+
+
+class Release(TypedDict):
+    type: Literal["release"]
+
+
+# --- Expressions ---
+
+
+class Scope(TypedDict):
+    """Names are looked for in `variables`, then in the host's `frame`, its module, and that of `file`."""
+
+    # A kernel frame's, or else None. A later one hides an earlier one, and dotted names make an object.
+    variables: Annotated[list[Variable] | None, "Json"]
+    file: NotRequired[str]  # the kernel frame's
+    frame: NotRequired[Count]  # an index into the context's
+    launch: NotRequired[int]  # `$launch`
+    # The rest are a Triton program's.
+    stop: NotRequired[Count]  # a serial number
+    program: NotRequired[list[int]]
+    grid: NotRequired[list[Count]]
+    arrays: NotRequired[Annotated[list[PointerArgument], "Json"]]
+
+
+Style = Literal["repr", "pretty", "truth"]
+
+
+class Evaluate(TypedDict):
+    type: Literal["evaluate"]
+    expression: str
+    scopes: list[Scope]
+    style: Style
+    print_elements: NotRequired[int]
+
+
+class Result(TypedDict, total=False):
+    """It has `text`, `truth` or `error`."""
+
+    text: str
+    type: str  # What `(type: ...)` shows. An absent value has none.
+    unrecorded: bool  # the value exists, but pkdb has no record of it
+    truth: bool
+    error: str
+    output: str  # what the expression printed
+
+
+class Results(TypedDict):
+    results: list[Result]  # one for each scope
+
+
+class Execute(TypedDict):
+    type: Literal["execute"]
+    statement: str
+    scope: Scope
+    print_elements: int
+
+
+class Printed(TypedDict):
+    text: str  # for a statement that is an expression, its value too
+
+
+class Variables(TypedDict):
+    """Of the scope's own frame, each name once."""
+
+    type: Literal["variables"]
+    scope: Scope
+    print_elements: int
+
+
+class Brief(TypedDict):
+    """A value on one line."""
+
+    name: str
+    text: str
+    type: str
+
+
+class Briefs(TypedDict):
+    variables: list[Brief]
+
+
+class Complete(TypedDict):
+    type: Literal["complete"]
+    text: str
+    scope: Scope
+
+
+Namespace = Literal["locals", "globals"]
+Children = Literal["all", "indexed", "named"]
+
+
+class Inspect(TypedDict, total=False):
+    """An editor's view of a frame's `names` or of an `expression`. The agent answers it for a host stop."""
+
+    type: Required[Literal["inspect"]]
+    names: Namespace
+    expression: str
+    children: Children  # asks for a page of those, and not for the value's own row
+    start: int
+    count: int
+    window: tuple[Count, Count]  # the range of elements that the page is of
+    plain: bool  # a string is to be shown without quotes
+    frame: Count  # for the agent
+    scope: Scope  # for the evaluator
+    print_elements: int
+
+
+class Row(Brief):
+    expression: str  # that reaches it
+    indexed: NotRequired[int]  # how many elements it has
+    named: NotRequired[bool]  # it has attributes
+    window: NotRequired[tuple[Count, Count]]  # it stands for this range of elements
+
+
+class Rows(TypedDict):
+    rows: list[Row]
+
+
+class Locate(TypedDict):
+    """What `watch ARRAY[INDEX]` covers."""
+
+    type: Literal["locate"]
+    expression: str
+    scope: Scope
+
+
+class Located(TypedDict):
+    text: str  # `a[10:20]`
+    name: str  # the array's
+    chained: bool  # its elements are written `a[1][2]`
+    space: MemorySpace
+    element_bytes: Annotated[int, "uint32_t"]
+    array: StridedMemory
+    elements: StridedMemory
+
+
+PictureCommand = Literal["show", "save"]
+
+
+class Picture(TypedDict):
+    type: Literal["picture"]
+    command: PictureCommand
+    argument: str
+    scope: Scope
+    columns: int  # 0 unless the output is a terminal
+
+
+class Syntax(TypedDict):
+    """It fails unless this is an expression."""
+
+    type: Literal["syntax"]
+    expression: str
+
+
+# --- Conditions ---
+
+
+class Condition(TypedDict):
+    """Compiles a breakpoint's. pkdb/conditions says how."""
+
+    type: Literal["condition"]
+    expression: str
+    scope: Scope
+    kernel_names: list[str]  # all that are the kernel's at the breakpoint
+    numbered_names: list[str]  # as the probes number the variables
+
+
+# Those of src/probe/bytecode.hpp, which says what they do, in its order.
+# fmt: off
+Operation = Literal[
+    "unsure", "constant", "scalar", "extent", "size", "rank", "team", "element",
+    "jump", "branch", "and", "or", "in_table", "pick", "in_range",
+    "not", "to_bool", "to_float", "positive", "negate", "invert", "abs", "isnan", "isinf", "isfinite",
+    "sqrt", "exp", "log", "floor", "ceil", "trunc", "round",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal", "same", "min", "max",
+    "add", "subtract", "multiply", "divide", "floor_divide", "modulo", "power",
+    "shift_left", "shift_right", "bit_and", "bit_or", "bit_xor",
+]
+# fmt: on
+
+
+class Instruction(TypedDict):
+    operation: Operation
+    name: Annotated[int, "uint16_t"]
+    count: Annotated[int, "uint32_t"]
+    operand: int
+
+
+class Range(TypedDict):
+    """It includes its ends."""
+
+    low: NotRequired[float]
+    high: NotRequired[float]
+
+
+class CompiledCondition(TypedDict):
+    code: list[Instruction]
+    obstacle: str  # why part of it is left to the evaluator, such as "a kernel cannot compute f(x)"; or empty
+    ranges: dict[str, Range]  # where these scalars and program ids must lie if it is to hold
+
+
+# --- Source files ---
+
+
+class FindPlace(TypedDict):
+    """Of a `line` or a `function`. A line moves to its statement's start, a kernel's `def` to its first."""
+
+    type: Literal["place"]
+    file: str  # as pdb allows: perhaps relative, or a module on `path`
+    line: NotRequired[int]
+    function: NotRequired[str]
+    definition: NotRequired[bool]  # the line is where a function's code says that it begins
+    path: list[str]
+    running: NotRequired[dict[str, str]]  # for each reloaded file, the text that its host code runs
+
+
+class Place(TypedDict):
+    file: str
+    line: Line
+    function: str | None
+    kernel: bool
+
+
+class Source(TypedDict):
+    type: Literal["source"]
+    file: str
+    text: NotRequired[str]  # in place of what is on disk
+
+
+class SourceFunction(TypedDict):
+    name: str
+    first: Line
+    last: Line
+    parameters: list[str]
+    locals: list[str]
+
+
+class Listing(TypedDict):
+    lines: list[str]  # decoded as Python does
+    functions: list[SourceFunction]
+    problem: NotRequired[str]  # why it does not compile
+
+
+class Relocate(TypedDict):
+    """A kernel's breakpoint, after a reload has changed the file's text from `before` to `after`."""
+
+    type: Literal["relocate"]
+    file: str
+    line: Line
+    at_entry: bool  # it was set by a function's name
+    before: str
+    after: str
+    functions: list[tuple[str, int]]  # as in the agent's `Reloaded`
+
+
+class Relocated(TypedDict):
+    line: NotRequired[Line]  # none if it is in none of those functions
+
+
+Request = (
+    Evaluate
+    | Execute
+    | Variables
+    | Complete
+    | Inspect
+    | Locate
+    | Picture
+    | Condition
+    | Context
+    | Release
+    | Syntax
+    | FindPlace
+    | Source
+    | Relocate
+)
+
+REPLIES = {
+    Context: Done,
+    Release: Done,
+    Evaluate: Results,
+    Execute: Printed,
+    Variables: Briefs,
+    Complete: Completions,
+    Inspect: Rows,
+    Locate: Located,
+    Picture: Printed,
+    Syntax: Done,
+    Condition: CompiledCondition,
+    FindPlace: Place,
+    Source: Listing,
+    Relocate: Relocated,
+}
