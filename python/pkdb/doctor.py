@@ -6,7 +6,6 @@ tiny kernel is compiled, stopped at a breakpoint and asked for a value.
 
 from __future__ import annotations
 
-import ctypes
 import importlib.metadata
 import importlib.util
 import os
@@ -21,7 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pkdb import __version__
-from pkdb.common import cache
+from pkdb.common import cache, cuda
+from pkdb.common.gpu import GpuError, NoDriver
 from pkdb.languages import versions
 
 _KOKKOS_TRIAL = """\
@@ -249,14 +249,10 @@ def _tool(name: str, variable: str | None, install: str, toolkit: str | None = N
 def _nvidia_device() -> Finding:
     remedy = "use a machine with an NVIDIA GPU and its driver; `pkdb core` and `pkdb lines` need neither"
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return Finding("device", False, "no NVIDIA driver", remedy)
-    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-    if driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
-        return Finding("device", False, "the NVIDIA driver sees no GPU", remedy)
-    driver.cuDeviceGetName(name, len(name), device)
-    return Finding("device", True, name.value.decode(errors="replace"))
+        return Finding("device", True, cuda.load().name())
+    except GpuError as error:
+        why = str(error) if isinstance(error, NoDriver) else "the NVIDIA driver sees no GPU"
+        return Finding("device", False, why, remedy)
 
 
 def _version(distribution: str) -> str:

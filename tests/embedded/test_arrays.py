@@ -9,7 +9,8 @@ import numpy as np
 import pkdb.kokkos as pk
 import pytest
 from embedded.machine import same
-from pkdb.kokkos import gpu, views
+from pkdb.common import gpu
+from pkdb.kokkos import views
 
 
 @pk.workunit

@@ -13,12 +13,12 @@ import pytest
 import simulated_gpu
 from driver import PROGRAMS, line_of
 from evaluator import Evaluator, kernel_scope, view
-from pkdb.common import devices
+from pkdb.agent import sharing
+from pkdb.common import cuda, devices
 from pkdb.evaluate.device_code import Reduction
 from pkdb.evaluate.memory import Memory
 from pkdb.evaluate.reductions import device_sum
 from pkdb.evaluate.scope import Context, Scope
-from pkdb.live import sharing
 
 SMALL_BLOCKS = (
     "from pkdb.evaluate import progress, reductions; reductions.BLOCK = 64; progress.PATIENCE_SECONDS = 0"
@@ -64,7 +64,7 @@ def gpu(tmp_path_factory):
     values = {name: view(array, space="device") for name, array in arrays.items()}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LD_LIBRARY_PATH", environment["LD_LIBRARY_PATH"])
-        patch.setattr(devices, "drivers", lambda: {"cuda": driver})
+        patch.setattr(devices, "drivers", lambda: {"cuda": cuda.Cuda(driver)})
         patch.setattr(sharing, "_LEAST_ELEMENTS", 0)
         evaluator, shared = Evaluator(SMALL_BLOCKS), sharing.share("cuda", [values], ())
     assert len(shared["allocations"]) == 1

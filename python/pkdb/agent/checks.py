@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from pkdb.agent.export_arrays import describe_array
 from pkdb.agent.launches import Kernel, Launches, Plan
+from pkdb.common.arrays import export_measured
 
 if TYPE_CHECKING:
     from pkdb.common.link import Message
@@ -23,7 +23,7 @@ def locate(expression: str, frame: FrameType) -> Message:
         return eval(syntax.compile_expression(node), frame.f_globals, frame.f_locals)
 
     try:
-        return {**elements.find_elements(expression, evaluate, describe_array)}
+        return {**elements.find_elements(expression, evaluate, export_measured)}
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         return {"error": errors.describe(error)}
 

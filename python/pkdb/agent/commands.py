@@ -13,11 +13,12 @@ from types import FrameType, TracebackType
 from typing import Any
 
 from pkdb.agent.console import Console
-from pkdb.agent.frames import Visibility, real_path
+from pkdb.agent.frames import Visibility
 from pkdb.agent.host_breakpoints import first_line
 from pkdb.agent.plain_pdb import pdb, rlcompleter, without_readline
 from pkdb.agent.session import Session
 from pkdb.common import errors
+from pkdb.common.files import real_path
 from pkdb.common.link import Message
 from pkdb.evaluate.display import brief, show
 

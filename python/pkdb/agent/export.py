@@ -11,9 +11,7 @@ from __future__ import annotations
 
 import collections
 import enum
-import functools
 import itertools
-import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import (
@@ -27,13 +25,12 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from pkdb.agent.export_arrays import (
+from pkdb.common.arrays import dtype_name, export_array
+from pkdb.common.files import is_library_file, real_path
+from pkdb.common.introspection import (
     class_member,
-    dtype_name,
-    export_array,
     framework_class,
     instance_dict,
-    is_library_file,
     is_library_module,
     module_of,
     type_field,
@@ -55,8 +52,6 @@ TOTAL_BUDGET = 20_000
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
 _SELF_DESCRIBING = ("pathlib", "datetime", "decimal", "fractions", "uuid")
 _CO_OPTIMIZED = 1
-
-_real_path = functools.lru_cache(maxsize=1024)(os.path.realpath)
 
 
 def _not_recorded() -> Value:
@@ -115,7 +110,7 @@ class _Exporter:
 
     def note_module(self, namespace: dict[str, Any], fallback: str) -> str:
         file = namespace.get("__file__")
-        key = _real_path(file) if type(file) is str else fallback
+        key = real_path(file) if type(file) is str else fallback
         self.modules.setdefault(key, namespace)
         return key
 
@@ -248,7 +243,7 @@ class _Exporter:
 
     def _function(self, function: FunctionType, depth: int) -> Value:
         code = function.__code__
-        file = _real_path(code.co_filename)
+        file = real_path(code.co_filename)
         value: values.Function = {
             "kind": "function",
             "name": code.co_qualname,
@@ -378,7 +373,7 @@ def export_frames(
     exported: list[LaunchingFrame] = []
     for frame in frames:
         code = frame.f_code
-        file = code.co_filename if code.co_filename.startswith("<") else _real_path(code.co_filename)
+        file = real_path(code.co_filename)
         variables = {} if frame.f_locals is frame.f_globals else read_locals(frame)
         exported.append(
             {

@@ -11,15 +11,12 @@ import contextlib
 import ctypes
 import functools
 import inspect
-import os
 import sys
 from collections.abc import Iterator
 from types import FrameType
 
 from pkdb import languages
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
+from pkdb.common.files import is_library_file, is_own
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -29,28 +26,12 @@ def callers(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def is_own(filename: str) -> bool:
-    return filename.startswith(_PACKAGE)
-
-
-@functools.cache
-def real_path(filename: str) -> str:
-    return filename if filename.startswith("<") and filename.endswith(">") else os.path.realpath(filename)
-
-
 @functools.cache
 def _is_hidden(filename: str) -> bool:
     # The import system shows in pdb, so it is a library here, whatever a launch's stack makes of it.
     if filename.startswith("<frozen ") and filename != "<frozen runpy>":
         return False
     return is_own(filename) or languages.hidden(filename)
-
-
-@functools.cache
-def _is_library(filename: str) -> bool:
-    return filename.startswith(("<", _STANDARD_LIBRARY)) or any(
-        folder in filename for folder in ("/site-packages/", "/dist-packages/")
-    )
 
 
 class Visibility:
@@ -67,7 +48,7 @@ class Visibility:
                 return True
             if outer.f_code is self._bootstrap or _is_hidden(outer.f_code.co_filename):
                 return False
-            if not _is_library(outer.f_code.co_filename):
+            if not ((file := outer.f_code.co_filename).startswith("<") or is_library_file(file)):
                 return True
         return True
 

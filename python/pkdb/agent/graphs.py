@@ -15,12 +15,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
-from pkdb.agent.export_arrays import describe_array, span_of
 from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Where
 from pkdb.common import devices
+from pkdb.common.arrays import byte_range, describe
 from pkdb.common.imports import hook_after_import
 
 REPLAY = "<CUDA graph replay>"
@@ -52,12 +52,12 @@ def is_captured(device: str, stream: int | None) -> bool:
     """Whether a launch on that stream goes into a graph. For None, an unknown stream, it is a guess."""
     if stream is None:
         return bool(captures)
-    from pkdb.kokkos.errors import KernelError
-    from pkdb.kokkos.gpu import open_gpu
+    from pkdb.common.devices import open_gpu
+    from pkdb.common.gpu import GpuError
 
     try:
         return open_gpu(device).is_capturing(stream)
-    except KernelError:
+    except GpuError:
         return False
 
 
@@ -85,17 +85,10 @@ def takes_over(
     if contents is not None:
         captured = contents.setdefault((name, kernel), _Captured())
         captured.count += 1
-        captured.spans.update(map(span_of, filter(None, map(describe_array, arguments))))
+        captured.spans.update(each.span() for each in map(describe, arguments) if each is not None)
     # Nothing runs now. But the launch is all that pkdb will see of a graph that it does not know.
     launches.missed(name, _IN_A_GRAPH, kernel, arguments, launches=int(contents is None))
     return True
-
-
-def device_bytes(low: int, high: int) -> object:
-    """A range of addresses, as an argument in which a watchpoint may lie."""
-    return SimpleNamespace(
-        __cuda_array_interface__={"typestr": "|u1", "shape": (high - low,), "data": (low, False)}
-    )
 
 
 def _begin(launches: Launches) -> None:
@@ -129,7 +122,7 @@ def _replay(launches: Launches, where: Where, contents: _Contents, launch: Calla
 
 
 def _arrays(captured: _Captured) -> Iterator[object]:
-    return itertools.starmap(device_bytes, captured.spans)
+    return itertools.starmap(byte_range, captured.spans)
 
 
 def _where(device: str) -> Where:

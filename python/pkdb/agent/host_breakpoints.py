@@ -8,8 +8,8 @@ import traceback
 from collections import Counter
 from types import CodeType, FrameType
 
-from pkdb.agent.frames import is_own, real_path
 from pkdb.agent.session import Session
+from pkdb.common.files import is_own, real_path
 from pkdb.common.link import Message
 
 # Line to the breakpoints that an arrival there may hit.

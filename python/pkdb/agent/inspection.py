@@ -8,7 +8,8 @@ from types import FrameType
 from typing import TYPE_CHECKING, cast
 
 from pkdb.agent.commands import describe
-from pkdb.agent.frames import assignments_kept, real_path
+from pkdb.agent.frames import assignments_kept
+from pkdb.common.files import real_path
 from pkdb.common.link import Message
 from pkdb.evaluate import rows
 from pkdb.evaluate.display import show

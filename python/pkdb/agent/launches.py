@@ -31,14 +31,15 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb import _core, languages
-from pkdb.agent.export_arrays import export_array
 from pkdb.agent.watches import Watches, overlaps
+from pkdb.common.arrays import describe
 from pkdb.common.descriptors import memory_file
+from pkdb.common.files import real_path
 from pkdb.live import Live
 
 if TYPE_CHECKING:
-    from pkdb.agent.control_block import ControlBlock
     from pkdb.agent.session import Session
+    from pkdb.common.control_block import ControlBlock
     from pkdb.common.link import Message
 
 Policy = tuple[str, Sequence[int], Sequence[int]]
@@ -102,7 +103,7 @@ def locate(filename: str) -> str | None:
     # contextlib's frames stand between `debugging` and its caller, and the agent is started with `python -c`.
     if languages.hidden(filename) or filename in (contextlib.__file__, "<string>"):
         return None
-    return languages.real_path(filename)
+    return real_path(filename)
 
 
 def host_frames() -> Iterator[FrameType]:
@@ -193,7 +194,7 @@ class Launches:
         spans = self.watches.spans() if self.session.settings.get("checks") and self.session.active else []
         # An array that cannot be described here may still be one to a kernel.
         return bool(spans) and any(
-            overlaps(each, spans) or (hasattr(type(each), "__dlpack__") and export_array(each) is None)
+            overlaps(each, spans) or (hasattr(type(each), "__dlpack__") and describe(each) is None)
             for each in arguments
         )
 
@@ -264,7 +265,7 @@ class Launches:
         The control block ends in `own_bytes` for the language's use.
         """
         from pkdb.agent.export import export_frames
-        from pkdb.live.sharing import share
+        from pkdb.agent.sharing import share
 
         kind, begin, end = policy
         kept: list[object] = []  # The program's other threads run on, and must not free what a stop shows.
@@ -320,15 +321,15 @@ class Launches:
         where: Where,
         arguments: Iterable[object],
     ) -> Armed | None:
-        from pkdb.agent.control_block import ControlBlock
-        from pkdb.kokkos.errors import KernelError
+        from pkdb.common.control_block import ControlBlock
+        from pkdb.common.gpu import GpuError
 
         size = -(-opening["bytes"] // 8) * 8 + own_bytes
         try:
             block = stack.enter_context(contextlib.closing(ControlBlock(device, size)))
             stack.callback(lambda: self._outcome.update(bad_accesses=block.bad_accesses()))
             stack.enter_context(block.served(opening))
-        except (KernelError, OSError, _core.Error) as error:
+        except (GpuError, OSError, _core.Error) as error:
             why = f"its probes, which need {size >> 20} MiB, could not be set up ({error})"
             self.missed(where.kernel, why, plan.kernel, arguments)
             return None

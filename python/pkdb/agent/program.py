@@ -15,7 +15,7 @@ import types
 import zipimport
 from typing import Any
 
-from pkdb.agent.frames import is_own
+from pkdb.common.files import is_own
 from pkdb.common.link import Message
 from pkdb.live.definitions import pin
 

@@ -13,8 +13,9 @@ from typing import Any
 from pkdb.agent import inspection
 from pkdb.agent.commands import Commands, describe
 from pkdb.agent.console import Console
-from pkdb.agent.frames import assignments_kept, real_path
+from pkdb.agent.frames import assignments_kept
 from pkdb.agent.session import Session
+from pkdb.common.files import real_path
 from pkdb.common.link import Message
 
 Failure = TracebackType | BaseException | None

@@ -10,7 +10,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.export_arrays import describe_array, framework_class, is_kokkos_view, span_of
+from pkdb.common.arrays import describe, is_kokkos_view
+from pkdb.common.introspection import framework_class
 
 if TYPE_CHECKING:
     from pkdb.agent.session import Session
@@ -31,10 +32,10 @@ def _is_array(value: object) -> bool:
 
 def overlaps(value: object, spans: Iterable[Iterable[int]]) -> bool:
     """Whether `value` is an array with a byte in any of these ranges of addresses."""
-    array = describe_array(value)
+    array = describe(value)
     if array is None:
         return False
-    low, high = span_of(array)
+    low, high = array.span()
     return any(low < end and start < high for start, end in spans)
 
 

@@ -9,8 +9,9 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pkdb.agent.export_arrays import is_library_file, is_library_module
 from pkdb.common.errors import Refusal
+from pkdb.common.files import is_library_file
+from pkdb.common.introspection import is_library_module
 from pkdb.evaluate import bindings, sources
 from pkdb.evaluate.sources import Function, Source, first_line, last_line
 

@@ -2,11 +2,11 @@
 
 import numbers
 import sys
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pkdb.common.arrays import Array, of_tensor, row_major
 from pkdb.kokkos import dlpack
 from pkdb.kokkos.dtypes import BY_NAME
 from pkdb.kokkos.gpu import open_gpu
@@ -14,16 +14,6 @@ from pkdb.kokkos.gpu import open_gpu
 # Reading the name of a NumPy dtype takes microseconds.
 _DTYPE_NAMES = {np.dtype(name): name for name in BY_NAME}
 _PROTOCOLS = ("__dlpack__", "__cuda_array_interface__", "__array_interface__", "_description")
-
-
-class Array(NamedTuple):
-    dtype: str
-    memory: str  # one of spaces.MEMORY_NAMES
-    traits: str  # r: read-only; a: atomic; m: a pk.View with a mirror
-    address: int
-    item_size: int
-    shape: Sequence[int]
-    strides: Sequence[int]  # in bytes
 
 
 class Number(NamedTuple):
@@ -85,12 +75,12 @@ def _describe_foreign(value: Any) -> Array | Number | str:
         if isinstance(value.data.mem, cupy.cuda.ManagedMemory):
             memory += "+"
         name = _DTYPE_NAMES.get(value.dtype) or str(value.dtype)
-        return _array(name, memory, False, value.data.ptr, value.itemsize, value.shape, value.strides)
+        return _usable(Array(name, memory, "", value.data.ptr, value.itemsize, value.shape, value.strides))
     if hasattr(value, "__dlpack__"):
         exported = dlpack.export(value)
-        if exported.memory is None:
+        if exported is None:
             return "lies on a device that is neither the CPU nor a CUDA or HIP GPU"
-        return _array(exported.dtype, exported.memory, *exported[2:])
+        return _usable(exported)
     if hasattr(value, "__cuda_array_interface__"):
         return _describe_cuda_interface(value.__cuda_array_interface__)
     if hasattr(value, "__array_interface__"):
@@ -104,12 +94,7 @@ def _describe_tensor(tensor: Any, gpu: str) -> Array | str:
         return f"lies on the device {tensor.device}, where no kernel of this runtime runs"
     if tensor.is_conj() or tensor.is_neg():
         return "is a lazily conjugated or negated tensor; pass its resolve_conj().resolve_neg()"
-    size = tensor.element_size()
-    strides = [stride * size for stride in tensor.stride()]
-    name = str(tensor.dtype).removeprefix("torch.")
-    return _array(
-        name, gpu if tensor.is_cuda else "host", False, tensor.data_ptr(), size, tuple(tensor.shape), strides
-    )
+    return _usable(of_tensor(tensor, gpu if tensor.is_cuda else "host"))
 
 
 def _describe_cuda_interface(interface: dict[str, Any]) -> Array | str:
@@ -120,28 +105,13 @@ def _describe_cuda_interface(interface: dict[str, Any]) -> Array | str:
     dtype = np.dtype(interface["typestr"])
     address, read_only = interface["data"]
     name = _DTYPE_NAMES.get(dtype) or str(dtype)
-    return _array(
-        name, "cuda", read_only, address, dtype.itemsize, interface["shape"], interface.get("strides")
-    )
+    shape, size = interface["shape"], dtype.itemsize
+    strides = interface.get("strides") or row_major(shape, size)
+    return _usable(Array(name, "cuda", "r" if read_only else "", address, size, shape, strides))
 
 
-def _array(
-    dtype: str,
-    memory: str,
-    read_only: bool,
-    address: int,
-    item_size: int,
-    shape: Sequence[int],
-    strides: Sequence[int] | None,
-) -> Array | str:
-    if dtype not in BY_NAME:
-        return _bad_dtype(dtype)
-    if strides is None:
-        row_major = [item_size]
-        for extent in reversed(shape[1:]):
-            row_major.insert(0, row_major[0] * extent)
-        strides = row_major[: len(shape)]
-    return Array(dtype, memory, "r" if read_only else "", address, item_size, shape, strides)
+def _usable(array: Array) -> Array | str:
+    return array if array.dtype in BY_NAME else _bad_dtype(array.dtype)
 
 
 def _bad_dtype(dtype: object) -> str:

@@ -1,7 +1,9 @@
 """Reads the description of an array from a DLPack capsule (dmlc.github.io/dlpack), without taking it over."""
 
 import ctypes
-from typing import Any, NamedTuple
+from typing import Any
+
+from pkdb.common.arrays import Array, row_major
 
 
 class _Tensor(ctypes.Structure):
@@ -42,18 +44,8 @@ _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 )
 
 
-class Exported(NamedTuple):
-    dtype: str
-    memory: str | None  # None: a device that no kernel of ours runs on
-    read_only: bool
-    address: int
-    item_size: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...] | None  # in bytes; None: row-major
-
-
-def export(value: Any) -> Exported:
-    """The address is good for as long as `value` lives."""
+def export(value: Any) -> Array | None:
+    """None on a device that no kernel of ours runs on. The address is good for as long as `value` lives."""
     device_type = int(value.__dlpack_device__()[0])
     options = {"stream": _DEFAULT_STREAMS[device_type]} if device_type in _DEFAULT_STREAMS else {}
     try:
@@ -68,13 +60,15 @@ def export(value: Any) -> Exported:
         tensor, read_only = _Tensor.from_address(_pointer_of(capsule, b"dltensor")), False
 
     dtype = "bool" if tensor.code == _BOOL else f"{_KINDS.get(tensor.code, 'opaque')}{tensor.bits}"
-    size = tensor.bits // 8
-    return Exported(
+    if tensor.device_type not in _MEMORIES:
+        return None
+    size, shape = tensor.bits // 8, tuple(tensor.shape[: tensor.rank])
+    return Array(
         dtype if tensor.lanes == 1 else f"{dtype}x{tensor.lanes}",
-        _MEMORIES.get(tensor.device_type),
-        read_only,
+        _MEMORIES[tensor.device_type],
+        "r" if read_only else "",
         tensor.data + tensor.byte_offset,
         size,
-        tuple(tensor.shape[: tensor.rank]),
-        tuple(stride * size for stride in tensor.strides[: tensor.rank]) if tensor.strides else None,
+        shape,
+        [each * size for each in tensor.strides[: tensor.rank]] if tensor.strides else row_major(shape, size),
     )

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pkdb.common.gpu import Gpu
 from pkdb.kokkos.errors import KernelError
-from pkdb.kokkos.gpu import Gpu
 
 
 class _Loan:

@@ -9,7 +9,6 @@ import contextlib
 import functools
 import os
 import platform
-import re
 import shlex
 import shutil
 import subprocess
@@ -18,7 +17,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pkdb import compilers
-from pkdb.common import cache
+from pkdb.common import cache, ptxas
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.gpu import open_gpu
 from pkdb.kokkos.spaces import GPU_NAMES, ExecutionSpace
@@ -36,10 +35,7 @@ def build(source: str, space: ExecutionSpace, optimisation: int = 3, flags: Sequ
         raise KernelError(only_in_stock(f"the {space.name} execution space"))
     gpu = GPU_NAMES.get(space)
     if gpu == "cuda":
-        # ptxas cannot parse a file name that holds a double quote, however it is escaped.
-        source = re.sub(
-            r'(?m)^(#line \d+ ")(.*)"$', lambda line: line[1] + line[2].replace('\\"', "%22") + '"', source
-        )
+        source = ptxas.source(source)
     if gpu is None:
         options = _host_command(space is ExecutionSpace.OpenMP)
     else:

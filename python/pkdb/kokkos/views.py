@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pkdb.common.arrays import Array
 from pkdb.kokkos import arrays, dtypes
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.gpu import open_gpu
@@ -29,7 +30,7 @@ class ViewType:
 
     _array: Any
     _mirror: Mirror | None
-    _described: arrays.Array | str
+    _described: Array | str
     shape: tuple[int, ...]
     dtype: type[dtypes.DataTypeClass]
     space: MemorySpace
@@ -40,7 +41,7 @@ class ViewType:
         # A view of no dimensions goes to a kernel as one element, as in PyKokkos.
         is_point = isinstance(array, np.ndarray) and array.ndim == 0
         described = arrays.describe(array.reshape(1) if is_point else array)
-        if not isinstance(described, arrays.Array):
+        if not isinstance(described, Array):
             raise KernelError(f"this view's array {described}")
         self._array, self._mirror, self.space = array, mirror, space
         self.shape = () if is_point else tuple(described.shape)
@@ -52,7 +53,7 @@ class ViewType:
             traits=described.traits + ("a" if self.trait is Trait.Atomic else "")
         )
 
-    def _description(self) -> arrays.Array | str:
+    def _description(self) -> Array | str:
         return self._described
 
     def _values(self) -> Any:
@@ -195,20 +196,18 @@ class View(ViewType):
 
     def _wrap(self, given: Any, wanted: MemorySpace) -> None:
         described = arrays.describe(given)
-        space = (
-            MEMORY_SPACES[described.memory] if isinstance(described, arrays.Array) else MemorySpace.HostSpace
-        )
+        space = MEMORY_SPACES[described.memory] if isinstance(described, Array) else MemorySpace.HostSpace
         if wanted not in (space, MemorySpace.MemorySpaceDefault):
             raise KernelError(f"this array lies in {space.name}, so a view of it cannot be in {wanted.name}")
         if space is MemorySpace.HostSpace and not isinstance(given, np.ndarray):
-            if not isinstance(described, arrays.Array):
+            if not isinstance(described, Array):
                 given = np.asarray(given)
             elif hasattr(given, "detach"):
                 given = given.detach().numpy()
             else:
                 given = np.from_dlpack(given) if hasattr(given, "__dlpack__") else np.asarray(given)
         self._hold(given, space)
-        strides = described.strides if isinstance(described, arrays.Array) else ()
+        strides = described.strides if isinstance(described, Array) else ()
         self.layout = Layout.LayoutLeft if strides and strides[0] < strides[-1] else Layout.LayoutRight
 
     def resize(self, dimension: int, size: int) -> None:

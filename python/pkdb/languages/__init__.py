@@ -8,11 +8,12 @@ passes every launch through `pkdb.agent.launches`, which is all that the rest of
 from __future__ import annotations
 
 import ast
-import functools
 import importlib
 import os
 import sys
 from typing import TYPE_CHECKING, Protocol, cast
+
+from pkdb.common.files import PACKAGE, STANDARD_LIBRARY, real_path
 
 if TYPE_CHECKING:
     from pkdb.agent.launches import Launches
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 # Each adapter, and its framework's top-level package.
 _LANGUAGES = {"pykokkos": "pykokkos", "triton": "triton", "cute": "cutlass"}
 
-_OWN_FOLDER = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+_OWN_FOLDER = real_path(PACKAGE) + os.sep
 _MACHINERY = ("<frozen importlib.", "<frozen runpy>", "<frozen zipimport>")
 _MACHINERY_FILES = frozenset(
-    os.path.join(os.path.dirname(os.path.realpath(ast.__file__)), name)
+    real_path(STANDARD_LIBRARY + name)
     for name in ("bdb.py", "cmd.py", "pdb.py", "runpy.py", "importlib/__init__.py")
 )
 
@@ -80,9 +81,3 @@ def hidden(filename: str) -> bool:
         packages.append(sys.modules.get("kokkos"))
     folders = (folder for package in packages for folder in getattr(package, "__path__", ()))
     return any(path.startswith(real_path(folder) + os.sep) for folder in folders)
-
-
-@functools.lru_cache(maxsize=4096)
-def real_path(filename: str) -> str:
-    """A code object's file as the protocols name files."""
-    return filename if filename.startswith("<") else os.path.realpath(filename)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from pkdb import languages
 from pkdb.agent.launches import Kernel, Launches, Scope
+from pkdb.common.files import real_path
 from pkdb.common.imports import hook_after_import
 
 _kernels: weakref.WeakKeyDictionary[FunctionType, Kernel] = weakref.WeakKeyDictionary()
@@ -34,7 +34,7 @@ def _kernel_of(function: FunctionType) -> Kernel:
         code = function.__code__
         # Its decorators and its `def` are the host's.
         lines = {line for *_, line in code.co_lines() if line and line != code.co_firstlineno}
-        scopes = [Scope(languages.real_path(code.co_filename), lines, frozenset(), {})]
+        scopes = [Scope(real_path(code.co_filename), lines, frozenset(), {})]
         _kernels[function] = Kernel(lambda: scopes, traced=True)
     return _kernels[function]
 

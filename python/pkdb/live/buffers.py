@@ -11,18 +11,16 @@ import mmap
 import os
 import sys
 from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pkdb.agent.export_arrays import export_array
 from pkdb.common import devices
+from pkdb.common.array_objects import as_numpy
+from pkdb.common.arrays import Array
 from pkdb.common.descriptors import memory_file
+from pkdb.common.devices import copy
 from pkdb.common.errors import Refusal
-from pkdb.common.scalars import find_dtype
-from pkdb.kokkos.gpu import open_gpu
-from pkdb.live.language import Array
 
 _PAGE = mmap.PAGESIZE
 
@@ -34,27 +32,6 @@ class Region(NamedTuple):
     offset: int  # in the copy
 
 
-def describe(value: object) -> Array | None:
-    found = export_array(value)
-    if found is None or (isinstance(value, np.ndarray) and not value.ndim):
-        return None
-    libraries = (base.__module__.partition(".")[0] for base in type(value).__mro__)
-    form = "torch" if "torch" in libraries else ""
-    on_device = found["space"] == "device"
-    return Array(
-        found["address"], on_device, found["dtype"], found["shape"], found["strides"], found["writable"], form
-    )
-
-
-def span(array: Array) -> tuple[int, int]:
-    """Its lowest address, and the one after its highest."""
-    if 0 in array.shape:
-        return array.address, array.address
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-    end = array.address + sum(max(reach, 0) for reach in reaches) + find_dtype(array.dtype).itemsize
-    return array.address + sum(min(reach, 0) for reach in reaches), end
-
-
 def overlap(one: Array, other: Array) -> bool:
     if one.on_device != other.on_device:
         return False
@@ -64,54 +41,13 @@ def overlap(one: Array, other: Array) -> bool:
         return True
 
 
-def as_numpy(array: Array) -> Any:
-    low, high = span(array)
-    memory: Any = (ctypes.c_char * (high - low)).from_address(low) if high > low else None
-    return np.ndarray(
-        array.shape, find_dtype(array.dtype), memory, array.address - low, memory and array.strides
-    )
-
-
-def make(array: Array) -> Any:
-    """PyTorch's if the program's was; else NumPy's or CuPy's."""
-    low, high = span(array)
-    if array.on_device:
-        interface = {"version": 3, "typestr": "|u1", "data": (low, False), "shape": (high - low,)}
-        memory: Any = SimpleNamespace(__cuda_array_interface__=interface)
-    if array.form == "torch":
-        import torch
-
-        dtype = getattr(torch, array.dtype)
-        if high == low:
-            return torch.empty(array.shape, dtype=dtype, device="cuda" if array.on_device else "cpu")
-        if not array.on_device:
-            memory = as_numpy(Array(low, False, "uint8", [high - low], [1], True, ""))
-        flat = torch.as_tensor(memory, device="cuda" if array.on_device else "cpu").view(dtype)
-        return flat.as_strided(array.shape, [stride // dtype.itemsize for stride in array.strides])
-    if array.on_device:
-        import cupy
-
-        start = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(low, high - low, None), array.address - low)
-        return cupy.ndarray(array.shape, find_dtype(array.dtype), start, array.strides)
-    made = as_numpy(array)
-    made.flags.writeable = array.writable
-    return made
-
-
-def copy(target: int, source: int, size: int, gpu: str | None) -> None:
-    if size and gpu:
-        open_gpu(gpu).copy(target, source, size)
-    elif size:
-        ctypes.memmove(target, source, size)
-
-
 def _gpu_of(on_device: bool) -> str | None:
     return devices.loaded_gpu() if on_device else None
 
 
 def lay_out(arrays: Sequence[Array]) -> list[Region]:
     merged: list[list[Any]] = []
-    for on_device, low, high in sorted((array.on_device, *span(array)) for array in arrays):
+    for on_device, low, high in sorted((array.on_device, *array.span()) for array in arrays):
         if merged and merged[-1][0] == on_device and low < merged[-1][2]:
             merged[-1][2] = max(merged[-1][2], high)
         else:
@@ -130,7 +66,7 @@ def total_size(regions: Sequence[Region]) -> int:
 
 
 def offset_of(array: Array, regions: Sequence[Region]) -> int:
-    low, high = span(array)
+    low, high = array.span()
     region = next(
         each
         for each in regions
@@ -189,7 +125,7 @@ class Copy(Shared):
         if not array.on_device:
             as_numpy(array)[...] = self.elements(array)
             return
-        low, high = span(array)
+        low, high = array.span()
         staged = np.empty(high - low, np.uint8)
         copy(staged.ctypes.data, low, high - low, _gpu_of(True))
         as_numpy(array._replace(address=staged.ctypes.data + array.address - low))[...] = self.elements(array)

@@ -18,11 +18,12 @@ from typing import Any
 
 from pkdb import languages
 from pkdb.agent.session import Session, exit_now
+from pkdb.common.arrays import Array
+from pkdb.common.devices import open_gpu
 from pkdb.common.expendable import become_expendable
 from pkdb.common.link import Link, LinkClosed
-from pkdb.kokkos.gpu import open_gpu
 from pkdb.live import buffers, shipping
-from pkdb.live.language import Array, Call, explain
+from pkdb.live.language import Call, explain
 
 
 @dataclass
@@ -53,9 +54,7 @@ def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
         gpu.select(job.outline.options.get("device", 0))
         base = -(-gpu.allocate(size + mmap.PAGESIZE) // mmap.PAGESIZE) * mmap.PAGESIZE
         gpu.copy(base, shared.address, size)
-    arrays = [
-        each._replace(address=base + each.address, on_device=job.gpu is not None) for each in job.arrays
-    ]
+    arrays = [each._replace(address=base + each.address, memory=job.gpu or "host") for each in job.arrays]
     values = [language.make_array(each) for each in arrays]
     call = shipping.unpack(job.call, language, values)
     with language.explaining():

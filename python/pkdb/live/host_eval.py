@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.common import syntax
 from pkdb.common.errors import Refusal
+from pkdb.common.files import real_path
 from pkdb.evaluate import sources
-from pkdb.languages import real_path
 
 if TYPE_CHECKING:
     from pkdb.live import Live

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
+from pkdb.common.arrays import Array, describe
 from pkdb.common.errors import Refusal
+from pkdb.common.introspection import framework_class
 
 
 @dataclass
@@ -24,18 +26,6 @@ class Call:
     operation: str = ""  # PyKokkos' "for", "reduce" or "scan"
     space: str = ""  # one of `Language.spaces`
     options: dict[str, Any] = field(default_factory=dict)  # whatever else the language must keep
-
-
-class Array(NamedTuple):
-    """Where an argument's elements lie."""
-
-    address: int
-    on_device: bool
-    dtype: str
-    shape: Sequence[int]
-    strides: Sequence[int]  # in bytes
-    writable: bool
-    form: Any  # what the language needs to make such an argument again; it must pickle
 
 
 class Language:
@@ -143,9 +133,9 @@ class Language:
 
     def describe(self, value: object) -> Array | None:
         """None unless it is an array."""
-        from pkdb.live import buffers
-
-        return buffers.describe(value)
+        found = describe(value)
+        is_number = found and not found.shape and isinstance(value, framework_class("numpy", "ndarray"))
+        return None if is_number else found
 
     def before_writing(self, value: object) -> None:
         """The memory that `describe` gave is about to be changed."""
@@ -163,9 +153,9 @@ class Language:
         """Does for a function that has come from the program what its decorator did there."""
 
     def make_array(self, array: Array) -> Any:
-        from pkdb.live import buffers
+        from pkdb.common import array_objects
 
-        return buffers.make(array)
+        return array_objects.make(array)
 
     def collect(self, value: Any, array: Array) -> None:
         """If what `make_array` gave has memory of its own, copies that back."""

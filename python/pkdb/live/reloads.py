@@ -21,7 +21,8 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.launches import host_frames
 from pkdb.common.errors import Refusal
-from pkdb.languages import hidden, real_path
+from pkdb.common.files import real_path
+from pkdb.languages import hidden
 from pkdb.live import lookup
 from pkdb.live.definitions import pin, showing
 from pkdb.live.language import Call, explain

@@ -18,10 +18,12 @@ from collections.abc import Iterable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.export_arrays import is_library_file, is_library_module
+from pkdb.common.arrays import Array
+from pkdb.common.files import is_library_file
+from pkdb.common.introspection import is_library_module
 from pkdb.evaluate import sources
 from pkdb.live.definitions import pin
-from pkdb.live.language import Array, Call, Language
+from pkdb.live.language import Call, Language
 from pkdb.live.revisions import mentioned
 
 if TYPE_CHECKING:

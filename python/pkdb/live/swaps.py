@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.launches import host_frames
 from pkdb.common.errors import Refusal
+from pkdb.common.files import real_path
 from pkdb.common.syntax import dotted_name
 from pkdb.evaluate.sources import last_line
-from pkdb.languages import real_path
 from pkdb.live import lookup, statements
 from pkdb.live.definitions import names_of
 from pkdb.live.language import Call, explain

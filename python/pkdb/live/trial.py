@@ -15,12 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 import pkdb
 from pkdb.children.spawning import Exempt
+from pkdb.common.arrays import Array
 from pkdb.common.descriptors import memory_file
 from pkdb.common.errors import Refusal
 from pkdb.live import buffers
 from pkdb.live.entries import Entry
 from pkdb.live.entry_process import Job
-from pkdb.live.language import Array, explain
+from pkdb.live.language import explain
 from pkdb.live.shipping import Packer
 
 if TYPE_CHECKING:

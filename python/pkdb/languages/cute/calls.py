@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from pkdb import languages
 from pkdb.agent import graphs
-from pkdb.agent.export_arrays import export_array, framework_class, instance_dict
 from pkdb.agent.launches import Kernel, Launches, Scope
+from pkdb.common.arrays import byte_range, describe
+from pkdb.common.files import real_path
+from pkdb.common.introspection import framework_class, module_globals
 
 ATTRIBUTE = "_pkdb_program"  # of the DSL's compiled function
 _ANYWHERE = (0, 2**63 - 1)
@@ -29,10 +30,10 @@ def arrays_in(arguments: Iterable[Any]) -> Iterator[object]:
         if isinstance(each, tuple | list):
             yield from arrays_in(each)
         elif issubclass(type(each), framework_class("cutlass.cute.runtime", "_Tensor")):
-            yield graphs.device_bytes(*_span(each))
+            yield byte_range(*_span(each))
         elif issubclass(type(each), framework_class("cutlass.cute.runtime", "_Pointer")):
-            yield graphs.device_bytes(*_ANYWHERE)
-        elif export_array(each) is not None or hasattr(type(each), "__dlpack__"):
+            yield byte_range(*_ANYWHERE)
+        elif describe(each) is not None or hasattr(type(each), "__dlpack__"):
             yield each
 
 
@@ -57,9 +58,9 @@ def _dsl_files() -> list[Scope]:
         return type(value) is ModuleType and value.__name__.partition(".")[0] == "cutlass"
 
     return [
-        Scope(languages.real_path(file), range(1, sys.maxsize), frozenset(), namespace)
-        for namespace in map(instance_dict, list(sys.modules.values()))
-        if isinstance(file := namespace.get("__file__"), str) and any(map(is_dsls, list(namespace.values())))
+        Scope(real_path(file), range(1, sys.maxsize), frozenset(), namespace)
+        for file, namespace in module_globals()
+        if any(map(is_dsls, list(namespace.values())))
     ]
 
 

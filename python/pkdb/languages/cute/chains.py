@@ -18,6 +18,7 @@ from cutlass._mlir import ir
 from cutlass._mlir_helpers import op
 
 import pkdb
+from pkdb.common import ptxas
 from pkdb.languages.cute.outline import Function, Outlines
 
 Chain = tuple[tuple[Function, int], ...]
@@ -68,11 +69,6 @@ def _frames(location: Any) -> Iterator[tuple[str, int, str]]:
             yield place.filename, place.start_line, frame.name_str.rpartition(".")[2]
 
 
-def for_ptxas(file: str) -> str:
-    """It cannot parse a name that holds a double quote, however that is escaped."""
-    return file.replace('"', "%22")
-
-
 def _quoted(text: str) -> str:
     return str(ir.StringAttr.get(os.fsencode(text)))
 
@@ -110,7 +106,7 @@ class Chains:
         inside = operations(kernel)
         chains = [self.read(each) for each in inside]
         locations = _locations(list(dict.fromkeys(chains)))
-        kernel.location = ir.Location.file(for_ptxas(self._root.file), self._root.node.lineno, 0)
+        kernel.location = ir.Location.file(ptxas.file_name(self._root.file), self._root.node.lineno, 0)
         for operation, chain in zip(inside, chains, strict=True):
             operation.location = locations[chain]
         return set(chains)
@@ -124,7 +120,7 @@ def _scopes(functions: list[Function]) -> dict[Function, Any]:
     )
     texts = []
     for number, function in enumerate(functions, 1):
-        folder, name = map(_quoted, os.path.split(for_ptxas(function.file)))
+        folder, name = map(_quoted, os.path.split(ptxas.file_name(function.file)))
         file, title, line = f"#llvm.di_file<{name} in {folder}>", _quoted(function.name), function.node.lineno
         texts.append(
             f"#llvm.di_subprogram<id = distinct[{number}]<>, compileUnit = {unit}, scope = {file}, "
@@ -144,7 +140,7 @@ def _locations(chains: list[Chain]) -> dict[Chain, Any]:
     def level(chain: Chain) -> Any:
         function, line = chain[0]
         copies[chain[0]] += 1
-        place = ir.Location.file(for_ptxas(function.file), line, copies[chain[0]])
+        place = ir.Location.file(ptxas.file_name(function.file), line, copies[chain[0]])
         return ir.Location.fused([place], metadata=scopes[function]) if chain[1:] else place
 
     def location(chain: Chain) -> Any:

@@ -7,17 +7,21 @@ import functools
 import sys
 from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
+from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
 from pkdb.languages.cute import elements
-from pkdb.live.language import Array
-
-if TYPE_CHECKING:
-    from pkdb.languages.cute.live import Decorated
 
 _RUNTIME = "cutlass.cute.runtime"
 _DEVICE_TYPE_OFFSET, _CUDA = 8, 2  # in DLPack's DLTensor
+
+
+class Decorated(NamedTuple):
+    wrapper: FunctionType  # pkdb's, which the program has
+    plain: Callable[..., Any]  # the DSL's
+    executor: str
+    options: dict[str, Any]
 
 
 def note_marks(runtime: ModuleType) -> None:
@@ -36,21 +40,21 @@ def note_marks(runtime: ModuleType) -> None:
         setattr(runtime._Tensor, name, noting(getattr(runtime._Tensor, name)))
 
 
+def array_of(tensor: Any) -> Array:
+    element = elements.of_class(tensor.element_type)
+    if element is None:
+        raise Refusal(f"tensors of {tensor.element_type.__name__} cannot be copied")
+    memory = "cuda" if tensor.memspace.name == "gmem" else "host"
+    strides = [stride * element.size for stride in tensor.stride]
+    return Array(element.dtype, memory, "", tensor.data_ptr, element.size, tensor.shape, strides)
+
+
 def describe(value: Any) -> Array | None:
     if type(value) is not sys.modules[_RUNTIME]._Tensor:
         return None
-    element = elements.of_class(value.element_type)
-    if element is None:
-        raise Refusal(f"tensors of {value.element_type.__name__} cannot be copied")
-    form = (
-        value.element_type,
-        value._assumed_align,
-        value._use_32bit_stride,
-        vars(value).get("pkdb_marks", {}),
-    )
-    strides = [stride * element.size for stride in value.stride]
-    return Array(
-        value.data_ptr, value.memspace.name == "gmem", element.dtype, value.shape, strides, True, form
+    marks = vars(value).get("pkdb_marks", {})
+    return array_of(value)._replace(
+        form=(value.element_type, value._assumed_align, value._use_32bit_stride, marks)
     )
 
 
@@ -58,10 +62,9 @@ class _DeviceMemory:
     """NumPy makes the DLPack capsule, which takes no more than an address; it is then said to be CUDA's."""
 
     def __init__(self, array: Array) -> None:
-        from pkdb.common.scalars import find_dtype
-        from pkdb.live import buffers
+        from pkdb.common.array_objects import as_numpy
 
-        self._words = buffers.as_numpy(array._replace(dtype=f"uint{8 * find_dtype(array.dtype).itemsize}"))
+        self._words = as_numpy(array._replace(dtype=f"uint{8 * array.item_size}"))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CUDA, 0

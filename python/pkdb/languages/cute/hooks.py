@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.launches import Launches
-from pkdb.languages.cute import elements, entry, too_old
+from pkdb.languages.cute import entry, too_old
 from pkdb.languages.cute.calls import ATTRIBUTE, Call, Unfollowed
 
 if TYPE_CHECKING:
@@ -136,16 +136,8 @@ def _calls_through_tvm_ffi(plain: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def hook_runtime(module: ModuleType, launches: Launches) -> None:
-    launches.recorder.describe_with(module._Tensor, _describe_tensor)
+    launches.recorder.describe_with(module._Tensor, lambda tensor: entry.array_of(tensor).for_ring())
     entry.note_marks(module)
-
-
-def _describe_tensor(tensor: Any) -> tuple[int, str, Any, Any, bool]:
-    element = elements.of_class(tensor.element_type)
-    if element is None:
-        raise TypeError("NumPy has no such type")
-    strides = [stride * element.size for stride in tensor.stride]
-    return tensor.data_ptr, element.dtype, tensor.shape, strides, tensor.memspace.name == "gmem"
 
 
 def hook_precompiled(module: ModuleType, launches: Launches) -> None:

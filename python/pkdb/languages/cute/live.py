@@ -14,28 +14,23 @@ import sys
 import threading
 from collections.abc import Callable
 from types import FunctionType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from cutlass._mlir import ir
 
 from pkdb import languages
+from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
-from pkdb.languages.cute import source
+from pkdb.languages.cute import entry, source
+from pkdb.languages.cute.entry import Decorated
 from pkdb.live.definitions import showing
-from pkdb.live.language import Array, Call, Language
+from pkdb.live.language import Call, Language
 
 if TYPE_CHECKING:
     from pkdb.common.link import Message
     from pkdb.live import Live
 
 _HOST, _KERNEL = "_func", "_kernel_helper"  # the DSL's names for what runs each kind of function
-
-
-class Decorated(NamedTuple):
-    wrapper: FunctionType  # pkdb's, which the program has
-    plain: Callable[..., Any]  # the DSL's
-    executor: str
-    options: dict[str, Any]
 
 
 class _DirectCall(threading.local):
@@ -236,19 +231,13 @@ class Cute(Language):
         )
 
     def reduce(self, value: object) -> Any:
-        from pkdb.languages.cute import entry
-
         function = self.function_of(value) if type(value) is FunctionType else None
         return entry.reduce(value, function, function and _decorated(function))
 
     def describe(self, value: object) -> Array | None:
-        from pkdb.languages.cute import entry
-
         return entry.describe(value) or super().describe(value)
 
     def make_array(self, array: Array) -> Any:
-        from pkdb.languages.cute import entry
-
         return entry.make_tensor(array) if isinstance(array.form, tuple) else super().make_array(array)
 
     def warm_up(self, call: Call) -> None:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from pkdb import languages
 from pkdb.common.errors import Refusal
+from pkdb.common.files import real_path
 from pkdb.evaluate import bindings, sources
 
 _STANDARD_LIBRARY = os.path.dirname(os.path.realpath(ast.__file__)) + os.sep
@@ -72,7 +73,7 @@ def _statements(parent: ast.AST) -> Iterator[ast.stmt]:
 def _is_users(filename: str) -> bool:
     if filename.startswith("<") or languages.hidden(filename):
         return False
-    path = languages.real_path(filename)
+    path = real_path(filename)
     is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
     return not is_standard and os.path.basename(path) != "typing_extensions.py"  # It wraps deprecated calls.
 
@@ -101,7 +102,7 @@ class Outlines:
 
 def _outline(filename: str) -> list[Function]:
     try:
-        source = sources.load(languages.real_path(filename))
+        source = sources.load(real_path(filename))
         return _functions_of(source) if source.parses else []
     except Refusal:
         return []

@@ -6,15 +6,14 @@ import contextlib
 import functools
 import inspect
 import os
-import sys
 import traceback
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
-from pkdb import languages
 from pkdb.agent import graphs
-from pkdb.agent.export_arrays import instance_dict
 from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, Scope, Where
+from pkdb.common.files import real_path
+from pkdb.common.introspection import module_globals
 from pkdb.languages.cute import notices, tracing
 from pkdb.languages.cute.calls import ATTRIBUTE, Call, Unfollowed, arrays_in, stream_in
 from pkdb.languages.cute.outline import Function
@@ -30,13 +29,11 @@ _counts: dict[tuple[str, int], int] = {}
 
 def _scopes(functions: set[Function]) -> list[Scope]:
     names = {os.path.basename(each.file) for each in functions}
-    modules = {}
-    for namespace in map(instance_dict, list(sys.modules.values())):
-        file = namespace.get("__file__")
-        if isinstance(file, str) and (
-            os.path.basename(file) in names or namespace.get("__name__") == "__main__"
-        ):
-            modules[languages.real_path(file)] = namespace
+    modules = {
+        real_path(file): namespace
+        for file, namespace in module_globals()
+        if os.path.basename(file) in names or namespace.get("__name__") == "__main__"
+    }
     return [
         Scope(each.file, each.lines, frozenset(each.variables), modules.get(each.file, {}))
         for each in functions

@@ -17,7 +17,7 @@ from cutlass._mlir import ir
 from cutlass.base_dsl.typing import Numeric
 
 from pkdb.agent.export import export_value
-from pkdb.agent.export_arrays import instance_dict, module_of
+from pkdb.common.introspection import instance_dict, module_of
 
 Form = Any
 

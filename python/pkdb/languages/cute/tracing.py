@@ -19,7 +19,7 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass.base_dsl import compiler
 
-from pkdb.common import cache
+from pkdb.common import cache, ptxas
 from pkdb.common.imports import after_import
 from pkdb.languages.cute import chains
 from pkdb.languages.cute.outline import Function, Outlines
@@ -188,7 +188,7 @@ def _forget_callers(trace: Trace, module: Any) -> None:
 
     def place(operation: Any) -> Any:
         innermost = reader and reader.read(operation)[0]
-        return ir.Location.file(chains.for_ptxas(innermost[0].file), innermost[1], 0) if innermost else own
+        return ir.Location.file(ptxas.file_name(innermost[0].file), innermost[1], 0) if innermost else own
 
     kernels = {kernel.symbol for kernel in trace.kernels}
     others = [each for symbol, each in device_functions(module).items() if symbol not in kernels]

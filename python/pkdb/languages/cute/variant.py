@@ -23,8 +23,8 @@ from cutlass.base_dsl.compiler import PtxasOptions
 
 from pkdb.agent import graphs
 from pkdb.agent.launches import Kernel, Launches, Plan, Where
-from pkdb.kokkos.errors import KernelError
-from pkdb.kokkos.gpu import open_gpu
+from pkdb.common.devices import open_gpu
+from pkdb.common.gpu import GpuError
 from pkdb.languages.cute import chains, lowering, notices, runtime, tracing
 from pkdb.languages.cute.calls import arrays_in
 from pkdb.languages.cute.outline import Function
@@ -63,7 +63,7 @@ class Run:
                 try:
                     probing = self._probing(kernel, math.prod(grid) * math.prod(block))
                     address = self.held.enter_context(probing)
-                except (KernelError, OSError) as error:
+                except (GpuError, OSError) as error:
                     self.launches.missed(where.kernel, str(error), self.kernels[kernel], arrays)
             notices.of_missing_checks(self.launches, where.kernel, arrays)
         policy = ("grid", (0, 0, 0), grid)

@@ -9,8 +9,8 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from pkdb.agent.control_block import ControlBlock
 from pkdb.agent.launches import Launches, Plan, Policy, Where
+from pkdb.common.control_block import ControlBlock
 
 if TYPE_CHECKING:
     from pkdb.common.link import Message

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import copy
-import itertools
 import sys
 import weakref
 from types import FunctionType, MethodType
@@ -13,13 +12,13 @@ from typing import Any
 from pkdb import _core
 from pkdb.agent import graphs
 from pkdb.agent.checks import with_checks
-from pkdb.agent.export_arrays import instance_dict
 from pkdb.agent.launches import Kernel, Launches, Policy, Scope, Where
+from pkdb.common.files import real_path
+from pkdb.common.introspection import globals_of
 from pkdb.kokkos import arrays, dispatch, toolchain
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.views import ViewType
-from pkdb.languages import real_path
 from pkdb.languages.pykokkos.debug_launch import device_and_space, needs_variant, probing
 from pkdb.languages.pykokkos.embedded_live import Embedded
 from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
@@ -33,16 +32,11 @@ _CHECKED_PRELUDE = '#include "probe/check.hpp"\n'
 
 
 def hook(launches: Launches) -> None:
-    launches.recorder.describe_with(ViewType, _describe_view)
+    launches.recorder.describe_with(ViewType, lambda view: view._described.for_ring())
     dispatch.interceptor = _Interceptor(launches).launch
     if launches.session.observed:
         # Too brief to mention at a program's own prompt. Other ranks must know of it, to wait for this one.
         toolchain.while_compiling = lambda: launches.session.progress("Compiling a kernel")
-
-
-def _describe_view(view: Any) -> tuple[int, str, Any, Any, bool]:
-    array = view._description()
-    return array.address, array.dtype, array.shape, array.strides, array.memory != "host"
 
 
 def _policy(policy: Any) -> Policy:
@@ -54,10 +48,8 @@ def _policy(policy: Any) -> Policy:
 
 
 def _globals_of(file: str, function: FunctionType) -> dict[str, Any]:
-    # Asking a lazily imported module for any attribute would load it, and CuPy has several.
-    namespaces = itertools.chain([function.__globals__], map(instance_dict, list(sys.modules.values())))
-    named = (each for each in namespaces if type(each.get("__file__")) is str)
-    return next((each for each in named if real_path(each["__file__"]) == file), function.__globals__)
+    own = function.__globals__
+    return own if real_path(str(own.get("__file__"))) == file else globals_of(file) or own
 
 
 def _can_be_bound(value: object) -> bool:

@@ -9,14 +9,15 @@ from dataclasses import replace
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common.arrays import Array
+from pkdb.common.files import real_path
 from pkdb.kokkos import arrays, dispatch, language, reducers, translation
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import TeamPolicy
 from pkdb.kokkos.spaces import GPU_NAMES
 from pkdb.kokkos.views import ViewType
-from pkdb.languages import real_path
 from pkdb.languages.pykokkos.live import Kokkos
-from pkdb.live.language import Array, Call
+from pkdb.live.language import Call
 
 if TYPE_CHECKING:
     from pkdb.live import Live
@@ -25,10 +26,10 @@ if TYPE_CHECKING:
 class _Memory:
     """An array that is only an address, so that an entry needs no array library."""
 
-    def __init__(self, described: arrays.Array) -> None:
+    def __init__(self, described: Array) -> None:
         self._described = described
 
-    def _description(self) -> arrays.Array:
+    def _description(self) -> Array:
         return self._described
 
 
@@ -111,12 +112,12 @@ class Embedded(Kokkos):
         if isinstance(value, ViewType):
             value._values()  # brings the host's copy up to date
         found = arrays.describe_for_host(value)
-        if not isinstance(found, arrays.Array):
+        if not isinstance(found, Array):
             return None
-        on_device = found.memory != "host" and "m" not in found.traits
-        traits = found.traits.replace("m", "")
-        return Array(
-            found.address, on_device, found.dtype, found.shape, found.strides, "r" not in traits, traits
+        return (
+            found._replace(memory="host", traits=found.traits.replace("m", ""))
+            if "m" in found.traits
+            else found
         )
 
     def before_writing(self, value: object) -> None:
@@ -127,11 +128,8 @@ class Embedded(Kokkos):
         (language.workunit if launchable else language.function)(function)
 
     def make_array(self, array: Array) -> Any:
-        import numpy as np
-
         memory = GPU_NAMES.get(self.api.get_default_space(), "host")
-        size = np.dtype(array.dtype).itemsize
-        return _Memory(arrays.Array(array.dtype, memory, array.form, array.address, size, *array[3:5]))
+        return _Memory(array._replace(memory=memory))
 
     def warm_up(self, call: Call) -> None:
         for name, value in self.named(call).items():

@@ -12,11 +12,11 @@ from typing import Any
 
 import triton
 
-from pkdb.agent.control_block import ControlBlock
-from pkdb.common.scalars import find_dtype
-from pkdb.kokkos.gpu import open_gpu
+from pkdb.common.arrays import Array, byte_range
+from pkdb.common.control_block import ControlBlock
+from pkdb.common.devices import open_gpu
 from pkdb.live.definitions import pin
-from pkdb.live.language import Array, Call
+from pkdb.live.language import Call
 
 
 class Tensor:
@@ -33,7 +33,7 @@ class Tensor:
         return self._array.address
 
     def element_size(self) -> int:
-        return find_dtype(self.dtype).itemsize
+        return self._array.item_size
 
     def stride(self, axis: int | None = None) -> Any:
         strides = tuple(each // self.element_size() for each in self._array.strides)
@@ -41,13 +41,13 @@ class Tensor:
 
     def zero_(self) -> None:
         """For a configuration's hook."""
-        from pkdb.live import buffers
+        from pkdb.common.array_objects import as_numpy
 
-        low, high = buffers.span(self._array)
+        low, high = self._array.span()
         if self._array.on_device:
             open_gpu(_backend()).clear(low, high - low)
         else:
-            buffers.as_numpy(self._array)[...] = 0
+            as_numpy(self._array)[...] = 0
 
 
 def _backend() -> str:
@@ -104,7 +104,8 @@ def set_up(call: Call) -> None:
         triton.runtime.driver.active.set_current_device(call.options["device"])
 
     def allocate(size: int, _alignment: int, _stream: object) -> Tensor:
-        return Tensor(Array(open_gpu(_backend()).allocate(size), True, "uint8", [size], [1], True, ""))
+        address = open_gpu(_backend()).allocate(size)
+        return Tensor(byte_range(address, address + size))
 
     triton.set_allocator(allocate)
 

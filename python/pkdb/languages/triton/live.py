@@ -20,9 +20,11 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pkdb import languages
+from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
+from pkdb.common.files import real_path
 from pkdb.languages.triton import scopes, source, wrappers
-from pkdb.live.language import Array, Call, Language
+from pkdb.live.language import Call, Language
 
 if TYPE_CHECKING:
     import ast
@@ -147,7 +149,7 @@ class Triton(Language):
         if any(map(_is_interpreted, jits)):
             reached = scopes.reachable_scopes(jits)
             for each in list(self._jits):
-                place = languages.real_path(each.__code__.co_filename), each.__code__.co_firstlineno
+                place = real_path(each.__code__.co_filename), each.__code__.co_firstlineno
                 if any((scope.file, min(scope.lines)) == place for scope in reached):
                     _check_names(each)
         elif built is not None and list(built.src.signature) == list(inspect.signature(function).parameters):

@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pkdb import languages
 from pkdb.agent import checks, graphs
 from pkdb.agent.launches import Kernel, Launches, Plan, Where
+from pkdb.common.files import real_path
 from pkdb.languages.triton import scopes, tuning
 from pkdb.languages.triton.tuning import circumstances
 from pkdb.languages.triton.wrappers import tensors
@@ -50,7 +50,7 @@ def where_of(symbol: str, function: types.FunctionType | None, library: str, fil
     file = function.__code__.co_filename if function else file
     device = "hip" if library.endswith(".hsaco") else "cuda"
     library = library and os.path.abspath(library)
-    return Where(symbol, file and languages.real_path(file), line, device, device.upper(), library)
+    return Where(symbol, file and real_path(file), line, device, device.upper(), library)
 
 
 def recorded(

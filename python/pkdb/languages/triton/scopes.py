@@ -6,15 +6,15 @@ import contextlib
 import functools
 import inspect
 import re
-import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pkdb import languages
-from pkdb.agent.export_arrays import instance_dict
 from pkdb.agent.launches import Scope
+from pkdb.common.files import real_path
+from pkdb.common.introspection import globals_of
 from pkdb.common.syntax import LANGUAGE_MODULES
 
 if TYPE_CHECKING:
@@ -77,16 +77,9 @@ def _written_at(point: Message, compiled: list[str] | None) -> list[Scope]:
             # Not by module: Triton's cache is shared by files with the same text.
             if not (point["kernel"] if compiled is None else any(f".{node.name}__" in s for s in compiled)):
                 break
-            namespace = _globals_of(point["file"])
+            namespace = globals_of(point["file"]) or {}
             return [Scope(point["file"], lines, _names(bindings.bound(node), namespace), namespace)]
     return []
-
-
-def _globals_of(file: str) -> dict[str, Any]:
-    for namespace in map(instance_dict, list(sys.modules.values())):
-        if isinstance(its := namespace.get("__file__"), str) and languages.real_path(its) == file:
-            return namespace
-    return {}
 
 
 def _reachable(roots: Iterable[object]) -> list[types.FunctionType]:
@@ -141,7 +134,7 @@ def _scope(function: types.FunctionType) -> Scope:
     code = function.__code__
     last = max(end or 0 for each in _codes(code) for _, end, _, _ in each.co_positions())
     return Scope(
-        languages.real_path(code.co_filename),
+        real_path(code.co_filename),
         range(code.co_firstlineno, last + 1),
         _names((*code.co_varnames, *code.co_cellvars), function.__globals__),
         function.__globals__,

@@ -25,7 +25,7 @@ from typing import TYPE_CHECKING, Any
 
 import pkdb
 from pkdb import compilers
-from pkdb.common import cache
+from pkdb.common import cache, ptxas
 from pkdb.languages.pykokkos.stock import errors, job
 from pkdb.languages.pykokkos.stock.hooks import Stock, wrap
 
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 _PACKAGE = Path(pkdb.__file__).resolve().parent
 _INCLUDE = (_PACKAGE / "include").resolve()
 _COMPILE_ONLY = re.compile(r'(?<=\s)(?=-c "\$\{SRC\}")')
-_LINE_DIRECTIVE = re.compile(r"^#line .*", re.MULTILINE)
 _FIRST_GXX = re.compile(r"^[ \t]*(?=g\+\+ \\$)", re.MULTILINE)
 _LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("precompiled.py")))
 # What CMake takes from the environment.
@@ -54,11 +53,6 @@ def flags(compiler: str, debug: bool, checked: bool = False) -> list[str]:
         return ["-g1", "-O2", "-fwrapv"]
     # Plain -O1 would not fuse a multiplication and an addition where the ordinary kernel does.
     return ["-g1", *["-O1", "-fexpensive-optimizations"] * debug]
-
-
-def for_ptxas(code: list[str]) -> list[str]:
-    """It cannot parse a file name that holds a double quote, however that is escaped."""
-    return [_LINE_DIRECTIVE.sub(lambda line: line[0].replace("\\042", "%22"), each) for each in code]
 
 
 def add_to_script(script: str, added: list[str]) -> str:
@@ -106,7 +100,7 @@ class Builder:
         space: Any, enable_uvm: bool, compiler: str, *more: Any, **options: Any,
     ) -> None:  # fmt: skip
         if compiler == "nvcc":
-            functor, bindings = for_ptxas(functor), for_ptxas(bindings)
+            functor, bindings = list(map(ptxas.source, functor)), list(map(ptxas.source, bindings))
         headers = (functor, functor_filename, functor_cast, functor_cast_filename)
         rest = (bindings_filename, space, enable_uvm, compiler, *more)
         current = job.current.get()

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from pkdb.agent.launches import Kernel, Scope, Where
-from pkdb.languages import real_path
+from pkdb.common.files import real_path
 from pkdb.languages.pykokkos.debug_launch import device_and_space
 from pkdb.languages.pykokkos.source import bound_names, lines_of, mentioned
 from pkdb.languages.pykokkos.stock.outline import Outline

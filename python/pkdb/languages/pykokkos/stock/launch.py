@@ -19,7 +19,7 @@ from typing import Any
 from pkdb.agent.checks import with_checks
 from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, Where
 from pkdb.common.errors import Refusal
-from pkdb.languages import real_path
+from pkdb.common.files import real_path
 from pkdb.languages.pykokkos.debug_launch import needs_variant, probing
 from pkdb.languages.pykokkos.stock import errors, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings

@@ -22,9 +22,11 @@ from contextvars import ContextVar
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common import devices
+from pkdb.common.arrays import Array
 from pkdb.languages.pykokkos.live import Kokkos
 from pkdb.languages.pykokkos.stock.hooks import Stock, find, wrap
-from pkdb.live.language import Array, Call
+from pkdb.live.language import Call
 
 if TYPE_CHECKING:
     from pkdb.live import Live
@@ -245,14 +247,16 @@ class StockKokkos(Kokkos):
             api.Layout[layout],
             api.Trait[trait],
         )
-        _copy(view.data.ctypes.data, array.address, view.data.nbytes, array.on_device and self._gpu())
+        devices.copy(view.data.ctypes.data, array.address, view.data.nbytes, self._gpu_of(array))
         return view
 
     def collect(self, value: Any, array: Array) -> None:
         if isinstance(array.form, tuple):
-            _copy(array.address, value.data.ctypes.data, value.data.nbytes, array.on_device and self._gpu())
+            devices.copy(array.address, value.data.ctypes.data, value.data.nbytes, self._gpu_of(array))
 
-    def _gpu(self) -> str:
+    def _gpu_of(self, array: Array) -> str | None:
+        if not array.on_device:
+            return None
         return "hip" if self._name_of(self.api.get_default_space()) == "HIP" else "cuda"
 
 
@@ -267,9 +271,3 @@ def _for_own_scratch(policy: Any, workunit: Any) -> Any:
 
 def _outline(function: FunctionType) -> str:
     return str(inspect.signature(function))
-
-
-def _copy(target: int, source: int, size: int, gpu: str | bool) -> None:
-    from pkdb.live import buffers
-
-    buffers.copy(target, source, size, gpu if isinstance(gpu, str) else None)

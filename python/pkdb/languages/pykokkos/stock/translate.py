@@ -12,8 +12,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from pkdb.common.files import real_path
 from pkdb.common.verbatim import Verbatim
-from pkdb.languages import real_path
 from pkdb.languages.pykokkos.instrument import CHECKED_PRELUDE, PRELUDE, Instrumenter, field_of
 from pkdb.languages.pykokkos.stock import job, workload_text
 from pkdb.languages.pykokkos.stock.hooks import Stock, wrap

@@ -8,8 +8,8 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING
 
 from pkdb.common.errors import Refusal
+from pkdb.common.files import real_path
 from pkdb.evaluate import sources
-from pkdb.languages import real_path
 from pkdb.languages.pykokkos.stock.workload_text import launch_statements
 from pkdb.live.language import Call, explain
 

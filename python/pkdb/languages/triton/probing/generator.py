@@ -16,6 +16,7 @@ from triton.compiler import code_generator
 from triton.runtime.jit import JITFunction
 
 from pkdb import languages
+from pkdb.common.files import real_path
 from pkdb.languages.triton.probing import blind_spots, lockstep, returns, shared_memory
 from pkdb.languages.triton.probing.checking import Checker
 from pkdb.languages.triton.probing.frame import Frame
@@ -77,7 +78,7 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             return self._visit_with_gates(frame, statements)
         if not trace.rehearsing and (self.frame or _is_users(self.jit_fn)):
             for statement in statements:
-                place = languages.real_path(self.file_name), self.begin_line + statement.lineno
+                place = real_path(self.file_name), self.begin_line + statement.lineno
                 trace.bypassed.setdefault(place, trace.bypass or _PER_ELEMENT)
         super().visit_compound_statement(statements)
 
@@ -209,7 +210,7 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             result = self._call_with_gates(frame, node, function, arguments, keywords)
         if trace and (self.frame or _is_users(self.jit_fn)):
             if trace.recipe.is_checked and not trace.rehearsing:
-                place = languages.real_path(self.file_name), self.begin_line + node.lineno
+                place = real_path(self.file_name), self.begin_line + node.lineno
                 blind_spots.note_call(trace, place, function, arguments, keywords, frame is not None)
             trace.uneven_reads += lockstep.differs_by_thread(
                 function, [*arguments, *keywords.values()], result

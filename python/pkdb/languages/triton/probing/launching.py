@@ -7,10 +7,10 @@ import struct
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.control_block import ControlBlock
-from pkdb.agent.export_arrays import describe_array, span_of
 from pkdb.agent.launches import Launches, Plan, Where
-from pkdb.kokkos.errors import KernelError
+from pkdb.common.arrays import Array, describe
+from pkdb.common.control_block import ControlBlock
+from pkdb.common.gpu import GpuError
 from pkdb.languages.triton.probing import layout
 from pkdb.languages.triton.probing.build import Ordinary
 from pkdb.languages.triton.probing.filters import form_of
@@ -29,24 +29,23 @@ Record = Callable[[Callable[..., Any], Where], Any]
 """Makes a launch through the ring, given the launcher and its build."""
 
 
-def _arrays(origins: Origins, arguments: dict[str, Any]) -> list[Message]:
-    """For each pointer among the arguments: its name, its group, and its array if it is one."""
+def _arrays(origins: Origins, arguments: dict[str, Any]) -> list[Array | None]:
+    """For each pointer among the arguments, its array if it is one."""
     arrays = []
-    for origin, (name, *indices) in enumerate(origins.paths):
-        argument = arguments.get(name)
+    for name, *indices in origins.paths:
+        argument: Any = arguments.get(name)
         for index in indices:
-            argument = argument[index]  # type: ignore[index]
+            argument = argument[index]
         is_wrapper = type(argument).__name__ == "TensorWrapper"  # from triton.reinterpret
-        array = describe_array(getattr(argument, "base") if is_wrapper else argument)  # noqa: B009
-        arrays.append({"name": origins.name(origin), "group": origins.groups[origin], "array": array})
+        arrays.append(describe(argument.base if is_wrapper else argument))
     return arrays
 
 
-def _bounds(arrays: list[Message], origin: int) -> tuple[int, int]:
-    group = [each["array"] for each in arrays if each["group"] == arrays[origin]["group"]]
-    if arrays[origin]["group"] < 0 or None in group:
+def _bounds(origins: Origins, arrays: list[Array | None], origin: int) -> tuple[int, int]:
+    group = [each for number, each in enumerate(arrays) if origins.groups[number] == origins.groups[origin]]
+    if origins.groups[origin] < 0 or None in group:
         return _ANYWHERE
-    spans = list(map(span_of, group))
+    spans = [each.span() for each in group if each]
     return min(low for low, _ in spans), max(high for _, high in spans)
 
 
@@ -75,7 +74,7 @@ class DebugLauncher:
                     self._report_bypassed(plan, variant.trace)
                     return False
                 put_words(armed.block, armed.opening["standing"], variant, words)
-            except (CannotBuild, KernelError, OSError) as error:
+            except (CannotBuild, GpuError, OSError) as error:
                 self._launches.missed(kernel, str(error), plan.kernel, arguments)
                 return False
             self._report_blind_spots(variant.trace, arguments)
@@ -130,12 +129,17 @@ class DebugLauncher:
         )
         variant = self._variants.get(recipe, places, bool(settings.get("pipelining")), self._progress)
 
-        arrays = _arrays(variant.trace.origins, dict(zip(self._parameters, given[ARGUMENTS:], strict=False)))
-        for origin in range(len(arrays)):
-            words["low", origin], words["high", origin] = _bounds(arrays, origin)
+        origins, pointers = variant.trace.origins, []
+        arrays = _arrays(origins, dict(zip(self._parameters, given[ARGUMENTS:], strict=False)))
+        for origin, array in enumerate(arrays):
+            words["low", origin], words["high", origin] = _bounds(origins, arrays, origin)
+            exported = array.measured() if array else None
+            pointers.append(
+                {"name": origins.name(origin), "group": origins.groups[origin], "array": exported}
+            )
         for number, each in enumerate(listed):
             each["obstacle"] = variant.trace.obstacles.get(number, "")
-        return variant, variant.probes | {"arrays": arrays, "filters": listed}, words
+        return variant, variant.probes | {"arrays": pointers, "filters": listed}, words
 
     def _progress(self) -> contextlib.AbstractContextManager[None]:
         return self._launches.session.progress(f"Compiling {self._where.kernel} for debugging")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from triton.runtime.jit import KernelParam
 
-from pkdb import languages
+from pkdb.common.files import real_path
 from pkdb.common.syntax import called_name
 from pkdb.evaluate import bindings
 
@@ -35,7 +35,7 @@ class Outline:
         definition = self.tree.body[0]
         assert isinstance(definition, ast.FunctionDef)
         self.definition = definition
-        self.file = languages.real_path(function.fn.__code__.co_filename)
+        self.file = real_path(function.fn.__code__.co_filename)
         decorators = next(n for n, text in enumerate(function.raw_src) if text.lstrip().startswith("def "))
         self.line: int = function.starting_line_number + decorators
         self.parameters = bindings.parameters(definition)

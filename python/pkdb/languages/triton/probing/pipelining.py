@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from pkdb import languages
+from pkdb.common.files import real_path
 from pkdb.languages.triton.probing.trace import Place
 
 # A loop, its body, and the location after its closing brace.
@@ -16,7 +16,7 @@ _LOOP = re.compile(
 def _place(locations: dict[str, str], name: str) -> Place | None:
     text = locations.get(name, "")
     if found := re.match(r'"(.*?)":(\d+)', text):
-        return languages.real_path(found[1]), int(found[2])
+        return real_path(found[1]), int(found[2])
     inner = re.search(r"#loc\d*", text)  # of a name or a call, the first is the innermost
     return _place(locations, inner[0]) if inner else None
 

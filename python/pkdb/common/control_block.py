@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pkdb import _core
-from pkdb.kokkos.errors import KernelError
-from pkdb.kokkos.gpu import DriverCalls, Gpu, open_gpu
+from pkdb.common.devices import open_gpu
+from pkdb.common.gpu import DriverCalls, Gpu, GpuError
 
 if TYPE_CHECKING:
     from pkdb.common.link import Message
@@ -54,7 +54,7 @@ class ControlBlock:
         if self._gpu is None:
             self._memory.close()
             return
-        with contextlib.suppress(KernelError):  # A fault is the program's to hear of, at its next call.
+        with contextlib.suppress(GpuError):  # A fault is the program's to hear of, at its next call.
             self._gpu.free(self.address)
 
     def put(self, offset: int, data: bytes | bytearray) -> None:
@@ -64,7 +64,7 @@ class ControlBlock:
     def bad_accesses(self) -> int:
         """Waits for the launch's end."""
         count = ctypes.c_uint64()
-        with contextlib.suppress(KernelError):
+        with contextlib.suppress(GpuError):
             self._copy(ctypes.addressof(count), self.address + _BAD_ACCESSES, ctypes.sizeof(count))
         return count.value
 
@@ -83,7 +83,7 @@ class ControlBlock:
             yield
         finally:
             try:
-                with contextlib.suppress(KernelError):
+                with contextlib.suppress(GpuError):
                     if self._gpu is not None:
                         self._gpu.wait()
             finally:

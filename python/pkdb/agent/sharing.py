@@ -6,7 +6,7 @@ pools built on virtual memory, have none; those arrays are read through the park
 
 from __future__ import annotations
 
-import ctypes
+import contextlib
 import math
 import os
 from collections.abc import Iterable, Iterator
@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.export import export_value
 from pkdb.common import devices
+from pkdb.common.cuda import Cuda
+from pkdb.common.gpu import GpuError
 from pkdb.evaluate import process_memory
-from pkdb.evaluate.device import Handle
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.values import Allocation, Sharing
 
-_DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 _LEAST_ELEMENTS = 1 << 17
 _MOST_ALLOCATIONS = 256
 
@@ -34,40 +34,21 @@ def _large_arrays(exported: Any) -> Iterator[int]:
             yield from _large_arrays(each)
 
 
-def _allocation(driver: ctypes.CDLL, address: int) -> Message | None:
-    start, size, ordinal, device = ctypes.c_uint64(), ctypes.c_size_t(), ctypes.c_int(), ctypes.c_int()
-    handle, bus = Handle(), ctypes.create_string_buffer(32)
-    if (
-        driver.cuMemGetAddressRange_v2(ctypes.byref(start), ctypes.byref(size), ctypes.c_uint64(address))
-        or driver.cuIpcGetMemHandle(ctypes.byref(handle), start)
-        or driver.cuPointerGetAttribute(ctypes.byref(ordinal), _DEVICE_ORDINAL, start)
-        or driver.cuDeviceGet(ctypes.byref(device), ordinal)
-        # The program may number its GPUs otherwise than pkdb's own processes.
-        or driver.cuDeviceGetPCIBusId(bus, len(bus), device)
-    ):
-        return None
-    return {
-        "address": start.value,
-        "size": size.value,
-        "handle": bytes(handle).hex(),
-        "bus": bus.value.decode(),
-    }
-
-
-def share(device: str, exported: list[Any], arguments: Iterable[object]) -> Message:
+def share(device: str, exported: list[Any], arguments: Iterable[object]) -> Sharing:
     """A launch's `shared`, for its arguments and for the host's variables, which are `exported` already."""
     allocations = _allocations(exported, arguments) if device == "cuda" else []
     return {"place": process_memory.place(), "process": os.getpid(), "allocations": allocations}
 
 
-def _allocations(exported: list[Any], arguments: Iterable[object]) -> list[Message]:
+def _allocations(exported: list[Any], arguments: Iterable[object]) -> list[Allocation]:
     addresses = dict.fromkeys(_large_arrays([*map(export_value, arguments), exported]))
     driver = devices.drivers().get("cuda") if addresses else None
-    if driver is None:
+    if not isinstance(driver, Cuda):
         return []
-    found: list[Message] = []
+    found: list[Allocation] = []
     for address in addresses:
         is_known = any(0 <= address - each["address"] < each["size"] for each in found)
-        if not is_known and len(found) < _MOST_ALLOCATIONS and (allocation := _allocation(driver, address)):
-            found.append(allocation)
+        if not is_known and len(found) < _MOST_ALLOCATIONS:
+            with contextlib.suppress(GpuError):
+                found.append(driver.share(address))
     return found

@@ -1,0 +1,178 @@
+"""NVIDIA's driver. Only here can another process open the program's memory, and run code over it."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import time
+from collections.abc import Sequence
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from typing import TYPE_CHECKING
+
+from pkdb.common.gpu import NON_BLOCKING, PORTABLE_AND_MAPPED, DriverCalls, Gpu, GpuError, NoDriver
+
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Allocation
+
+_CAPABILITY_ATTRIBUTES = (75, 76)
+_DEVICE_ORDINAL = 9  # a pointer's attribute
+_LAZY_PEER_ACCESS = 1
+# A driver that holds faults may end a wait, with no error, before it has heard of a last store's fault.
+_FAULT_DELAY = 0.2
+
+
+class _IpcHandle(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_ubyte * 64),)
+
+
+def load() -> Cuda:
+    try:
+        library = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise NoDriver("no NVIDIA driver") from None
+    gpu = Cuda(library)
+    if status := library.cuInit(0):
+        raise GpuError(f"CUDA finds no GPU to use ({gpu._explain(status)})")
+    return gpu
+
+
+class Cuda(Gpu):
+    title = "CUDA"
+
+    def _explain(self, status: int) -> str:
+        text = ctypes.c_char_p()
+        self._library.cuGetErrorString(status, byref(text))
+        return text.value.decode() if text.value else f"error {status}"
+
+    def _number(self, name: str, *arguments: object) -> int:
+        """As `_get`, for an `int`."""
+        result = c_int()
+        self._call(name, byref(result), *arguments)
+        return result.value
+
+    def _enter(self) -> None:
+        if not self._get("cuCtxGetCurrent"):
+            self.select(0)
+
+    def _retain(self, device: int) -> c_void_p:
+        return c_void_p(self._get("cuDevicePrimaryCtxRetain", device))
+
+    def select(self, device: int) -> None:
+        self._call("cuCtxSetCurrent", self._retain(self._number("cuDeviceGet", device)))
+
+    def name(self) -> str:
+        """Of the first device."""
+        text = ctypes.create_string_buffer(256)
+        self._call("cuDeviceGetName", text, len(text), self._number("cuDeviceGet", 0))
+        return text.value.decode(errors="replace")
+
+    def architecture(self) -> str:
+        self._enter()
+        device = self._number("cuCtxGetDevice")
+        major, minor = (self._number("cuDeviceGetAttribute", each, device) for each in _CAPABILITY_ATTRIBUTES)
+        return f"sm_{major}{minor}"
+
+    def allocate(self, size: int) -> int:
+        self._enter()
+        # cuda-gdb cannot read the last page of a large allocation unless it is whole.
+        return self._get("cuMemAlloc_v2", c_size_t(size if size < 1 << 20 else -(-size >> 16) << 16))
+
+    def free(self, address: int) -> None:
+        self.wait()
+        self._call("cuMemFree_v2", c_uint64(address))
+
+    def identity(self) -> int:
+        self._enter()
+        number = c_uint64()
+        self._call("cuCtxGetId", None, byref(number))
+        return number.value
+
+    def allocate_pinned(self, size: int) -> int:
+        return self._get("cuMemHostAlloc", c_size_t(size), PORTABLE_AND_MAPPED)
+
+    def driver_calls(self) -> DriverCalls:
+        context, stream = self._get("cuCtxGetCurrent"), self._get("cuStreamCreate", NON_BLOCKING)
+        names = (
+            "cuCtxSetCurrent",
+            "cuPointerGetAttribute",
+            "cuMemGetAddressRange_v2",
+            "cuMemcpyHtoDAsync_v2",
+        )
+        return DriverCalls(context, stream, *self._addresses(*names, "cuStreamSynchronize"))
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        self.wait()
+        self._call("cuMemcpy", c_uint64(target), c_uint64(source), c_size_t(size))
+        self.wait()
+
+    def wait(self) -> None:
+        self._enter()
+        self._call("cuCtxSynchronize")
+
+    def wait_if_in_use(self, everywhere: bool = False) -> None:
+        self._library.cuCtxSynchronize()
+        with contextlib.suppress(self.error):
+            for ordinal in range(self._number("cuDeviceGetCount") if everywhere else 0):
+                with contextlib.suppress(self.error):
+                    self._wait_for_primary(self._number("cuDeviceGet", ordinal))
+
+    def _wait_for_primary(self, device: int) -> None:
+        flags, active = ctypes.c_uint(), c_int()
+        self._call("cuDevicePrimaryCtxGetState", device, byref(flags), byref(active))
+        if active.value:
+            context = self._retain(device)
+            if self._library.cuCtxPushCurrent_v2(context) == 0:
+                self._library.cuCtxSynchronize()
+                self._library.cuCtxPopCurrent_v2(byref(context))
+            self.release(device)
+            time.sleep(_FAULT_DELAY)
+
+    def clear(self, address: int, size: int) -> None:
+        self._call("cuMemsetD8_v2", c_uint64(address), 0, c_size_t(size))
+
+    def is_capturing(self, stream: int) -> bool:
+        status = c_int()
+        self._call("cuStreamIsCapturing", c_void_p(stream), byref(status))
+        return status.value != 0
+
+    # One process's memory in another.
+
+    def share(self, address: int) -> Allocation:
+        """The whole allocation that holds the address. Managed and virtual memory cannot be shared."""
+        size, handle, bus = c_size_t(), _IpcHandle(), ctypes.create_string_buffer(32)
+        start = c_uint64(self._get("cuMemGetAddressRange_v2", byref(size), c_uint64(address)))
+        self._call("cuIpcGetMemHandle", byref(handle), start)
+        device = self._number("cuDeviceGet", self._number("cuPointerGetAttribute", _DEVICE_ORDINAL, start))
+        self._call("cuDeviceGetPCIBusId", bus, len(bus), device)
+        # By its bus, since processes may number the GPUs differently.
+        return {
+            "address": start.value,
+            "size": size.value,
+            "handle": bytes(handle).hex(),
+            "bus": bus.value.decode(),
+        }
+
+    def select_bus(self, bus: str) -> int:
+        """Returns what `release` takes."""
+        device = self._number("cuDeviceGetByPCIBusId", bus.encode())
+        self._call("cuCtxSetCurrent", self._retain(device))
+        return device
+
+    def release(self, device: int) -> None:
+        self._library.cuDevicePrimaryCtxRelease_v2(device)
+
+    def open_shared(self, handle: str) -> int:
+        given = _IpcHandle.from_buffer_copy(bytes.fromhex(handle))
+        return self._get("cuIpcOpenMemHandle_v2", given, _LAZY_PEER_ACCESS)
+
+    def close_shared(self, address: int) -> None:
+        self._library.cuIpcCloseMemHandle(c_uint64(address))
+
+    def load_function(self, ptx: str, entry: str) -> int:
+        module = c_void_p(self._get("cuModuleLoadData", ptx.encode()))
+        return self._get("cuModuleGetFunction", module, entry.encode())
+
+    def launch(self, function: int, blocks: int, threads: int, parameters: Sequence[int]) -> None:
+        values = list(map(c_uint64, parameters))
+        pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
+        self._call("cuLaunchKernel", c_void_p(function), blocks, 1, 1, threads, 1, 1, 0, None, pointers, None)
