@@ -61,6 +61,8 @@ def _cut(kind: str, items: list[str], length: int, mark: str = "...") -> _Text:
 def _ndarray_text(array: Any, limit: int) -> str:
     import numpy as np
 
+    from pkdb.evaluate.float_text import float_text
+
     # A summary shows the corners. One more element an axis makes NumPy put its `...` there.
     edge = 3
     while edge > 1 and math.prod(min(extent, 2 * edge) for extent in array.shape) > limit:
@@ -76,7 +78,8 @@ def _ndarray_text(array: Any, limit: int) -> str:
     threshold = 0 if summarise else sys.maxsize
     # Without a precision NumPy would round to eight digits, and different values would look the same.
     with np.printoptions(floatmode="unique", threshold=threshold, edgeitems=edge, linewidth=_LINE_WIDTH):
-        parts = [np.array2string(values, separator=", ", prefix="array(")]
+        quick = None if summarise else float_text(values, "array(", _LINE_WIDTH)
+        parts = [quick or np.array2string(values, separator=", ", prefix="array(")]
     if summarise or (array.size == 0 and array.ndim > 1):
         parts.append(f"shape={array.shape}")
     if array.size == 0 or array.dtype not in (np.float64, np.int64, np.bool_, np.complex128):
