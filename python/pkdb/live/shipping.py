@@ -1,12 +1,15 @@
 """Takes a launch to an entry's process, which must not run the program.
 
-So the program's own functions, classes and modules are pickled by value, as they are now, reloads included,
-and each with only the globals that it mentions. Libraries are imported there. Arrays travel apart.
+So the program's own functions, classes and modules go by value, as they are now, reloads included. Libraries
+are imported there, and arrays travel apart. cloudpickle takes functions apart and makes them again. What is
+here chooses what goes with them: a kernel needs the globals that its *source* mentions, which are more than
+its bytecode's, and nothing else of a program whose objects may be huge or may not pickle.
 """
 
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import importlib
 import io
@@ -15,8 +18,10 @@ import marshal
 import pickle
 import sys
 from collections.abc import Iterable
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
+
+import cloudpickle
 
 from pkdb.common.arrays import Array
 from pkdb.common.files import is_library_file
@@ -48,7 +53,17 @@ def _code_names(code: CodeType) -> set[str]:
     return set(code.co_names).union(*inner)
 
 
-class Packer(pickle.Pickler):
+class _GlobalsOf:
+    """Arrives as a module's own namespace. cloudpickle would give a function a dict that no module has."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self._module = _module_identity(namespace)
+
+    def __reduce__(self) -> Any:
+        return _namespace, self._module
+
+
+class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """`arrays` lists each array that `pack` has met, with the object that holds it."""
 
     def __init__(self, live: Live, language: Language) -> None:
@@ -82,10 +97,10 @@ class Packer(pickle.Pickler):
             return self._function(value)
         if isinstance(value, type) and not is_library_module(value.__module__):
             return self._class(value)
-        if type(value) is MethodType:
-            return _bound, (value.__func__, value.__self__)
-        if type(value) is staticmethod:
-            return staticmethod, (value.__func__,)
+        if isinstance(value, type) and value.__module__ == "builtins":  # `method` cannot be imported
+            return super().reducer_override(value)
+        if type(value) is CodeType:  # with its file's name, by which frameworks find its source
+            return marshal.loads, (marshal.dumps(value),)
         if not is_library_module(type(value).__module__) and not isinstance(value, tuple):
             # Its class arrives without any methods for pickling that it may have.
             state: Any = object.__getstate__(value)
@@ -120,27 +135,28 @@ class Packer(pickle.Pickler):
             names = set[str]().union(*map(mentioned, filter(None, annotations)))
         else:
             names = set[str]().union(*map(mentioned, (node.args, *node.body, node.returns or ast.Pass())))
-        cells = [[] if is_read else _contents(cell) for cell in function.__closure__ or ()]
-        state = {
-            "globals": self._globals(function.__globals__, names, [each for cell in cells for each in cell]),
-            "cells": cells,
-            "attributes": {
-                "__defaults__": None if is_read else function.__defaults__,
-                "__kwdefaults__": None if is_read else function.__kwdefaults__,
-                "__annotations__": self._picklable(function.__annotations__.items()),
-            },
-            "lines": lines,
-            "launchable": definition and definition.launchable,
-        }
-        arguments = (marshal.dumps(code), _module_identity(function.__globals__))
-        return _bare_function, arguments, state, None, None, _complete_function
+        if is_read:
+            trimmed = FunctionType(code, {}, closure=tuple(CellType() for _ in code.co_freevars))
+        else:
+            trimmed = FunctionType(code, {}, None, function.__defaults__, function.__closure__)
+            trimmed.__kwdefaults__ = function.__kwdefaults__
+        trimmed.__module__ = _module_identity(function.__globals__)[0]
+        trimmed.__annotations__ = self._picklable(function.__annotations__.items())
+        self.globals_ref[id(trimmed.__globals__)] = _GlobalsOf(function.__globals__)
+        make, arguments, state, *_, fill = super().reducer_override(trimmed)
+        mentioned_globals = self._globals(function.__globals__, names, trimmed.__closure__ or ())
+        ours = (fill, state, mentioned_globals, lines, definition and definition.launchable)
+        return make, arguments, ours, None, None, _complete_function
 
     def _globals(
-        self, namespace: dict[str, Any], names: set[str], closure: list[Any]
+        self, namespace: dict[str, Any], names: set[str], closure: Iterable[CellType]
     ) -> list[tuple[tuple[str, str | None], dict[str, Any]]]:
         """Those of the names that are in the namespace, or in one of the program's modules among them."""
         found = []
-        namespaces = [namespace, *(vars(each) for each in closure if isinstance(each, ModuleType))]
+        namespaces = [namespace]
+        for cell in closure:
+            with contextlib.suppress(ValueError):  # It is empty.
+                namespaces += [vars(cell.cell_contents)] if isinstance(cell.cell_contents, ModuleType) else []
         for each in namespaces:  # grows as it is read
             if _module_identity(each)[1] is None and not any(
                 self._live.definitions.get(each.get(name)) for name in names if each is namespace
@@ -175,7 +191,7 @@ class Packer(pickle.Pickler):
 
     def _class(self, cls: type) -> Any:
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            return _named_tuple, (cls.__name__, cls._fields)
+            return collections.namedtuple, (cls.__name__, cls._fields)
 
         def is_needed(name: str, member: Any) -> bool:
             function = self._language.function_of(getattr(member, "__func__", member))
@@ -189,13 +205,6 @@ class Packer(pickle.Pickler):
         bases = tuple(base for base in cls.__bases__ if not is_library_module(base.__module__))
         module = _module_identity(vars(sys.modules.get(cls.__module__, sys.modules["__main__"])))
         return _bare_class, (cls.__name__, cls.__qualname__, bases, module), members, None, None, _set_all
-
-
-def _contents(cell: CellType) -> list[Any]:
-    try:
-        return [cell.cell_contents]
-    except ValueError:
-        return []
 
 
 def _module_identity(namespace: dict[str, Any]) -> tuple[str, str | None]:
@@ -219,36 +228,23 @@ def _module(name: str, file: str | None) -> ModuleType:
     return _stand_ins[name]
 
 
-def _bare_function(marshalled: bytes, module: tuple[str, str | None]) -> FunctionType:
-    code = marshal.loads(marshalled)
-    return FunctionType(code, vars(_module(*module)), closure=tuple(CellType() for _ in code.co_freevars))
+def _namespace(name: str, file: str | None) -> dict[str, Any]:
+    return vars(_module(name, file))
 
 
-def _complete_function(function: FunctionType, state: dict[str, Any]) -> None:
-    for module, values in state["globals"]:
-        vars(_module(*module)).update(values)
-    for cell, contents in zip(function.__closure__ or (), state["cells"], strict=True):
-        if contents:
-            cell.cell_contents = contents[0]
-    _set_all(function, state["attributes"])
-    if state["lines"]:
-        pin(function.__code__.co_filename, state["lines"])
-    if state["launchable"] is not None:
-        _language.declare(function, state["lines"], state["launchable"])
+def _complete_function(function: FunctionType, ours: tuple[Any, ...]) -> None:
+    fill, state, mentioned_globals, lines, launchable = ours
+    fill(function, state)
+    for module, values in mentioned_globals:
+        _namespace(*module).update(values)
+    if lines:
+        pin(function.__code__.co_filename, lines)
+    if launchable is not None:
+        _language.declare(function, lines, launchable)
 
 
 def _bare_class(name: str, qualified: str, bases: tuple[type, ...], module: tuple[str, str | None]) -> type:
     return type(name, bases, {"__module__": _module(*module).__name__, "__qualname__": qualified})
-
-
-def _bound(function: FunctionType, receiver: object) -> MethodType:
-    return MethodType(function, receiver)
-
-
-def _named_tuple(name: str, fields: tuple[str, ...]) -> type:
-    from collections import namedtuple
-
-    return namedtuple(name, fields)
 
 
 def _set_all(target: object, members: dict[str, Any]) -> None:
