@@ -19,6 +19,16 @@ def test_conditions_choose_the_program(debug):
     assert "softmax is right" in run.send("continue")
 
 
+def test_what_else_a_kernel_tests_itself(debug):
+    run = debug("run_kernels.py", "softmax", kernels="kernels.py")
+    parts = [
+        *("row not in (0, 7)", "(row, n) != (8, 100)", "(0 < row < 10) & (-row // 2 < -2)"),
+        *("tl.max(x, axis=0) > 10", "abs(-x[-29]) > 0", "np.isinf(x).any()", "not np.isnan(x).any()"),
+    ]
+    stop = run.stop_at("z", " and ".join(parts) + " and row != 6")
+    assert "program 9 of 12" in stop and "slow" not in stop
+
+
 def test_conditions_and_programs_chosen_at_a_stop(debug):
     run = debug("run_kernels.py", "long_softmax", kernels="kernels.py")
     run.stop_at("z", "row == 3")
