@@ -30,7 +30,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     shape: Shape
     dtype: np.dtype[Any]
     label: str  # What the user would call it.
-    flavour: str  # As in docs/protocols.md.
+    flavour: str  # As in pkdb/protocol/values.py.
 
     # --- What a subclass provides ---
 

@@ -77,10 +77,10 @@ def _pointers(addresses: Array, dtype: str, name: str, array: kinds.Array, memor
 
 
 def decode_pointer(
-    value: kinds.TilePointer, addresses: Array, arrays: list[PointerArgument], memory: Memory, label: str
+    value: kinds.TilePointer, held: Tile | int, arrays: list[PointerArgument], memory: Memory, label: str
 ) -> Any:
     """A pointer to the start of an argument is that whole array. One that has no argument is its address."""
-    origin = value["origin"]
+    addresses, origin = np.asarray(held), value["origin"]
     group = -1 if origin is None else arrays[origin]["group"]
 
     def inside(array: kinds.Array) -> int:

@@ -9,7 +9,7 @@ import importlib
 import math
 from collections.abc import Callable
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, assert_never
 
 from pkdb.common.errors import Absent, Opaque, Refusal, present
 from pkdb.common.scalars import decode_literal, decode_scalar, find_dtype
@@ -85,8 +85,61 @@ class Decoder:
         self._copies: list[tuple[str, Any, list[Any]]] = []
 
     def decode(self, value: kinds.Value, label: str) -> Any:
-        decode: Callable[[kinds.Value, str], object] = getattr(self, "_" + value["kind"])
-        return decode(value, label)
+        match value["kind"]:
+            case "absent":
+                return Absent(label, value.get("reason"))
+            case "error":
+                raise Refusal(value["text"])
+            case "literal":
+                return decode_literal(value["text"])
+            case "complex":
+                return complex(*map(float, value["parts"]))
+            case "cell" | "scalar":
+                return decode_scalar(value["dtype"], bytes.fromhex(value["bytes"]))
+            case "dtype":
+                return find_dtype(value["dtype"])
+            case "team":
+                return Team(value)
+            case "text":
+                head = ast.literal_eval(value["head"])
+                return Partial(label, type(head).__name__, head, value["length"])
+            case "range" | "slice" | "method":
+                return self._constructed(value, label)
+            case "enum":
+                return self._enum(value, label)
+            case "sequence":
+                return self._sequence(value, label)
+            case "dict":
+                return self._dict(value, label)
+            case "object":
+                return self._object(value, label)
+            case "module":
+                return self._module(value, label)
+            case "import":
+                return self._import(value, label)
+            case "function":
+                return self._function(value, label)
+        from pkdb.evaluate import arrays, laid_out, tiles  # These need NumPy, whose import is slow.
+
+        match value["kind"]:
+            case "array":
+                self.made_view |= value["flavour"] != "array"
+                return arrays.MemoryArray(value, label, self._memory, value["flavour"])
+            case "tile":
+                return tiles.Tile(value, label, self._memory)
+            case "pointer":
+                addresses = self.decode(value["addresses"], label)
+                return tiles.decode_pointer(value, addresses, self.scope["arrays"], self._memory, label)
+            case "tensor":
+                self.made_view = True
+                return laid_out.tensor(value, label, self._memory, self.decode)
+            case "address":
+                return laid_out.Pointer(value, label, self._memory, self.decode)
+            case "pattern":
+                return laid_out.pattern(value, label, self.decode)
+            case "coordinates":
+                return laid_out.Coordinates(value, label, self.decode)
+        assert_never(value)
 
     def check_unchanged(self) -> None:
         """Refuses a statement that changed a host's list, dict or set: it only had a copy."""
@@ -102,91 +155,16 @@ class Decoder:
         self._copies.append((label, container, self._contents(container)))
         return container
 
-    def _absent(self, value: kinds.Absent, label: str) -> object:
-        return Absent(label, value.get("reason"))
-
-    def _error(self, value: kinds.FailedTerm, _label: str) -> object:
-        raise Refusal(value["text"])
-
-    def _literal(self, value: kinds.Constant, _label: str) -> object:
-        return decode_literal(value["text"])
-
-    def _complex(self, value: kinds.Complex, _label: str) -> object:
-        return complex(*map(float, value["parts"]))
-
-    def _cell(self, value: kinds.Cell | kinds.NumpyScalar, _label: str) -> object:
-        return decode_scalar(value["dtype"], bytes.fromhex(value["bytes"]))
-
-    _scalar = _cell
-
-    def _dtype(self, value: kinds.NumpyType, _label: str) -> object:
-        return find_dtype(value["dtype"])
-
-    def _array(self, value: kinds.Array, label: str) -> object:
-        from pkdb.evaluate.arrays import MemoryArray
-
-        self.made_view |= value["flavour"] != "array"
-        return MemoryArray(value, label, self._memory, value["flavour"])
-
-    def _tile(self, value: kinds.Tile, label: str) -> object:
-        from pkdb.evaluate.tiles import Tile
-
-        return Tile(value, label, self._memory)
-
-    def _pointer(self, value: kinds.TilePointer, label: str) -> object:
-        import numpy as np
-
-        from pkdb.evaluate.tiles import decode_pointer
-
-        addresses = np.asarray(self.decode(value["addresses"], label))
-        return decode_pointer(value, addresses, self.scope["arrays"], self._memory, label)
-
     def language(self) -> dict[str, Callable[[], Any]]:
         from pkdb.evaluate import tile_language
 
         return tile_language.members(self.scope.get("program"), self.scope.get("grid"))
 
-    def _tensor(self, value: kinds.Tensor, label: str) -> object:
-        from pkdb.evaluate import laid_out
-
-        self.made_view = True
-        return laid_out.tensor(value, label, self._memory, self.decode)
-
-    def _address(self, value: kinds.TracedPointer, label: str) -> object:
-        from pkdb.evaluate import laid_out
-
-        return laid_out.Pointer(value, label, self._memory, self.decode)
-
-    def _pattern(self, value: kinds.Pattern, label: str) -> object:
-        from pkdb.evaluate import laid_out
-
-        return laid_out.pattern(value, label, self.decode)
-
-    def _coordinates(self, value: kinds.Coordinates, label: str) -> object:
-        from pkdb.evaluate import laid_out
-
-        return laid_out.Coordinates(value, label, self.decode)
-
-    def _team(self, value: kinds.Team, _label: str) -> object:
-        return Team(value)
-
-    def _text(self, value: kinds.LongText, label: str) -> object:
-        head = ast.literal_eval(value["head"])
-        return Partial(label, type(head).__name__, head, value["length"])
-
-    def _parts(self, value: kinds.Constructed, label: str) -> list[Any]:
-        return [present(self.decode(part, label)) for part in value["parts"]]
-
-    def _range(self, value: kinds.Constructed, label: str) -> object:
-        return range(*self._parts(value, label))
-
-    def _slice(self, value: kinds.Constructed, label: str) -> object:
-        return slice(*self._parts(value, label))
-
-    def _method(self, value: kinds.Constructed, label: str) -> object:
-        if any(part["kind"] == "absent" for part in value["parts"]):
+    def _constructed(self, value: kinds.Constructed, label: str) -> object:
+        if value["kind"] == "method" and any(part["kind"] == "absent" for part in value["parts"]):
             return Absent(label)
-        return MethodType(*self._parts(value, label))
+        make: Callable[..., object] = {"range": range, "slice": slice, "method": MethodType}[value["kind"]]
+        return make(*(present(self.decode(part, label)) for part in value["parts"]))
 
     def _enum(self, value: kinds.EnumMember, label: str) -> object:
         inner = self.decode(value["value"], label + ".value")

@@ -1,6 +1,6 @@
 """What a Python variable holds at one point of a trace.
 
-A *form* is a value of docs/protocols.md in which a `Leaf` stands wherever the value is only known on the
+A *form* is a value of protocol/values.py in which a `Leaf` stands wherever the value is only known on the
 device. Making one adds no operation to the kernel and runs none of the program's code: a traced value must
 not even be compared, since that would be traced too.
 """

@@ -1,6 +1,6 @@
 """The variables at one gate: how the engine is to show each, and the tensors that must be stored for that.
 
-Those tensors are the *leaves*. A description is a value of docs/protocols.md that has a leaf's number in
+Those tensors are the *leaves*. A description is a value of protocol/values.py that has a leaf's number in
 place of an address. A helper's leaves begin with its callers', which it has been passed.
 """
 
