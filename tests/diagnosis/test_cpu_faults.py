@@ -28,7 +28,7 @@ def test_a_fault_gives_a_prompt_and_continue_lets_the_program_die(start, runtime
     assert "ids=int64[100]" in answer
     assert pkdb.prompt == "(pkdb-omp) "
     assert "ids[70] = 1099511627776" in pkdb.send("print ids[70]")
-    assert "<not recorded>" in pkdb.send("print index")
+    assert "<not recorded>\n  An optimised kernel records only" in pkdb.send("print index")
     assert "len(values) = 100" in pkdb.send("print len(values)")  # the kernel's `table`, by the helper's name
     assert "cannot be stepped past a fault" in pkdb.send("next")
     assert GATHER in pkdb.send("why")
