@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 from pkdb.agent.export import export_frames, export_value
-from pkdb.common.link import Link, Message
+from pkdb.common.link import Link
+
+Message = dict[str, Any]
 
 
 def view(array: np.ndarray, **changes: Any) -> Message:

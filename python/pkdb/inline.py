@@ -19,7 +19,7 @@ from typing import Any
 
 import pkdb
 from pkdb import _core
-from pkdb.common import cache
+from pkdb.common import cache, patching
 from pkdb.common.imports import after_import
 from pkdb.languages.cute import DSL_MODULE
 
@@ -34,7 +34,7 @@ def enable() -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache.open_folder("inline", "inductor"))
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     if (inductor := sys.modules.get("torch._inductor.config")) is not None:
-        inductor.compile_threads = 1  # type: ignore[attr-defined]
+        patching.add(inductor, "compile_threads", 1)
     after_import("triton.backends.nvidia.compiler", _hook_backend)
     after_import(DSL_MODULE, _hook_cute)
 
@@ -55,14 +55,11 @@ def _hook_cute(module: ModuleType) -> None:
 def _hook_backend(module: ModuleType) -> None:
     try:
         backend = module.CUDABackend
-        plain_ptx: Callable[..., str] = backend.make_ptx
-        plain_cubin: Callable[..., bytes] = backend.make_cubin
-        plain_hash: Callable[[Any], str] = backend.hash
+        patching.require(backend, "make_ptx", "make_cubin", "hash")
     except AttributeError as error:
         _warn(f"cannot hook this version of Triton ({error}); its kernels get no inline records")
         return
 
-    @functools.wraps(plain_ptx)
     def make_ptx(*arguments: Any, **keywords: Any) -> str:
         ptx = plain_ptx(*arguments, **keywords)
         if ".loc" not in ptx:
@@ -74,7 +71,6 @@ def _hook_backend(module: ModuleType) -> None:
             _warn(f"a kernel gets no inline records: {error}")
             return ptx
 
-    @functools.wraps(plain_cubin)
     def make_cubin(self: Any, ptx: str, /, *arguments: Any, **keywords: Any) -> bytes:
         cubin = plain_cubin(self, ptx, *arguments, **keywords)
         try:
@@ -83,8 +79,12 @@ def _hook_backend(module: ModuleType) -> None:
             _warn(f"two inlined copies of one line may show the same caller: {error}")
             return cubin
 
-    backend.make_ptx, backend.make_cubin = make_ptx, make_cubin
-    backend.hash = lambda self: f"{plain_hash(self)}-pkdb-inline-{pkdb.__version__}"
+    plain_ptx: Callable[..., str] = patching.wrap(backend, "make_ptx", make_ptx)
+    plain_cubin: Callable[..., bytes] = patching.wrap(backend, "make_cubin", make_cubin)
+    version = f"-pkdb-inline-{pkdb.__version__}"
+    plain_hash: Callable[[Any], str] = patching.replace(
+        backend, "hash", lambda self: plain_hash(self) + version
+    )
 
 
 def main(arguments: list[str]) -> int:
@@ -95,15 +95,15 @@ def main(arguments: list[str]) -> int:
         print(f"{_USAGE}\n\nRuns the program with no debugger. Its kernels record their inlined calls.")
         return 0
     if arguments[:1] == ["-m"] and arguments[1:]:
-        target = {"module": arguments[1], "arguments": arguments[2:]}
+        module, script, rest = arguments[1], "", arguments[2:]
     elif arguments and not arguments[0].startswith("-"):
-        target = {"script": arguments[0], "arguments": arguments[1:]}
+        module, script, rest = None, arguments[0], arguments[1:]
     else:
         print(_USAGE, file=sys.stderr)
         return 2
     enable()
     try:
-        exec(*program.load(target))
+        exec(*program.load(module, script, rest))
     except program.CannotRun as error:
         print(error, file=sys.stderr)
         return 2

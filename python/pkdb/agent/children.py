@@ -14,20 +14,21 @@ import threading
 from collections import Counter
 from types import FrameType
 
+from pkdb.agent.coverage import Coverage
 from pkdb.agent.debugger import HostDebugger
-from pkdb.agent.launches import Kernel, Launches, Scope
 from pkdb.children import spawning
 from pkdb.common.descriptors import memory_file, set_aside
+from pkdb.languages.interface import Kernel, Scope
 
 # It is ignored where no handler is set, so one that comes late does no harm.
 _NEWS = signal.SIGURG
 
 
 class Children:
-    def __init__(self, debugger: HostDebugger, launches: Launches) -> None:
+    def __init__(self, debugger: HostDebugger, coverage: Coverage) -> None:
         self._debugger = debugger
         self._session = debugger.session
-        self._launches = launches
+        self._coverage = coverage
         self._pid = os.getpid()
         self._name = f"pkdb-children-{os.urandom(8).hex()}"
         self._files: dict[str, int] = {}  # one at most; `setdefault` settles a race between threads
@@ -62,12 +63,12 @@ class Children:
         for description, count in (+news).items():
             name, places = json.loads(description)
             scopes = [Scope(file, range(first, last + 1), frozenset(), {}) for file, first, last in places]
-            self._launches.missed(name, "it runs in a child process", Kernel(scopes.copy), launches=count)
+            self._coverage.missed(Kernel((name,), scopes.copy), "it runs in a child process", launches=count)
 
     def _address_if_wanted(self) -> str | None:
         if os.getpid() != self._pid:
             return self._for_forks
-        checks = self._session.settings.get("checks")
+        checks = self._session.settings["checks"]
         can_stop = any(each["kernel"] and each["enabled"] for each in self._session.breakpoints)
         return self._address() if self._session.active and (can_stop or (checks and checks["on"])) else None
 

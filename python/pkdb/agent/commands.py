@@ -10,7 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.console import Console
 from pkdb.agent.frames import Visibility
@@ -19,8 +19,11 @@ from pkdb.agent.plain_pdb import pdb, rlcompleter, without_readline
 from pkdb.agent.session import Session
 from pkdb.common import errors
 from pkdb.common.files import real_path
-from pkdb.common.link import Message
 from pkdb.evaluate.display import brief, show
+
+if TYPE_CHECKING:
+    from pkdb.agent.session import Failed
+    from pkdb.protocol.questions import Definition
 
 Stack = list[tuple[FrameType, int]]
 
@@ -90,11 +93,8 @@ class Commands(UserFrames):
         if not arg:
             self.error("Usage: eval EXPRESSION")
             return
-        from pkdb.live import host_eval
-
         try:
-            live, expression = self.session.live, self.expand(arg)
-            value = host_eval.evaluate(live, expression, self.selected) if live else self.evaluate(expression)
+            value = self.session.live.evaluate(self.expand(arg), self.selected)
             text, kind = show(value, self.session.settings["print_elements"])
         except BaseException as error:
             self.error(str(error) if isinstance(error, errors.Refusal) else describe(error))
@@ -115,22 +115,14 @@ class Commands(UserFrames):
         self._say(lambda: pictures.save_array(self.expand(arg), self.evaluate))
 
     def do_parallel_launch(self, arg: str) -> None:
-        self._side_by_side(arg, compare=False)
+        self._side_by_side(arg, None)
 
     def do_compare(self, arg: str) -> None:
-        self._side_by_side(arg, compare=True)
+        self._side_by_side(arg, self.stack[self.curindex][1])
 
-    def _side_by_side(self, arg: str, compare: bool) -> None:
-        from pkdb.live import entries, side_by_side
-
-        live = self.session.live
-        assert live is not None
+    def _side_by_side(self, arg: str, line: int | None) -> None:
         try:
-            if compare:
-                wanted = entries.for_compare(live, arg, self.outward(), self.stack[self.curindex][1])
-            else:
-                wanted = entries.for_parallel_launch(live, arg, self.outward())
-            side_by_side.launch(live, wanted, self.message)
+            self.message(self.session.live.side_by_side(arg, self.outward(), line))
         except (Exception, SystemExit) as error:
             self.error(errors.describe(error))
 
@@ -203,7 +195,7 @@ class Commands(UserFrames):
                     f"display {expression}: {_repr(new, expression)}  [old: {_repr(old, expression)}]"
                 )
 
-    def find_function(self, name: str) -> Message:
+    def find_function(self, name: str) -> Definition | Failed:
         try:
             value = self.evaluate(name)
             # A decorator's wrapper is shared by other functions; a kernel keeps its function in `fn`.

@@ -21,13 +21,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.frames import callers, headroom
 from pkdb.agent.host_breakpoints import HostBreakpoints, Lines
 from pkdb.agent.monitor import Monitor
 from pkdb.agent.prompt import Failure, Prompt
 from pkdb.agent.session import HostControl, Session
+
+if TYPE_CHECKING:
+    from pkdb.protocol.agent import StopReason
 
 INTERRUPTED = "\nProgram interrupted. (Use 'cont' to resume).\n"
 _POST_MORTEM = (
@@ -47,7 +50,7 @@ class HostDebugger(Prompt, HostControl):
         self._stepper: int | None = None
         self._step_typed = False
         # Set when only a line will do, not a call or a return: the reason to give for that stop.
-        self.awaited: str | None = None
+        self.awaited: StopReason | None = None
         self._banner = ""
         self._main_code: CodeType | None = None
         self._exiting = False
@@ -106,7 +109,7 @@ class HostDebugger(Prompt, HostControl):
         self._main_code = code
         self.stop_at_next_line("entry")
 
-    def stop_at_next_line(self, reason: str) -> None:
+    def stop_at_next_line(self, reason: StopReason) -> None:
         if self.session.active:
             self.set_step()
             self._stepper, self._step_typed, self.awaited = threading.get_ident(), False, reason
@@ -128,7 +131,12 @@ class HostDebugger(Prompt, HostControl):
         self.displaying.clear()
 
     def stop(
-        self, reason: str, banner: str, frame: FrameType | None, failure: Failure = None, final: bool = False
+        self,
+        reason: StopReason,
+        banner: str,
+        frame: FrameType | None,
+        failure: Failure = None,
+        final: bool = False,
     ) -> None:
         with self.session.lock, headroom():
             if not self.session.active or self.stopped_thread is not None:

@@ -10,18 +10,13 @@ from pathlib import Path
 from types import ModuleType
 
 import pkdb
-from pkdb.agent.launches import Launches
-from pkdb.common.imports import hook_after_import
+from pkdb.agent.launcher import Launcher
 
 # Dynamo must see through its `kernel[grid]` to the launch, as it does through Triton's.
 _TRACEABLE = Path("languages/triton/live.py")
 
 
-def install(launches: Launches) -> None:
-    hook_after_import(launches, "torch._dynamo.trace_rules", _hook, "torch.compile may warn of pkdb's code.")
-
-
-def _hook(rules: ModuleType, _launches: Launches) -> None:
+def hook(rules: ModuleType, _launcher: Launcher) -> None:
     package = Path(pkdb.__file__).parent
     on_the_way = {package / each for each in (_TRACEABLE, *_TRACEABLE.parents)}
     others = (each for folder in _TRACEABLE.parents for each in (package / folder).iterdir())

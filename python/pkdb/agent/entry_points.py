@@ -12,6 +12,7 @@ from types import TracebackType
 from pkdb.agent.commands import describe
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.plain_pdb import pdb
+from pkdb.common import patching
 
 
 def replace(debugger: HostDebugger) -> None:
@@ -69,6 +70,5 @@ def replace(debugger: HostDebugger) -> None:
         # Directly, because the program may have a `pdb` of its own, or patch this one as pytest does.
         replacements.append((sys, "breakpointhook", set_trace))
     for owner, name, replacement in replacements:
-        original = getattr(owner, name)
-        setattr(owner, name, replacement)
-        debugger.on_release.append(functools.partial(setattr, owner, name, original))
+        original = patching.replace(owner, name, replacement)
+        debugger.on_release.append(functools.partial(patching.replace, owner, name, original))

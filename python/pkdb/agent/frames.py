@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from types import FrameType
 
 from pkdb import languages
-from pkdb.common.files import is_library_file, is_own
+from pkdb.common.files import is_library_file, is_own, real_path
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -32,6 +32,20 @@ def _is_hidden(filename: str) -> bool:
     if filename.startswith("<frozen ") and filename != "<frozen runpy>":
         return False
     return is_own(filename) or languages.hidden(filename)
+
+
+@functools.lru_cache(maxsize=4096)
+def locate(filename: str) -> str | None:
+    """For a launch's stack: the file's real path, or None to hide it."""
+    # contextlib's frames stand between the launcher and its caller, and the agent starts by `python -c`.
+    if languages.hidden(filename) or filename in (contextlib.__file__, "<string>"):
+        return None
+    return real_path(filename)
+
+
+def host_frames() -> Iterator[FrameType]:
+    """The user's frames on this thread, innermost first."""
+    return (each for each in callers(sys._getframe(1)) if locate(each.f_code.co_filename) is not None)
 
 
 class Visibility:

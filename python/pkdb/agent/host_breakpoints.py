@@ -7,19 +7,22 @@ import functools
 import traceback
 from collections import Counter
 from types import CodeType, FrameType
+from typing import TYPE_CHECKING
 
 from pkdb.agent.session import Session
 from pkdb.common.files import is_own, real_path
-from pkdb.common.link import Message
+
+if TYPE_CHECKING:
+    from pkdb.protocol.orders import Breakpoint
 
 # Line to the breakpoints that an arrival there may hit.
-Lines = dict[int, list[Message]]
+Lines = dict[int, list["Breakpoint"]]
 
 
 class HostBreakpoints:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._by_file: dict[str, list[Message]] = {}
+        self._by_file: dict[str, list[Breakpoint]] = {}
         self._passed: Counter[int] = Counter()
         # By co_filename: None for a file with no breakpoint. The tracer reads it on every call.
         # Then by the identity of a code object, which is slow to hash; `_known_codes` keeps those alive.
@@ -31,7 +34,7 @@ class HostBreakpoints:
 
     def refresh(self) -> bool:
         """Takes the session's table, and says whether the host's part of it has changed."""
-        by_file: dict[str, list[Message]] = {}
+        by_file: dict[str, list[Breakpoint]] = {}
         for point in self._session.breakpoints:
             if point["enabled"] and not point["kernel"]:
                 by_file.setdefault(point["file"], []).append(point)
@@ -128,9 +131,9 @@ def in_nested_block(code: CodeType, line: int) -> bool:
     return any(inner.co_firstlineno < line <= _last_line(inner) for inner in nested)
 
 
-def _line_in(code: CodeType, point: Message) -> int | None:
+def _line_in(code: CodeType, point: Breakpoint) -> int | None:
     """Where `code` meets this breakpoint of its file, if it does."""
-    line: int = point["line"]
+    line = point["line"]
     if point.get("trace"):
         runs_it = code.co_firstlineno < line and line in _own_lines(code)
         return line if runs_it and not in_nested_block(code, line) else None

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import atexit
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import pkdb
-from pkdb import _core, languages
-from pkdb.agent import entry_points, observer, program, reporter, stdin
+from pkdb import _core
+from pkdb.agent import entry_points, frameworks, observer, program, reporter, stdin
 from pkdb.agent.children import Children
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
+from pkdb.agent.launcher import Launcher
 from pkdb.agent.quitting import Quit, exit_after_quit
 from pkdb.agent.session import Session
+from pkdb.common import devices
 from pkdb.common.descriptors import set_aside
-from pkdb.common.link import Link, Message
+from pkdb.common.link import Link
+from pkdb.live.control import Live
+
+if TYPE_CHECKING:
+    from pkdb.protocol.agent import Greeting
 
 
 def main() -> NoReturn:
@@ -32,29 +38,31 @@ def main() -> NoReturn:
 
 
 def _debug(session: Session) -> NoReturn:
-    debugger = HostDebugger(session)
+    debugger, launcher = HostDebugger(session), Launcher(session)
+    live = Live(launcher)
     Interrupts(debugger).install()
     if len(sys.argv) > 4:
         observer.start(debugger, *map(set_aside, map(int, sys.argv[4:])))
     # Registered first, so it runs last: the program's own exit handlers can still be debugged.
     atexit.register(session.detach)
-    target = session.request({"type": "hello", "python": sys.version.split()[0]})
-    session.runtime = target.get("runtime")
-    session.batch = bool(target.get("batch"))
-    session.terminal = bool(target.get("terminal"))
+    greeting = session.request({"type": "hello", "python": sys.version.split()[0]})
+    session.runtime = greeting.get("runtime")
+    session.batch = bool(greeting.get("batch"))
+    session.terminal = bool(greeting.get("terminal"))
     if not session.batch:
         stdin.share_with_prompt()
-    reporter.install(debugger, target)
-    languages.install(session)
-    assert session.live is not None
-    Children(debugger, session.live.launches).install()
+    reporter.install(debugger, greeting)
+    frameworks.install(launcher)
+    Children(debugger, launcher.coverage).install()
     entry_points.replace(debugger)
-    _run(session, debugger, target)
+    _run(session, debugger, live, greeting)
 
 
-def _run(session: Session, debugger: HostDebugger, target: Message) -> NoReturn:
+def _run(session: Session, debugger: HostDebugger, live: Live, greeting: Greeting) -> NoReturn:
     try:
-        code, namespace = program.load(target)
+        code, namespace = program.load(
+            greeting.get("module"), greeting.get("script", ""), greeting["arguments"]
+        )
     except program.CannotRun as error:
         print(error, file=sys.stderr)
         sys.exit(1)
@@ -78,9 +86,9 @@ def _run(session: Session, debugger: HostDebugger, target: Message) -> NoReturn:
     if ending is not None and crashed:
         program.report(ending)
     if session.active:
-        languages.finish()
-    if session.active and session.live is not None:
-        session.live.at_end()
+        devices.wait()  # so that a last kernel that hangs or faults is diagnosed
+    if session.active:
+        live.at_end()
     if not session.batch:
         debugger.stop_at_end(ending)
     debugger.forget_program()

@@ -13,12 +13,16 @@ import faulthandler
 import os
 import signal
 import sys
+from typing import TYPE_CHECKING
 
 from pkdb import _core
 from pkdb.agent import inspection
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import callers
-from pkdb.common.link import Link, LinkClosed, Message
+from pkdb.common.link import Link, LinkClosed
+
+if TYPE_CHECKING:
+    from pkdb.agent.session import Answer, FrameQuestion
 
 
 def start(debugger: HostDebugger, link_fd: int, dump_fd: int | None = None) -> None:
@@ -48,7 +52,7 @@ def _serve(link: Link, debugger: HostDebugger, main_thread: int) -> None:
             link.send({"type": "reply", "id": question["id"], **_look(question, debugger, main_thread)})
 
 
-def _look(question: Message, debugger: HostDebugger, thread: int) -> Message:
+def _look(question: FrameQuestion, debugger: HostDebugger, thread: int) -> Answer:
     frames = callers(sys._current_frames().get(thread))
     stack = [(frame, frame.f_lineno) for frame in frames if debugger.shows(frame)]
     return inspection.answer(question, stack, debugger.session.settings["print_elements"])

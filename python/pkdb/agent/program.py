@@ -16,16 +16,18 @@ import zipimport
 from typing import Any
 
 from pkdb.common.files import is_own
-from pkdb.common.link import Message
-from pkdb.live.definitions import pin
+from pkdb.common.source_text import pin
 
 
 class CannotRun(Exception):
     """There is no such program. The text is the whole message."""
 
 
-def load(target: Message) -> tuple[types.CodeType, dict[str, Any]]:
-    """Sets up `sys.argv`, `sys.path` and `__main__`, and returns the code to run and its namespace."""
+def load(name: str | None, script: str, arguments: list[str]) -> tuple[types.CodeType, dict[str, Any]]:
+    """Sets up `sys.argv`, `sys.path` and `__main__`, and returns the code to run and its namespace.
+
+    `name` is that of a module to run in place of the script.
+    """
     module = types.ModuleType("__main__")
     if sys.version_info < (3, 14):  # From then on they are worked out when asked for, unless they are there.
         module.__annotations__ = {}
@@ -36,9 +38,8 @@ def load(target: Message) -> tuple[types.CodeType, dict[str, Any]]:
     if sys.path[:1] == [""]:
         del sys.path[0]
 
-    arguments = list(target.get("arguments") or ())
     after_options = max(len(sys.orig_argv) - len(sys.argv) - 1, 1)  # where the `-c` or `-m` that led here is
-    if name := target.get("module"):
+    if name:
         sys.argv[:] = ["-m", *arguments]
         sys.orig_argv[after_options:] = ["-m", name, *arguments]
         if not sys.flags.safe_path:
@@ -46,8 +47,8 @@ def load(target: Message) -> tuple[types.CodeType, dict[str, Any]]:
         code = _load_module(module, name)
         sys.argv[0] = vars(module)["__file__"]
     else:
-        sys.argv[:] = sys.orig_argv[after_options:] = [target["script"], *arguments]
-        code = _load_script(module, target["script"])
+        sys.argv[:] = sys.orig_argv[after_options:] = [script, *arguments]
+        code = _load_script(module, script)
     return code, vars(module)
 
 

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from types import FrameType, TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkdb.agent import inspection
 from pkdb.agent.commands import Commands, describe
@@ -16,7 +16,11 @@ from pkdb.agent.console import Console
 from pkdb.agent.frames import assignments_kept
 from pkdb.agent.session import Session
 from pkdb.common.files import real_path
-from pkdb.common.link import Message
+
+if TYPE_CHECKING:
+    from pkdb.agent.session import Answer, Question
+    from pkdb.protocol.agent import StopReason
+    from pkdb.protocol.questions import Command
 
 Failure = TracebackType | BaseException | None
 
@@ -35,7 +39,7 @@ class Prompt(Commands):
         self.evaluating = False
         self.while_stopped: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
-    def converse(self, reason: str, banner: str, frame: FrameType | None, failure: Failure) -> None:
+    def converse(self, reason: StopReason, banner: str, frame: FrameType | None, failure: Failure) -> None:
         """Returns when the user resumes. The caller holds the session's lock."""
         self.stopped_thread = threading.get_ident()
         self._failure = failure
@@ -44,8 +48,7 @@ class Prompt(Commands):
                 location = self.console.capture(lambda: self.print_stack_entry(self.stack[self.curindex]))
                 displays = self.console.capture(self.show_changed_displays)
                 self.session.flush_output()
-                if self.session.live is not None:
-                    self.session.live.before_stop()
+                self.session.live.before_stop()
                 self.session.send(
                     {
                         "type": "stopped",
@@ -99,29 +102,20 @@ class Prompt(Commands):
         self.forget()
         vars(self).pop("curframe_locals", None)
 
-    def _next_command(self, text: str, raw: bool) -> Message:
+    def _next_command(self, text: str, raw: bool) -> Command:
         self.session.flush_output()
         frame, line = self.stack[self.curindex]
-        message = self.session.exchange(
-            {
-                "type": "prompt",
-                "text": text,
-                "raw": raw,
-                "file": real_path(frame.f_code.co_filename),
-                "line": line or 0,
-            }
+        file = real_path(frame.f_code.co_filename)
+        return self.session.ask(
+            {"type": "prompt", "text": text, "raw": raw, "file": file, "line": line or 0}, self._answer
         )
-        while message["type"] != "command" and self.session.active:
-            message = self.session.exchange({"type": "reply", **self._answer(message)})
-        return message
 
-    def _answer(self, question: Message) -> Message:
-        if question["type"] in inspection.QUESTIONS:
-            return inspection.answer(question, self.stack[::-1], self.session.settings["print_elements"])
-        path = [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]
+    def _answer(self, question: Question) -> Answer:
         match question["type"]:
+            case "stack" | "show" | "inspect" | "assign":
+                return inspection.answer(question, self.stack[::-1], self.session.settings["print_elements"])
             case "find_function":
-                return {**self.find_function(question["name"]), "path": path}
+                return self.find_function(question["name"])
             case "select":
                 index = max(len(self.stack) - 1 - question["frame"], 0)
                 if index != self.curindex:
@@ -130,13 +124,12 @@ class Prompt(Commands):
             case "exception" if isinstance(self._failure, BaseException):
                 return inspection.exception(self._failure, self.stack[::-1])
             case "search_path":
-                return {"path": path}
+                return {"path": [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]}
             case "locate":
-                from pkdb.agent import checks
-
-                return checks.locate(question["expression"], self.selected)
-            case "check_swap" if self.session.live is not None:
-                return self.session.live.swaps.check(question["old"], question["new"], self.outward())
+                return inspection.locate(question["expression"], self.selected)
+            case "check_swap":
+                error = self.session.live.check_swap(question["old"], question["new"], self.outward())
+                return {"error": error} if error else {}
             case "complete":
                 return {"matches": self.completions(question["text"])}
         return {"error": f"The agent does not know the message {question['type']!r}"}
@@ -144,10 +137,9 @@ class Prompt(Commands):
     def _ask_raw(self, text: str) -> str | None:
         if self.stopped_thread != threading.get_ident():
             return None
-        line: str | None = self._next_command(text, raw=True).get("line")
-        return line
+        return self._next_command(text, raw=True).get("line")
 
-    def _run(self, command: Message) -> bool:
+    def _run(self, command: Command) -> bool:
         """Returns whether the program is to go on."""
         line = command.get("line")
         if line is None:

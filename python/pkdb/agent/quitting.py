@@ -15,14 +15,13 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import FrameType
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn, Protocol
 
 from pkdb import _core
 from pkdb.agent.open_files import finish_files, flush_files
-
-if TYPE_CHECKING:
-    from pkdb.agent.session import Session
+from pkdb.common import patching
 
 _STATUS_BY_SIGNAL = {_core.QUIT_SIGNAL: 0, _core.QUIT_AT_FAULT_SIGNAL: _core.EXIT_FAULT}
 # A program that is seen handling no exception for this long, in all, has put `Quit` aside.
@@ -45,7 +44,15 @@ class Quit(SystemExit):
             _insist()
 
 
-def install(session: Session) -> None:
+class _Session(Protocol):
+    quitting: bool
+
+    def talking(self) -> bool: ...
+    def defer(self, work: Callable[[], None]) -> None: ...
+    def detach(self) -> None: ...
+
+
+def install(session: _Session) -> None:
     """Lets the engine end a program that is running, or stuck."""
 
     def on_signal(number: int, frame: FrameType | None) -> None:
@@ -110,7 +117,6 @@ def _new_quit() -> Quit:
 
 def _end_threads_quietly() -> None:
     """`threading` passes over SystemExit, but not over its subclasses."""
-    show = threading.excepthook
 
     def hook(failure: threading.ExceptHookArgs) -> None:
         if failure.exc_type is not Quit:
@@ -118,7 +124,7 @@ def _end_threads_quietly() -> None:
         elif not _main_is_unwinding():
             _insist()  # Now, before a `join` lets the main thread go on.
 
-    threading.excepthook = hook
+    show = patching.replace(threading, "excepthook", hook)
 
 
 def _main_thread() -> int | None:

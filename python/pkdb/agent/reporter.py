@@ -10,20 +10,23 @@ import signal
 import sys
 import threading
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from pkdb import _core
 from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
-from pkdb.agent.launches import locate
+from pkdb.agent.frames import locate
 from pkdb.common.descriptors import memory_file, set_aside
-from pkdb.common.link import Message
+
+if TYPE_CHECKING:
+    from pkdb.protocol.agent import Greeting
+    from pkdb.protocol.launches import HostFrame
 
 _DEEPEST_STACK = 64
 _WAITING_FILES = ("threading.py", "queue.py", "selectors.py")
 
 
-def install(debugger: HostDebugger, greeting: Message) -> None:
-    """`greeting` is the reply to `hello`, to which the supervisor has added its address."""
+def install(debugger: HostDebugger, greeting: Greeting) -> None:
     quitting.install(debugger.session)
     if not greeting.get("reporter"):
         return
@@ -47,7 +50,7 @@ def _python_stack() -> str:
     def unlikeliness(thread: int) -> tuple[bool, bool]:
         return os.path.basename(tops[thread].f_code.co_filename) in _WAITING_FILES, thread != main
 
-    frames: list[Message] = []
+    frames: list[HostFrame] = []
     frame: FrameType | None = tops[min(tops, key=unlikeliness)] if tops else None
     while frame is not None and len(frames) < _DEEPEST_STACK:
         if (file := locate(frame.f_code.co_filename)) is not None:

@@ -1,4 +1,4 @@
-"""The agent's end of the link, shared by the host debugger and the adapters.
+"""The agent's end of the link, shared by the host debugger and the launcher.
 
 The link carries one conversation at a time, and the program can break into it in two ways. Another thread
 waits its turn on `lock`. A signal handler runs on the very thread that is waiting for a reply, so it cannot
@@ -14,15 +14,48 @@ import json
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypedDict, cast, overload
 
 from pkdb.agent.quitting import unwind
-from pkdb.common.link import Link, LinkClosed, Message
+from pkdb.common.link import Link, LinkClosed
 
 if TYPE_CHECKING:
-    from pkdb.agent.watches import Watches
-    from pkdb.live import Live
+    from pkdb.languages.interface import Where
+    from pkdb.protocol import agent, questions
+    from pkdb.protocol.basics import Done
+    from pkdb.protocol.evaluator import Inspect, Located, Rows
+    from pkdb.protocol.orders import Breakpoint, Orders, Settings
+    from pkdb.protocol.questions import Command
+
+    FrameQuestion = questions.Stack | questions.Show | questions.Assign | Inspect
+    Question = (
+        FrameQuestion
+        | questions.FindFunction
+        | questions.SearchPath
+        | questions.Locate
+        | questions.CheckSwap
+        | questions.Complete
+        | questions.Select
+        | questions.AskException
+    )
+
+    class Failed(TypedDict):
+        error: str
+
+    Answer = (
+        questions.Definition
+        | questions.Folders
+        | questions.Completions
+        | questions.Frames
+        | questions.Shown
+        | questions.Raised
+        | Rows
+        | Located
+        | Done
+        | Failed
+    )
 
 _libc = ctypes.CDLL(None)
 _NOTHING = contextlib.nullcontext()
@@ -62,6 +95,28 @@ class HostControl:
         return False
 
 
+class LiveControl(Protocol):
+    """What the agent asks of live code, which lies in the layer above."""
+
+    def obey(self, orders: Orders) -> None:
+        """It is called in the middle of a message, so whatever talks to the engine is put off."""
+
+    def before_stop(self) -> None:
+        """The program may be ended at a stop without another word from there."""
+
+    def untimed(self, where: Where) -> contextlib.AbstractContextManager[None]:
+        """Surrounds a debug launch, whose time is mostly the user's."""
+
+    def evaluate(self, expression: str, frame: FrameType) -> object:
+        """For `eval`."""
+
+    def check_swap(self, old: str, new: str, frames: Sequence[FrameType]) -> str:
+        """What is wrong with a rule, as far as its names are defined. `frames` start at the selected one."""
+
+    def side_by_side(self, text: str, frames: Sequence[FrameType], line: int | None) -> str:
+        """The report of `compare` on that line, or without one of `parallel_launch`."""
+
+
 class Tracing(threading.local):
     """Why a framework is running the program's Python, where that keeps a host breakpoint from stopping."""
 
@@ -71,6 +126,8 @@ class Tracing(threading.local):
 
 
 class Session:
+    live: LiveControl  # which puts itself here, before the first request
+
     def __init__(self, link: Link, ring_fd: int = -1) -> None:
         self.ring_fd = ring_fd
         self.active = True
@@ -80,36 +137,62 @@ class Session:
         self.terminal = False
         # It is a rank, or runs under an editor.
         self.observed = False
-        self.breakpoints: list[Message] = []
+        self.breakpoints: list[Breakpoint] = []
         self.breakpoints_version = 0
         self.epoch = 0  # goes up whenever the engine may have changed anything
-        self.settings: dict[str, Any] = {"print_elements": 128, "verbose": False}
+        self.settings: Settings = {
+            "print_elements": 128,
+            "verbose": False,
+            "profile": False,
+            "hang_timeout": 0,
+            "tolerance": (0, 0, 0),
+            "swaps": [],
+            "pipelining": False,
+            "checks": None,
+        }
         self.host = HostControl()
-        self.live: Live | None = None
-        self.watches: Watches | None = None
+        self.on_settings: list[Callable[[], None]] = []
         self.tracing = Tracing()
         # Hold it to keep other threads off the link for several messages, as from `launch` to `launch_end`.
         self.lock = threading.RLock()
         self._link = link
+        self._noticed: set[str] = set()
         self._link_status = os.fstat(link.fd)
         self._talking: int | None = None
         self._deferred: list[Callable[[], None]] = []
         self._postponed: BaseException | None = None
         os.register_at_fork(after_in_child=self._leave_to_parent)
 
-    def request(self, message: Message) -> Message:
+    @overload
+    def request(self, message: agent.Hello) -> agent.Greeting: ...
+    @overload
+    def request(self, message: agent.Hit | agent.Interrupted) -> agent.WhetherToStop: ...
+    @overload
+    def request(self, message: agent.LaunchEnd | agent.WatchEnded | agent.SwapRefused) -> Orders: ...
+    def request(self, message: agent.Request) -> Any:
         """Returns the reply, its orders applied; an empty one if the session is over. `quit` raises Quit."""
         was_active = self.active
-        reply = self.exchange(message)
+        reply = self._talk(message, answered=True)
         if was_active:
             self.raise_pending()
         return reply
 
-    def exchange(self, message: Message) -> Message:
+    @overload
+    def exchange(self, message: agent.DebugLaunch) -> agent.Opening: ...
+    @overload
+    def exchange(self, message: agent.Output | agent.Reloaded) -> Orders: ...
+    def exchange(self, message: agent.Message) -> Any:
         """`request` for a caller that must finish its conversation first, and then calls `raise_pending`."""
         return self._talk(message, answered=True)
 
-    def send(self, message: Message) -> None:
+    def ask(self, prompt: agent.Prompt, answer: Callable[[Question], Answer]) -> Command:
+        """Answers the engine's questions until it gives a command; an empty one if the session is over."""
+        message = self._talk(prompt, answered=True)
+        while message["type"] != "command" and self.active:
+            message = self._talk({"type": "reply", **answer(message)}, answered=True)
+        return cast("Command", message)
+
+    def send(self, message: agent.Event) -> None:
         if self.talking():
             self.defer(lambda: self.send(message))
         else:
@@ -133,6 +216,15 @@ class Session:
         # An earlier one is for the caller to raise, once its own conversation is over.
         if self._postponed is not earlier:
             self.raise_pending()
+
+    def notice_once(self, text: str) -> None:
+        if text not in self._noticed:
+            self._noticed.add(text)
+            self.notice(text)
+
+    def is_attentive(self) -> bool:
+        """Whether the user has set anything that a launch could defeat."""
+        return bool(self.breakpoints or self.settings["checks"])
 
     @contextlib.contextmanager
     def progress(self, text: str) -> Iterator[None]:
@@ -169,8 +261,8 @@ class Session:
             self.epoch += 1
             self.host.release()
 
-    def _talk(self, message: Message, answered: bool) -> Message:
-        reply: Message = {"type": "reply"}
+    def _talk(self, message: Mapping[str, object], answered: bool) -> Any:
+        reply: Any = {"type": "reply"}
         if not self.active or self.talking():
             return reply
         with self.lock:
@@ -202,7 +294,7 @@ class Session:
         except OSError:
             return False
 
-    def _receive(self) -> Message:
+    def _receive(self) -> Any:
         while True:
             try:
                 return self._link.receive()
@@ -213,16 +305,16 @@ class Session:
             except BaseException as error:
                 self._postponed = error
 
-    def _apply_orders(self, message: Message) -> None:
+    def _apply_orders(self, message: Orders) -> None:
         if message.get("settings") is not None:
             self.settings.update(message["settings"])
-            if self.watches is not None:
-                self.watches.adopt()
+            for listener in self.on_settings:
+                listener()
         if message.get("breakpoints") is not None:
             self.breakpoints = message["breakpoints"]
             self.breakpoints_version += 1
             self.host.breakpoints_changed()
-        if self.live is not None and ("settings" in message or "reload" in message):
+        if "settings" in message or "reload" in message:
             self.live.obey(message)
         action = message.get("action")
         if action in ("quit", "detach"):

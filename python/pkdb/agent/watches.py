@@ -8,13 +8,11 @@ import sys
 import traceback
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pkdb.agent.session import Session
 from pkdb.common.arrays import describe, is_kokkos_view
 from pkdb.common.introspection import framework_class
-
-if TYPE_CHECKING:
-    from pkdb.agent.session import Session
 
 Span = tuple[int, int]
 
@@ -93,8 +91,9 @@ class Watches:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._owners: dict[int, list[weakref.ref[object]]] = {}  # by watchpoint; empty if none was found
+        session.on_settings.append(self._adopt)
 
-    def adopt(self) -> None:
+    def _adopt(self) -> None:
         """Finds whose memory the new watchpoints lie in. The program must not have run on."""
         for number, span in self._listed():
             if number not in self._owners:
@@ -110,5 +109,5 @@ class Watches:
         return [span for _, span in self._listed()]
 
     def _listed(self) -> list[tuple[int, Span]]:
-        checks = self._session.settings.get("checks")
+        checks = self._session.settings["checks"]
         return list(zip(checks["watch_ids"], checks["watches"], strict=True)) if checks else []

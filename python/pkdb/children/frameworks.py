@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
+from ..common import patching
 from ..common.imports import after_import
 from .reach import function_of, lines_reached
 from .tally import Address, add_record
@@ -57,22 +58,11 @@ def _try(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
         _counter.count(None, f"any kernel of {module.__name__.partition('.')[0]}")
 
 
-def _before(owner: Any, name: str, note: Callable[..., object]) -> None:
-    plain = getattr(owner, name)
-
-    @functools.wraps(plain)
-    def call(*arguments: Any, **keywords: Any) -> Any:
-        note(*arguments, **keywords)
-        return plain(*arguments, **keywords)
-
-    setattr(owner, name, call)
-
-
 def _hook_pykokkos(package: ModuleType) -> None:
     if package.__name__ == "pkdb.kokkos":
         dispatch = package.dispatch
         dispatch.interceptor = dispatch.interceptor or dispatch.run
-        _before(dispatch, "interceptor", lambda launch: _counter.count(launch.workunit))
+        patching.before(dispatch, "interceptor", lambda launch: _counter.count(launch.workunit))
         return
 
     def note_workunit(_runtime: Any, _name: Any, _policy: Any, workunit: Any, /, *_: Any, **__: Any) -> None:
@@ -83,9 +73,9 @@ def _hook_pykokkos(package: ModuleType) -> None:
         _counter.count(None, type(workload).__name__, list(vars(type(workload)).values()))
 
     runtime = package.core.runtime.Runtime
-    _before(runtime, "run_workunit", note_workunit)
+    patching.before(runtime, "run_workunit", note_workunit)
     if hasattr(runtime, "run_workload"):
-        _before(runtime, "run_workload", note_workload)
+        patching.before(runtime, "run_workload", note_workload)
 
 
 class _CountedLauncher:
@@ -102,16 +92,12 @@ class _CountedLauncher:
 
 def _hook_triton(module: ModuleType) -> None:
     """Every way to launch a compiled kernel of Triton or Gluon ends in a call of its `run`."""
-    # Before 3.5 it is an ordinary attribute.
-    theirs: Any = vars(module.CompiledKernel).get("run") or property(
-        lambda compiled: vars(compiled)["run"], lambda compiled, value: vars(compiled).update(run=value)
-    )
 
     def run(compiled: Any) -> Any:
-        launcher = theirs.fget(compiled)
+        launcher = plain(compiled)
         return launcher and _CountedLauncher(compiled, launcher)
 
-    module.CompiledKernel.run = theirs.getter(run)
+    plain = patching.wrap_getter(module.CompiledKernel, "run", run)
 
 
 def _hook_triton_interpreter(module: ModuleType) -> None:
@@ -119,13 +105,13 @@ def _hook_triton_interpreter(module: ModuleType) -> None:
         if not keywords.get("warmup"):
             _counter.count(function)
 
-    _before(module.InterpretedFunction, "run", note)
+    patching.before(module.InterpretedFunction, "run", note)
 
 
 def _hook_inductor(module: ModuleType) -> None:
     """It launches most of its kernels without Triton."""
     owner = getattr(module, "StaticallyLaunchedTritonKernel", None) or module.StaticallyLaunchedCudaKernel
-    _before(owner, "run", lambda kernel, /, *_, **__: _counter.count(None, kernel.name))
+    patching.before(owner, "run", lambda kernel, /, *_, **__: _counter.count(None, kernel.name))
 
 
 _cute_kernels: dict[str, object] = {}  # by symbol
@@ -140,44 +126,42 @@ def _hook_cute(module: ModuleType) -> None:
     from cutlass.base_dsl.jit_executor import JitExecutor
 
     launcher, compiled = module.KernelLauncher, module.CudaDialectJitCompiledFunction
-    plain_launch, plain_to = launcher.launch, compiled.to
+    patching.require(compiled, "to")
 
-    @functools.wraps(plain_launch)
     def launch(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Only traces a launch."""
         result = plain_launch(self, *arguments, **keywords)
         _cute_kernels[getattr(self, "_launch_name", "")] = getattr(self, "funcBody", None)
         return result
 
-    @functools.wraps(plain_to)
+    plain_launch = patching.wrap(launcher, "launch", launch)
+
     def to(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         executor = plain_to(self, *arguments, **keywords)
         setattr(executor, _KERNELS, list(self.kernel_info))
         return executor
 
-    launcher.launch, compiled.to = launch, to
+    plain_to = patching.wrap(compiled, "to", to)
+
     unknown = ["a CuTe DSL kernel"]  # The executor is older than the fork.
-    _before(
+    patching.before(
         JitExecutor, "run_compiled_program", lambda self, *_: _count_cute(getattr(self, _KERNELS, unknown))
     )
 
 
 def _hook_cute_tvm_ffi(module: ModuleType) -> None:
     for owner in (module.TVMFFIJitCompiledFunction, module.TVMFFIJitCompiledFunctionWithKwargs):
-        _before(owner, "__call__", lambda self, /, *_, **__: _count_cute(self.kernel_info))
+        patching.before(owner, "__call__", lambda self, /, *_, **__: _count_cute(self.kernel_info))
 
 
 def _hook_cute_precompiled(module: ModuleType) -> None:
-    plain = module.ExternalBinaryModule.__getattr__
-
-    @functools.wraps(plain)
     def look_up(self: Any, name: str) -> Any:
         function = plain(self, name)
         if not type(function).__module__.startswith("cutlass."):  # TVM-FFI's own is called without Python.
             _counter.count(None, name)
         return function
 
-    module.ExternalBinaryModule.__getattr__ = look_up
+    plain = patching.wrap(module.ExternalBinaryModule, "__getattr__", look_up)
 
 
 _HOOKS = (

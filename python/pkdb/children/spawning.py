@@ -11,6 +11,8 @@ import _thread
 import os
 import sys
 
+from ..common import patching
+
 TYPE_CHECKING = False  # Importing `typing` would cost a child more than all the rest.
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -61,7 +63,7 @@ class _Replacement:
         self.__module__, self.__name__, self.__doc__ = module.__name__, name, self.__wrapped__.__doc__
         self.__qualname__ = name
         self._wrapper = wrapper
-        setattr(module, name, self)
+        patching.replace(module, name, self)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         return self._wrapper(self.__wrapped__, *arguments, **keywords)

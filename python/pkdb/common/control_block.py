@@ -18,7 +18,7 @@ from pkdb.common.devices import open_gpu
 from pkdb.common.gpu import DriverCalls, Gpu, GpuError
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.agent import Opening
 
 _BAD_ACCESSES = 8  # in the Head
 
@@ -42,6 +42,7 @@ class ControlBlock:
 
     def __init__(self, device: str, size: int) -> None:
         self.size = size
+        self.standing = 0  # as in the engine's `Opening`
         self._gpu = None if device == "cpu" else open_gpu(device)
         if self._gpu is None:
             self._memory = _host_memory(size)
@@ -69,14 +70,14 @@ class ControlBlock:
         return count.value
 
     @contextlib.contextmanager
-    def served(self, opening: Message) -> Iterator[None]:
+    def served(self, opening: Opening) -> Iterator[None]:
         """Gives it the orders of the engine's reply to `launch`, and a mailbox that is attended to."""
         if self._gpu is None:
             own_mailbox = _host_memory(_core.MAILBOX_BYTES)
             mailbox, driver = _address_of(own_mailbox), None
         else:
             mailbox, driver = _mailbox_of(self._gpu, self._gpu.identity())
-        offset = opening["orders_offset"]
+        offset, self.standing = opening["orders_offset"], opening.get("standing", 0)
         self.put(0, struct.pack("Q", mailbox).ljust(offset, b"\0") + bytes.fromhex(opening["orders"]))
         service = _core.LaunchService(mailbox, self.address + offset, opening["orders_bytes"], driver)
         try:

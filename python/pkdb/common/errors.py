@@ -75,3 +75,11 @@ def present(value: object) -> object:
     if isinstance(value, Absent):
         raise value._unavailable()
     return value
+
+
+def explain(error: BaseException) -> str:
+    """A framework's complaint about a kernel."""
+    if getattr(error, "file", None) == "<string>":  # the embedded runtime has found no line of the user's
+        return str(getattr(error, "message", error))
+    plain = isinstance(error, Refusal | SystemExit) or type(error).__module__ == "pkdb.kokkos"
+    return (str(error) if plain else f"{type(error).__name__}: {error}").strip()

@@ -1,17 +1,13 @@
-"""Learning of a framework's import, and finding its decorators in source that has not been run."""
+"""Import hooks: learning of a framework's import, and standing in for a package."""
 
 from __future__ import annotations
 
-import ast
 import functools
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from pkdb.agent.launches import Launches
+from typing import Any
 
 
 def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
@@ -25,28 +21,47 @@ def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
     sys.meta_path[:] = [watcher, *(each for each in sys.meta_path if each is not watcher)]
 
 
-def hook_after_import(
-    launches: Launches, name: str, hook: Callable[[ModuleType, Launches], None], otherwise: str
-) -> None:
-    """`otherwise` says what the user loses if that module lacks what the hook needs."""
-
-    def guarded(module: ModuleType) -> None:
-        try:
-            with launches.session.untraced():
-                hook(module, launches)
-        except (AttributeError, ImportError) as error:
-            launches.notice_once(f"pkdb cannot hook this version of {name} ({error}). {otherwise}")
-
-    after_import(name, guarded)
-
-
-def find_after(
+def _find_after(
     finder: Any, name: str, path: Sequence[str] | None, target: ModuleType | None
 ) -> ModuleSpec | None:
     """What the finders after this one in sys.meta_path make of a module."""
     others = sys.meta_path[sys.meta_path.index(finder) + 1 :] if finder in sys.meta_path else []
     specs = (each.find_spec(name, path, target) for each in others if hasattr(each, "find_spec"))
     return next(filter(None, specs), None)
+
+
+class Substitute:
+    """A finder that answers for a package which is not installed, or for any if `always`.
+
+    `provide` puts a module into `sys.modules`, and the importer gets that.
+    """
+
+    def __init__(self, name: str, always: bool, provide: Callable[[], object]) -> None:
+        self._name, self._always, self._provide = name, always, provide
+        sys.meta_path.insert(0, self)
+
+    def withdraw(self) -> None:
+        sys.meta_path[:] = [each for each in sys.meta_path if each is not self]
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != self._name:
+            return None
+        installed = None if self._always else _find_after(self, name, path, target)
+        # A mere folder of that name, such as a clone beside the script, has no origin.
+        if installed is not None and installed.origin is not None:
+            return installed
+        return self._own_spec()
+
+    def _own_spec(self) -> ModuleSpec:
+        return ModuleSpec(self._name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._provide()
 
 
 class _Watcher:
@@ -58,7 +73,7 @@ class _Watcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        spec = find_after(self, name, path, target) if name in self.hooks else None
+        spec = _find_after(self, name, path, target) if name in self.hooks else None
         if spec is not None and spec.loader is not None:
             spec.loader = _ReportingLoader(spec, functools.partial(self._imported, name))  # type: ignore[assignment]
         return spec
@@ -86,40 +101,3 @@ class _ReportingLoader:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
         self._report(sys.modules.get(self._spec.name, module))
-
-
-class ImportedNames:
-    """What the names in a source file stand for, going by its import statements and plain aliases."""
-
-    def __init__(self, tree: ast.Module) -> None:
-        self._names: dict[str, set[str]] = {}
-        self._starred: list[str] = []
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    top = alias.name.partition(".")[0]
-                    self._bind(alias.asname or top, {alias.name if alias.asname else top})
-            elif isinstance(node, ast.ImportFrom):
-                module = "." * node.level + (node.module or "")
-                for alias in node.names:
-                    if alias.name == "*":
-                        self._starred.append(module)
-                    else:
-                        self._bind(alias.asname or alias.name, {f"{module}.{alias.name}"})
-        for node in tree.body:
-            if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-                self._bind(node.targets[0].id, self.meanings(node.value))
-
-    def _bind(self, name: str, meanings: set[str]) -> None:
-        if meanings:
-            self._names.setdefault(name, set()).update(meanings)
-
-    def meanings(self, node: ast.expr) -> set[str]:
-        """The dotted names, such as `pykokkos.workunit`, that an expression or its callee may be."""
-        if isinstance(node, ast.Call):
-            return self.meanings(node.func)
-        if isinstance(node, ast.Attribute):
-            return {f"{base}.{node.attr}" for base in self.meanings(node.value)}
-        if isinstance(node, ast.Name):
-            return self._names.get(node.id) or {f"{module}.{node.id}" for module in self._starred}
-        return set()

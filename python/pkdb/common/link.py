@@ -1,4 +1,4 @@
-"""The Python end of a link: one JSON object a line. docs/protocols.md lists the messages."""
+"""The Python end of a link: one JSON object a line. pkdb.protocol declares the messages."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import json
 import os
 from collections.abc import Mapping
 from typing import Any
-
-Message = dict[str, Any]
 
 
 class LinkClosed(BaseException):
@@ -31,7 +29,8 @@ class Link:
         except OSError as error:
             raise LinkClosed from error
 
-    def receive(self) -> Message:
+    def receive(self) -> Any:
+        """The caller knows which of pkdb.protocol's messages may come."""
         searched = 0
         while (end := self._pending.find(b"\n", searched)) < 0:
             searched = len(self._pending)
@@ -42,6 +41,6 @@ class Link:
             if not chunk:
                 raise LinkClosed
             self._pending += chunk
-        message: Message = json.loads(self._pending[:end])
+        message = json.loads(self._pending[:end])
         del self._pending[: end + 1]
         return message

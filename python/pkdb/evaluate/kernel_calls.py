@@ -20,7 +20,7 @@ import numpy as np
 
 from pkdb.common.descriptors import memory_file
 from pkdb.common.errors import Refusal
-from pkdb.common.imports import ImportedNames
+from pkdb.common.imported_names import ImportedNames
 from pkdb.evaluate.sources import Function, Source
 from pkdb.languages.pykokkos.source import decorators
 

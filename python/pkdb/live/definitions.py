@@ -2,41 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
 import linecache
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
 
-from pkdb.live.language import Language
+from pkdb.languages.interface import LiveSupport
 
 
 @dataclass
 class Definition:
-    language: Language
+    language: LiveSupport
     launchable: bool  # not a helper
     lines: list[str]  # of its whole file, which may have been edited since
     names: set[str]
     reloaded: bool = False
-
-
-def pin(filename: str, lines: list[str]) -> None:
-    """Makes these the file's lines for `list`, tracebacks and `inspect`, whatever happens on disk."""
-    linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
-
-
-@contextlib.contextmanager
-def showing(filename: str, lines: list[str]) -> Iterator[None]:
-    """For a framework that is about to read a function's source."""
-    before = linecache.cache.get(filename)
-    pin(filename, lines)
-    try:
-        yield
-    finally:
-        linecache.cache.pop(filename, None)
-        if before is not None:
-            linecache.cache[filename] = before
 
 
 def names_of(function: FunctionType) -> set[str]:
@@ -48,11 +29,12 @@ def names_of(function: FunctionType) -> set[str]:
 
 class Definitions:
     def __init__(self) -> None:
+        self.languages: dict[str, LiveSupport] = {}
         self._known: weakref.WeakKeyDictionary[FunctionType, Definition] = weakref.WeakKeyDictionary()
         self.first_lines: dict[str, list[str]] = {}  # by file: the text that its host code runs
         self.names: set[str] = set()  # of all that have ever been defined
 
-    def add(self, language: Language, function: FunctionType, launchable: bool) -> None:
+    def add(self, language: LiveSupport, function: FunctionType, launchable: bool) -> None:
         linecache.checkcache(function.__code__.co_filename)
         lines = linecache.getlines(function.__code__.co_filename, function.__globals__)
         self._known[function] = Definition(language, launchable, lines, names_of(function))
@@ -68,6 +50,14 @@ class Definitions:
     def __iter__(self) -> Iterator[FunctionType]:
         """Oldest first."""
         return iter(list(self._known))
+
+    def language_of(self, kernel: object) -> LiveSupport | None:
+        """None unless it is something that can be launched."""
+        for language in self.languages.values():
+            definition = self.get(language.function_of(kernel))
+            if definition is not None and definition.launchable and definition.language is language:
+                return language
+        return None
 
     def named(self, name: str) -> list[FunctionType]:
         return [function for function in self if name in self[function].names]

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pkdb.common import syntax
 from pkdb.common.errors import Refusal, describe
-from pkdb.live import Captured, lookup, statements
-from pkdb.live.language import Call, Language
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
+from pkdb.languages.interface import Call, LiveSupport
+from pkdb.live import lookup, statements
+from pkdb.live.definitions import Definitions
 
 _USAGE = "Usage: parallel_launch [reduce|scan] KERNEL [SPACE] POLICY [ARG]... ; ..."
 _TOKEN = re.compile(r"""(?:'(?:\\.|[^\\'])*'|"(?:\\.|[^\\"])*")|\s+|.""", re.DOTALL)
@@ -25,6 +24,9 @@ _ARGUMENT = re.compile(
     r"(?P<mutable>(?:mut|mod):)?(?P<name>(?:self\.)?[^\W\d]\w*)(?:\s*=(?!=)\s*(?P<value>.+))?"
 )
 _OPERATORS = tuple("+-*/%@&|^<>=")
+
+Capture = Callable[[Callable[[], object]], Call | None]
+"""Gives the first launch that a function would make."""
 
 
 @dataclass
@@ -61,31 +63,33 @@ def _goes_on(word: str) -> bool:
     return word.startswith(_OPERATORS) and (word[0] not in "+-" or len(word) == 1)
 
 
-def _evaluate(text: str, frame: FrameType, language: Language) -> Any:
+def _evaluate(text: str, frame: FrameType, language: LiveSupport | None) -> Any:
     try:
-        names = language.provided_names() | frame.f_globals | dict(frame.f_locals)
+        names = (language.provided_names() if language else {}) | frame.f_globals | dict(frame.f_locals)
         return eval(syntax.compile_expression(syntax.parse_expression(text)), names)
     except Exception as error:
         raise Refusal(f"{text}: {describe(error)}") from None
 
 
-def _kernel(live: Live, name: str, frames: Sequence[FrameType], beside: Any = None) -> tuple[Any, Language]:
+def _kernel(
+    definitions: Definitions, name: str, frames: Sequence[FrameType], beside: Any = None
+) -> tuple[Any, LiveSupport]:
     if all(part.isidentifier() for part in name.split(".")):
-        kernel = lookup.find_kernel(live, name, frames, beside)
+        kernel = lookup.find_kernel(definitions, name, frames, beside)
     else:
-        kernel = _evaluate(name, frames[0], Language())
-    if (language := live.language_of(kernel)) is None:
+        kernel = _evaluate(name, frames[0], None)
+    if (language := definitions.language_of(kernel)) is None:
         raise Refusal(
             f"No kernel named {name} has been defined" if kernel is None else f"{name} is no kernel"
         )
     return kernel, language
 
 
-def _space_named(language: Language, word: str) -> str | None:
+def _space_named(language: LiveSupport, word: str) -> str | None:
     return next((each for each in language.spaces if each.lower() == word.lower()), None)
 
 
-def _in_space(call: Call, language: Language, word: str) -> Call:
+def _in_space(call: Call, language: LiveSupport, word: str) -> Call:
     if (space := _space_named(language, word)) is None:
         raise Refusal(
             f"There is no space {word!r} for {language.title}; there are {', '.join(language.spaces)}"
@@ -93,15 +97,15 @@ def _in_space(call: Call, language: Language, word: str) -> Call:
     return dataclasses.replace(call, space=space)
 
 
-def _entry(live: Live, words: list[str], frames: Sequence[FrameType]) -> Entry:
+def _entry(definitions: Definitions, words: list[str], frames: Sequence[FrameType]) -> Entry:
     operation = ""
     # A kernel may itself be called reduce or scan.
     if words[0] in ("for", "reduce", "scan") and len(words) > 2:
         second = words[1].partition("@")[0]
-        if not live.definitions.named(words[0]) or live.definitions.named(second.rpartition(".")[2]):
+        if not definitions.named(words[0]) or definitions.named(second.rpartition(".")[2]):
             operation = words.pop(0)
     name, _, space = words.pop(0).partition("@")
-    kernel, language = _kernel(live, name, frames)
+    kernel, language = _kernel(definitions, name, frames)
     if not words:
         raise Refusal(f"{name} needs a policy, such as a number of iterations. {_USAGE}")
     if len(words) > 1 and _space_named(language, words[0]):
@@ -126,15 +130,15 @@ def _entry(live: Live, words: list[str], frames: Sequence[FrameType]) -> Entry:
     return Entry(name, _in_space(call, language, space) if space else call, mutable)
 
 
-def for_parallel_launch(live: Live, text: str, frames: Sequence[FrameType]) -> list[Entry]:
+def for_parallel_launch(definitions: Definitions, text: str, frames: Sequence[FrameType]) -> list[Entry]:
     """`frames` start with the selected one."""
-    entries = [_entry(live, words, frames) for words in _split(text)]
+    entries = [_entry(definitions, words, frames) for words in _split(text)]
     if not entries:
         raise Refusal(_USAGE)
     return entries
 
 
-def _launch_on(live: Live, frame: FrameType, line: int) -> Call:
+def _launch_on(definitions: Definitions, frame: FrameType, line: int, capture: Capture) -> Call:
     """Evaluates the line's first launch as far as the framework's door."""
     names = frame.f_globals | dict(frame.f_locals)
     for node in statements.calls_at(frame, line)[1]:
@@ -145,13 +149,11 @@ def _launch_on(live: Live, frame: FrameType, line: int) -> Call:
             value = eval(syntax.compile_expression(callee), names)
         except Exception:
             continue
-        if not any(language.is_launcher(value) for language in live.languages.values()):
+        if not any(language.is_launcher(value) for language in definitions.languages.values()):
             continue
         try:
-            with live.capturing():
-                eval(syntax.compile_expression(node), names)
-        except Captured as captured:
-            return captured.call
+            if call := capture(functools.partial(eval, syntax.compile_expression(node), names)):
+                return call
         except Exception as error:
             raise Refusal(f"Cannot work out the launch's arguments: {describe(error)}") from None
     raise Refusal(
@@ -160,19 +162,21 @@ def _launch_on(live: Live, frame: FrameType, line: int) -> Call:
     )
 
 
-def for_compare(live: Live, text: str, frames: Sequence[FrameType], line: int) -> list[Entry]:
+def for_compare(
+    definitions: Definitions, text: str, frames: Sequence[FrameType], line: int, capture: Capture
+) -> list[Entry]:
     words = text.replace(",", " ").split()
     if not words:
         raise Refusal("Usage: compare KERNEL[@SPACE]...")
-    call = _launch_on(live, frames[0], line)
-    own = live.languages[call.language]
+    call = _launch_on(definitions, frames[0], line, capture)
+    own = definitions.languages[call.language]
     function = own.function_of(call.kernel)
     if function is None:
         raise Refusal("This launch's kernel is not a function whose source pkdb has")
     entries = [Entry(function.__name__, call)]
     for word in words:
         name, at, space = word.partition("@")
-        kernel, language = _kernel(live, name, frames, call.kernel) if name else (call.kernel, own)
+        kernel, language = _kernel(definitions, name, frames, call.kernel) if name else (call.kernel, own)
         if language is not own:
             raise Refusal(f"{name} is a {language.title} kernel, and this launch is {own.title}'s")
         try:

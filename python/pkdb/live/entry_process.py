@@ -16,14 +16,17 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from pkdb import languages
+from pkdb.agent import frameworks
+from pkdb.agent.launcher import Launcher
 from pkdb.agent.session import Session, exit_now
 from pkdb.common.arrays import Array
 from pkdb.common.devices import open_gpu
+from pkdb.common.errors import explain
 from pkdb.common.expendable import become_expendable
 from pkdb.common.link import Link, LinkClosed
+from pkdb.languages.interface import Call
 from pkdb.live import buffers, shipping
-from pkdb.live.language import Call, explain
+from pkdb.live.control import Live
 
 
 @dataclass
@@ -41,11 +44,12 @@ class Job:
 def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
     session = Session(link)
     session.active, session.runtime = False, job.runtime
-    languages.install(session)
-    assert session.live is not None
+    launcher = Launcher(session)
+    live = Live(launcher)
+    frameworks.install(launcher)
     sys.path[:] = job.path
     importlib.import_module(job.module)
-    language = session.live.languages[job.outline.language]
+    language = live.definitions.languages[job.outline.language]
     language.set_up(job.outline)
 
     base, size = shared.address, buffers.total_size(job.regions)

@@ -8,15 +8,13 @@ import importlib
 import sys
 from collections.abc import Callable
 from types import FrameType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pkdb.common import syntax
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
 from pkdb.evaluate import sources
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
+from pkdb.live.definitions import Definitions
 
 _CALLEE = "__pkdb_callee__"
 _PROVIDED: dict[str, Callable[[], Any]] = {
@@ -45,21 +43,20 @@ class _AskAboutCallees(ast.NodeTransformer):
         return node
 
 
-def _helper(live: Live, callee: Any) -> Any:
+def _helper(definitions: Definitions, callee: Any) -> Any:
     """What to call in the callee's place."""
     function: Any = callee.__func__ if type(callee) is MethodType else callee
-    definition = live.definitions.get(function)
+    definition = definitions.get(function)
     if definition is None or definition.launchable or definition.language.name != "pykokkos":
         return callee
-    call = functools.partial(_call_helper, live, function)
+    call = functools.partial(_call_helper, definitions, function)
     return functools.partial(call, callee.__self__) if function is not callee else call
 
 
-def _call_helper(live: Live, function: FunctionType, /, *arguments: Any, **options: Any) -> Any:
+def _call_helper(definitions: Definitions, function: FunctionType, /, *arguments: Any, **options: Any) -> Any:
     from pkdb.agent.export import export_frames, export_value
     from pkdb.evaluate import kernel_calls
 
-    definitions = live.definitions
     lines = {
         real_path(each.__code__.co_filename): definitions[each].lines for each in (*definitions, function)
     }
@@ -76,13 +73,13 @@ def _call_helper(live: Live, function: FunctionType, /, *arguments: Any, **optio
     return kernel_calls.call(value, source, node, modules, arguments, options, texts)
 
 
-def evaluate(live: Live, expression: str, frame: FrameType) -> Any:
+def evaluate(definitions: Definitions, expression: str, frame: FrameType) -> Any:
     node = ast.parse(expression.strip(), "<string>", "eval").body
     variables, free = frame.f_locals, syntax.free_names(node)
     added = {name: _PROVIDED[name]() for name in free & _PROVIDED.keys() - {*variables, *frame.f_globals}}
-    if any(not live.definitions[each].launchable for each in live.definitions):
+    if any(not definitions[each].launchable for each in definitions):
         node = _AskAboutCallees().visit(node)
-        added[_CALLEE] = functools.partial(_helper, live)
+        added[_CALLEE] = functools.partial(_helper, definitions)
     # In the globals, a function's variables are seen by comprehensions and lambdas too.
     names = frame.f_globals | {name: variables[name] for name in free if name in variables} | added
     try:

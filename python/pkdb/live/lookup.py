@@ -6,13 +6,11 @@ import inspect
 import os
 from collections.abc import Iterable, Iterator
 from types import FrameType, FunctionType, MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pkdb.agent.export import read_locals
 from pkdb.common.errors import Refusal
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
+from pkdb.live.definitions import Definitions
 
 _MISSING = object()
 
@@ -36,18 +34,18 @@ def _kernel_of(function: FunctionType) -> Any:
     return function.__globals__.get(function.__qualname__, function)
 
 
-def find_kernel(live: Live, name: str, frames: Iterable[FrameType], beside: Any = None) -> Any:
+def find_kernel(definitions: Definitions, name: str, frames: Iterable[FrameType], beside: Any = None) -> Any:
     """None if nothing has the name yet. A method is bound to the same object as the kernel `beside`."""
     receiver = beside.__self__ if type(beside) is MethodType else None
     member = inspect.getattr_static(receiver, name, None) if receiver is not None else None
-    found, others = member if live.language_of(member) else None, []
+    found, others = member if definitions.language_of(member) else None, []
     for value in _values(name, frames) if found is None else ():
-        if live.language_of(value) is not None:
+        if definitions.language_of(value) is not None:
             found = value
             break
         others.append(value)
     if found is None:
-        found = _defined_elsewhere(live, name, beside)
+        found = _defined_elsewhere(definitions, name, beside)
     if found is None and others:
         raise Refusal(f"{name} is not a kernel but a {type(others[0]).__name__}")
     if type(found) is FunctionType and receiver is not None:
@@ -58,14 +56,14 @@ def find_kernel(live: Live, name: str, frames: Iterable[FrameType], beside: Any 
     return found
 
 
-def _defined_elsewhere(live: Live, name: str, beside: Any) -> Any:
-    functions = live.definitions.named(name)
-    launchable = [each for each in functions if live.definitions[each].launchable]
+def _defined_elsewhere(definitions: Definitions, name: str, beside: Any) -> Any:
+    functions = definitions.named(name)
+    launchable = [each for each in functions if definitions[each].launchable]
     if functions and not launchable:
         raise Refusal(
             f"{name} is a helper, which is called and not launched; to change it, edit it and reload"
         )
-    language = live.language_of(beside)
+    language = definitions.language_of(beside)
     if language is not None and (own := language.function_of(beside)) is not None:
         launchable = [each for each in launchable if each.__globals__ is own.__globals__] or launchable
     # Of a function that has been defined again and again, the newest.
@@ -76,10 +74,10 @@ def _defined_elsewhere(live: Live, name: str, beside: Any) -> Any:
     if not places:
         return None
     function = places.popitem()[1]
-    return next((each for each in (_kernel_of(function), function) if live.language_of(each)), None)
+    return next((each for each in (_kernel_of(function), function) if definitions.language_of(each)), None)
 
 
-def means(live: Live, name: str, frames: Iterable[FrameType], function: FunctionType) -> bool:
+def means(definitions: Definitions, name: str, frames: Iterable[FrameType], function: FunctionType) -> bool:
     """Whether a variable of this name holds the function, as after `import ... as`."""
-    language = live.definitions[function].language
+    language = definitions[function].language
     return any(language.function_of(value) is function for value in _values(name, frames))

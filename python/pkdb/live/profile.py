@@ -18,8 +18,8 @@ from pkdb.common import devices
 from pkdb.live.units import duration
 
 if TYPE_CHECKING:
-    from pkdb.agent.launches import Where
     from pkdb.agent.session import Session
+    from pkdb.languages.interface import Where
 
 _REPORT_SECONDS = 0.5
 

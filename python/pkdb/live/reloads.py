@@ -17,19 +17,18 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pkdb.agent.launches import host_frames
-from pkdb.common.errors import Refusal
+from pkdb.agent.frames import host_frames
+from pkdb.agent.session import Session
+from pkdb.common.errors import Refusal, explain
 from pkdb.common.files import real_path
+from pkdb.common.source_text import pin, showing
 from pkdb.languages import hidden
+from pkdb.languages.interface import Call
 from pkdb.live import lookup
-from pkdb.live.definitions import pin, showing
-from pkdb.live.language import Call, explain
+from pkdb.live.definitions import Definitions
 from pkdb.live.revisions import Key, Revision, mentioned
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
 
 
 @dataclass(eq=False)
@@ -59,9 +58,10 @@ class _Change:
 
 
 class Reloads:
-    def __init__(self, live: Live) -> None:
+    def __init__(self, session: Session, definitions: Definitions) -> None:
+        self._session = session
         self.version = 0
-        self._live = live
+        self._definitions = definitions
         self._files: dict[str, _File] = {}  # by the name that code objects have for it
         self._history: list[list[_Change]] = []
         self._tried = weakref.WeakSet[FunctionType]()
@@ -69,7 +69,7 @@ class Reloads:
 
     def reload(self, name: str) -> None:
         try:
-            for language in self._live.languages.values():
+            for language in self._definitions.languages.values():
                 language.discover()
             changes = self._changes(name)
             self._apply(changes)
@@ -83,7 +83,7 @@ class Reloads:
 
     def catch_up(self, function: FunctionType) -> None:
         """Old host code may go on defining a kernel: in a function, or further down the script."""
-        definition, filename = self._live.definitions[function], function.__code__.co_filename
+        definition, filename = self._definitions[function], function.__code__.co_filename
         file = self._files.get(filename)
         if file is None or self._is_defining:
             return
@@ -96,16 +96,16 @@ class Reloads:
             try:
                 self._renew(function, key, file.running, file.newer[key])
             except Refusal as refusal:
-                self._live.launches.notice_once(f"pkdb: {function.__name__} keeps its old code: {refusal}")
+                self._session.notice_once(f"pkdb: {function.__name__} keeps its old code: {refusal}")
 
     def try_out(self, call: Call) -> None:
         """Before a launch: undoes reloads, newest first, until its kernel compiles."""
-        language = self._live.languages[call.language]
+        language = self._definitions.languages[call.language]
         function = language.function_of(call.kernel)
         if function is None or not self._history or function in self._tried:
             return
         # A framework may compile more of the kernel's file than the kernel calls.
-        is_renewed = getattr(self._live.definitions.get(function), "reloaded", False)
+        is_renewed = getattr(self._definitions.get(function), "reloaded", False)
         if not is_renewed and not self._is_affected(function, [c for each in self._history for c in each]):
             self._tried.add(function)
             return
@@ -116,7 +116,7 @@ class Reloads:
                 language.prepare(call)
                 break
             except (Exception, SystemExit) as error:
-                self._live.session.raise_pending()
+                self._session.raise_pending()
                 first_error = first_error or language.explain(error)
             if not self._history:  # No edit is to blame, so the launch fails as it would have.
                 self._history = undone[::-1]
@@ -135,7 +135,7 @@ class Reloads:
 
     def _known_files(self) -> Iterator[tuple[str, list[str], dict[str, Any]]]:
         """Each file that may hold kernels, with the text that it was run from and its globals."""
-        definitions = self._live.definitions
+        definitions = self._definitions
         for function in definitions:
             yield function.__code__.co_filename, definitions[function].lines, function.__globals__
         # A script that has yet to reach its definitions.
@@ -149,7 +149,7 @@ class Reloads:
         edited: dict[_File, Revision] = {}
         broken: dict[_File, Refusal] = {}
         seen: set[str] = set()
-        languages = self._live.languages.values()
+        languages = self._definitions.languages.values()
         for filename, lines, namespace in self._known_files():
             if filename in seen or hidden(filename) or not lines or filename.startswith("<"):
                 continue
@@ -201,12 +201,12 @@ class Reloads:
 
     def _own_name(self, name: str, revisions: list[Revision]) -> str:
         """The name in the `def` of what the user has called `name`."""
-        live, last = self._live, name.rpartition(".")[2]
+        definitions, last = self._definitions, name.rpartition(".")[2]
         written = (revision.functions[key].name for revision in revisions for key in revision.kernels)
-        if live.definitions.named(name) or last in written:
+        if definitions.named(name) or last in written:
             return last
-        kernel = lookup.find_kernel(live, name, list(host_frames()))
-        language = live.language_of(kernel)
+        kernel = lookup.find_kernel(definitions, name, list(host_frames()))
+        language = definitions.language_of(kernel)
         function = language.function_of(kernel) if language else None
         if function is None:
             raise Refusal(f"No kernel named {name} has been defined")
@@ -217,15 +217,15 @@ class Reloads:
         mentions: dict[str, set[str]] = {}
         for each in changes:
             mentions.setdefault(each.name, set()).update(mentioned(each.after.functions[each.key]))
-        for function in self._live.definitions:
+        for function in self._definitions:
             found = mentions.setdefault(function.__name__, set())
-            codes = [self._live.definitions[function].language.code_of(function)]
+            codes = [self._definitions[function].language.code_of(function)]
             for code in codes:
                 found.update(code.co_names, code.co_freevars)
                 codes += [each for each in code.co_consts if isinstance(each, type(code))]
             # Helpers that are imported under another name.
             values = [function.__globals__.get(each) for each in found]
-            for language in self._live.languages.values():
+            for language in self._definitions.languages.values():
                 found.update(f.__name__ for f in map(language.function_of, values) if f is not None)
         reached = list(names)
         for name in reached:
@@ -253,7 +253,7 @@ class Reloads:
                     changes.remove(each)
         finally:
             self._is_defining = False
-        definitions = self._live.definitions
+        definitions = self._definitions
         for function in definitions:
             definitions[function].reloaded |= any(definitions[function].lines is c.after.lines for c in added)
         try:
@@ -270,7 +270,7 @@ class Reloads:
     def _switch(self, changes: list[_Change], forward: bool) -> None:
         self.version += 1
         self._tried.clear()
-        definitions = self._live.definitions
+        definitions = self._definitions
         for each in changes:
             if each.before is None:
                 continue
@@ -284,7 +284,7 @@ class Reloads:
             each.file.newer[each.key] = new
 
     def _renew(self, function: FunctionType, key: Key, old: Revision, new: Revision) -> None:
-        definition = self._live.definitions[function]
+        definition = self._definitions[function]
         new.lend_code(key, function, old)
         definition.lines, definition.reloaded = new.lines, True
         with showing(new.filename, new.lines):
@@ -293,7 +293,7 @@ class Reloads:
     # Telling the user and the engine.
 
     def _summary(self, name: str, changes: list[_Change]) -> Iterator[str]:
-        edited, definitions = [each for each in changes if each.is_edit], self._live.definitions
+        edited, definitions = [each for each in changes if each.is_edit], self._definitions
         if not edited:
             yield (
                 f"Nothing to reload: {name} is unchanged."
@@ -319,7 +319,7 @@ class Reloads:
             if (revision := each.after if forward else each.before) is not None:
                 groups.setdefault((each.file, revision), []).append(each.key)
         for (file, revision), keys in groups.items():
-            self._live.session.exchange(
+            self._session.exchange(
                 {
                     "type": "reloaded",
                     "file": real_path(revision.filename),
@@ -331,4 +331,4 @@ class Reloads:
             )
 
     def _say(self, text: str) -> None:
-        self._live.session.notice(text, error=False)
+        self._session.notice(text, error=False)

@@ -12,11 +12,11 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from pkdb.common.errors import Refusal
+from pkdb.common.source_text import showing
 from pkdb.common.syntax import fingerprint
 from pkdb.evaluate import bindings, sources
 from pkdb.evaluate.sources import first_line, last_line
-from pkdb.live.definitions import showing
-from pkdb.live.language import Language
+from pkdb.languages.interface import LiveSupport
 
 Key = tuple[str, int]
 """What a function keeps through an edit: its qualified name, and how many of that name come before it."""
@@ -42,7 +42,7 @@ def _annotations(node: sources.Function) -> dict[str, ast.expr]:
 class Revision:
     """Raises Refusal if the text is not Python."""
 
-    def __init__(self, filename: str, lines: list[str], languages: Collection[Language]) -> None:
+    def __init__(self, filename: str, lines: list[str], languages: Collection[LiveSupport]) -> None:
         self._languages = languages
         self.filename = filename
         self.lines = lines

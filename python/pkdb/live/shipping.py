@@ -19,20 +19,18 @@ import pickle
 import sys
 from collections.abc import Iterable
 from types import CellType, CodeType, FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 
 from pkdb.common.arrays import Array
 from pkdb.common.files import is_library_file
 from pkdb.common.introspection import is_library_module
+from pkdb.common.source_text import pin
 from pkdb.evaluate import sources
-from pkdb.live.definitions import pin
-from pkdb.live.language import Call, Language
+from pkdb.languages.interface import Call, LiveSupport
+from pkdb.live.definitions import Definitions
 from pkdb.live.revisions import mentioned
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
 _SMALL_OBJECTS_FROM = (
@@ -66,10 +64,10 @@ class _GlobalsOf:
 class Packer(cloudpickle.Pickler):  # type: ignore[misc]
     """`arrays` lists each array that `pack` has met, with the object that holds it."""
 
-    def __init__(self, live: Live, language: Language) -> None:
+    def __init__(self, definitions: Definitions, language: LiveSupport) -> None:
         self._stream = io.BytesIO()
         super().__init__(self._stream)
-        self._live = live
+        self._definitions = definitions
         self._language = language
         self._numbers: dict[int, int] = {}
         self.arrays: list[tuple[object, Array]] = []
@@ -115,7 +113,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         return is_users or self._language.describe(field) is not None or self._is_of_use(field)
 
     def _goes_by_value(self, function: FunctionType) -> bool:
-        is_kernel_code = self._live.definitions.get(function) is not None
+        is_kernel_code = self._definitions.get(function) is not None
         return (
             is_kernel_code
             or not is_library_file(function.__code__.co_filename)
@@ -123,7 +121,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         )
 
     def _function(self, function: FunctionType) -> Any:
-        definition = self._live.definitions.get(function)
+        definition = self._definitions.get(function)
         code = self._language.code_of(function) if definition else function.__code__
         is_read = definition is None and self._language.only_reads(function)
         lines = definition.lines if definition else linecache.getlines(code.co_filename) if is_read else []
@@ -159,7 +157,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
                 namespaces += [vars(cell.cell_contents)] if isinstance(cell.cell_contents, ModuleType) else []
         for each in namespaces:  # grows as it is read
             if _module_identity(each)[1] is None and not any(
-                self._live.definitions.get(each.get(name)) for name in names if each is namespace
+                self._definitions.get(each.get(name)) for name in names if each is namespace
             ):
                 continue
             values = self._picklable((name, each[name]) for name in sorted(names & each.keys()))
@@ -174,7 +172,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _is_of_use(self, value: Any) -> bool:
         if type(value) is FunctionType and not self._language.runs_host_code:
-            return self._live.definitions.get(value) is not None or not self._goes_by_value(value)
+            return self._definitions.get(value) is not None or not self._goes_by_value(value)
         if isinstance(value, (*_PLAIN, FunctionType, ModuleType, type)) or self._language.function_of(value):
             return True
         if isinstance(value, tuple | list):
@@ -184,7 +182,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value).__module__.partition(".")[0] not in _SMALL_OBJECTS_FROM:
             return False
         with contextlib.suppress(Exception):
-            trial = Packer(self._live, self._language)
+            trial = Packer(self._definitions, self._language)
             trial.dump(value)
             return not trial.arrays
         return False
@@ -195,7 +193,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
         def is_needed(name: str, member: Any) -> bool:
             function = self._language.function_of(getattr(member, "__func__", member))
-            if function is not None and self._live.definitions.get(function) is not None:
+            if function is not None and self._definitions.get(function) is not None:
                 return True
             if type(member) is FunctionType:
                 return self._language.only_reads(member) or self._language.runs_host_code
@@ -216,7 +214,7 @@ def _module_identity(namespace: dict[str, Any]) -> tuple[str, str | None]:
 # The rest runs in the entry's process.
 
 _stand_ins: dict[str, ModuleType] = {}
-_language: Language
+_language: LiveSupport
 
 
 def _module(name: str, file: str | None) -> ModuleType:
@@ -252,7 +250,7 @@ def _set_all(target: object, members: dict[str, Any]) -> None:
         setattr(target, name, value)
 
 
-def unpack(data: bytes, language: Language, arrays: list[Any]) -> Call:
+def unpack(data: bytes, language: LiveSupport, arrays: list[Any]) -> Call:
     global _language
     _language = language
     unpickler = _Unpacker(io.BytesIO(data))

@@ -13,47 +13,46 @@ import os
 import select
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from pkdb.agent.session import Session
 from pkdb.common.errors import Refusal
 from pkdb.live import buffers, report
+from pkdb.live.definitions import Definitions
 from pkdb.live.differences import Tolerance
 from pkdb.live.entries import Entry
 from pkdb.live.trial import Trial
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
 
 _POLL_SECONDS = 0.1
 _LEAST_PATIENCE = 20.0
 _TIMES_SLOWER = 100
 
 
-def launch(live: Live, entries: list[Entry], say: Callable[[str], None]) -> None:
-    trials = [Trial(live, entry) for entry in entries]
+def launch(session: Session, definitions: Definitions, entries: list[Entry], cores: set[int]) -> str:
+    """Returns the report."""
+    trials = [Trial(definitions, entry) for entry in entries]
     _check_writers(trials)
     buffers.check_room(sum(buffers.total_size(each.regions) for each in trials))
-    threads = _threads(live)
+    threads = _threads(cores)
     wanted = sum(threads if each.is_threaded else 1 for each in trials if each.gpu is None)
-    crowded = sum(each.gpu is None for each in trials) > 1 and wanted > len(live.cores)
+    crowded = sum(each.gpu is None for each in trials) > 1 and wanted > len(cores)
     with contextlib.ExitStack() as stack:
-        with _progress(live, "Compiling and starting the entries"):
+        with _progress(session, "Compiling and starting the entries"):
             for each in trials:
-                each.start(stack, _environment(threads, crowded))
+                each.start(stack, _environment(threads, crowded), cores)
             _wait_for(trials, lambda: all(each.state != "starting" for each in trials), "starting", lambda: 0)
-        with _progress(live, "Running the entries; Ctrl-C gives up those that are running"):
-            elapsed = _run(trials, live.session.settings.get("hang_timeout", 0))
-        tolerance = Tolerance(*live.session.settings.get("tolerance", ()))
+        with _progress(session, "Running the entries; Ctrl-C gives up those that are running"):
+            elapsed = _run(trials, session.settings["hang_timeout"])
+        tolerance = Tolerance(*session.settings["tolerance"])
         lines = [*report.entries(trials), *report.comparisons(trials, tolerance)]
         lines += _write_back(trials)
-        lines += report.summary(trials, elapsed, (wanted, len(live.cores)) if crowded else None)
-    say("\n".join(lines))
+        lines += report.summary(trials, elapsed, (wanted, len(cores)) if crowded else None)
+    return "\n".join(lines)
 
 
-def _progress(live: Live, text: str) -> contextlib.AbstractContextManager[None]:
+def _progress(session: Session, text: str) -> contextlib.AbstractContextManager[None]:
     # Elsewhere it would be a line of the answer.
-    wanted = live.session.terminal or live.session.observed
-    return live.session.progress(text) if wanted else contextlib.nullcontext()
+    wanted = session.terminal or session.observed
+    return session.progress(text) if wanted else contextlib.nullcontext()
 
 
 def _check_writers(trials: list[Trial]) -> None:
@@ -66,9 +65,9 @@ def _check_writers(trials: list[Trial]) -> None:
                 )
 
 
-def _threads(live: Live) -> int:
+def _threads(cores: set[int]) -> int:
     first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return int(first) if first.isdigit() and int(first) > 0 else len(live.cores)
+    return int(first) if first.isdigit() and int(first) > 0 else len(cores)
 
 
 def _environment(threads: int, crowded: bool) -> dict[str, str]:

@@ -11,21 +11,18 @@ import signal
 import socket
 import subprocess
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pkdb
 from pkdb.children.spawning import Exempt
 from pkdb.common.arrays import Array
 from pkdb.common.descriptors import memory_file
-from pkdb.common.errors import Refusal
+from pkdb.common.errors import Refusal, explain
 from pkdb.live import buffers
+from pkdb.live.definitions import Definitions
 from pkdb.live.entries import Entry
 from pkdb.live.entry_process import Job
-from pkdb.live.language import explain
 from pkdb.live.shipping import Packer
-
-if TYPE_CHECKING:
-    from pkdb.live import Live
 
 _MOST_OUTPUT = 1 << 14
 _START = (
@@ -37,18 +34,17 @@ _START = (
 class Trial:
     """Its `state` goes through starting, ready, running and ran to done, or from any of them to failed."""
 
-    def __init__(self, live: Live, entry: Entry) -> None:
+    def __init__(self, definitions: Definitions, entry: Entry) -> None:
         self.name = entry.name
-        self.language = language = live.languages[entry.call.language]
+        self.language = language = definitions.languages[entry.call.language]
         self.space = language.describe_space(entry.call)
         self.gpu = language.gpu_of(entry.call)
         self.is_threaded = entry.call.space in ("OpenMP", "Threads")
         self.state = "starting"
         self.failure = self.output = self.result = ""
         self.seconds = self.started_at = 0.0
-        self._live = live
         self._call = call = language.portable(entry.call)
-        packer = Packer(live, language)
+        packer = Packer(definitions, language)
         try:
             self._packed = packer.pack(call)
         except Exception as error:
@@ -66,7 +62,7 @@ class Trial:
             self.mutable[full] = given[full]
         self._unread = b""
 
-    def start(self, stack: contextlib.ExitStack, environment: dict[str, str]) -> None:
+    def start(self, stack: contextlib.ExitStack, environment: dict[str, str], cores: set[int]) -> None:
         """Leaving the stack ends the process and frees the copy."""
         self.copy = stack.enter_context(contextlib.closing(buffers.Copy(self.regions)))
         self.copy.fill()
@@ -78,12 +74,9 @@ class Trial:
             pickle.dump(self._job(), job)
             job.seek(0)
             fds = (theirs.fileno(), job.fileno(), self.copy.fd)
-            folder, cores = (
-                os.path.dirname(os.path.dirname(pkdb.__file__)),
-                " ".join(map(str, self._live.cores)),
-            )
+            folder, allowed = os.path.dirname(os.path.dirname(pkdb.__file__)), " ".join(map(str, cores))
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *map(str, (*fds, os.getpid())), folder, cores],
+                [sys.executable, "-P", "-c", _START, *map(str, (*fds, os.getpid())), folder, allowed],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,

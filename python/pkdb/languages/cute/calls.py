@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb.agent import graphs
-from pkdb.agent.launches import Kernel, Launches, Scope
+from pkdb.agent.launcher import Launcher
 from pkdb.common.arrays import byte_range, describe
 from pkdb.common.files import real_path
 from pkdb.common.introspection import framework_class, module_globals
+from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Scope
+
+if TYPE_CHECKING:
+    from pkdb.protocol.basics import Device
 
 ATTRIBUTE = "_pkdb_program"  # of the DSL's compiled function
 _ANYWHERE = (0, 2**63 - 1)
@@ -46,9 +51,20 @@ def _span(tensor: Any) -> tuple[int, int]:
     return low, low + max((last + 1) * max(bits, 8) // 8, 0)
 
 
-def stream_in(arguments: Iterable[Any]) -> int | None:
-    """Only the compiled host function knows a launch's stream. It is very likely the one that it is given."""
-    return next((int(each) for each in arguments if type(each).__name__ == "CUstream"), None)
+@dataclass(eq=False)
+class KernelLaunch(Launch):
+    """Of one kernel, by a compiled host function. The arguments are that function's."""
+
+    gpu: Device | None = "cuda"
+    known_stream: int | None = None
+
+    def arrays(self) -> Iterable[object]:
+        return arrays_in(self.arguments.values())
+
+    def stream(self) -> int | None:
+        """Only the host function knows it. It is very likely the one that that is given."""
+        given = (int(each) for each in self.arguments.values() if type(each).__name__ == "CUstream")
+        return next(given, None) if self.known_stream is None else self.known_stream
 
 
 def _dsl_files() -> list[Scope]:
@@ -67,22 +83,24 @@ def _dsl_files() -> list[Scope]:
 class Unfollowed:
     """Takes the place of a `Program` in a compiled function that pkdb cannot debug."""
 
-    def __init__(self, launches: Launches, names: Sequence[str], why: str) -> None:
-        self._launches = launches
-        self._names = names
+    def __init__(self, launcher: Launcher, names: Sequence[str], why: str) -> None:
+        self._launcher = launcher
         self._why = why
-        self._kernel = Kernel(_dsl_files)
+        self._kernels = [Kernel((name,), _dsl_files) for name in names]
 
     def report(self, call: Call | None) -> None:
-        launches, session = self._launches, self._launches.session
-        given = (*call.arguments, *call.keywords.values()) if call else ()
-        for name in self._names if session.active else ():
-            if graphs.captures:
-                graphs.takes_over(launches, name, self._kernel, "cuda", stream_in(given), arrays_in(given))
-            elif session.breakpoints or session.settings.get("checks"):
-                launches.missed(name, self._why, self._kernel, arrays_in(given))
+        session, coverage = self._launcher.session, self._launcher.coverage
+        if not (session.active and (graphs.captures or session.is_attentive())):
+            return
+        given = (
+            {str(number): each for number, each in enumerate(call.arguments)} | call.keywords if call else {}
+        )
+        for kernel in self._kernels:
+            launch = KernelLaunch(kernel, UNKNOWN_POLICY, given)
+            if not (graphs.captures and graphs.takes_over(coverage, launch)):
+                coverage.miss(launch, self._why)
 
     def run(self, call: Call | None, ordinary: Callable[[], Any], _run_variant: object) -> Any:
-        with self._launches.session.untraced():
+        with self._launcher.session.untraced():
             self.report(call)
         return ordinary()

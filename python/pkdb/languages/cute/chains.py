@@ -18,7 +18,7 @@ from cutlass._mlir import ir
 from cutlass._mlir_helpers import op
 
 import pkdb
-from pkdb.common import ptxas
+from pkdb.common import patching, ptxas
 from pkdb.languages.cute.outline import Function, Outlines
 
 Chain = tuple[tuple[Function, int], ...]
@@ -42,12 +42,11 @@ def recording() -> Iterator[None]:
             yield
         return
     # Before 4.8 an operation that is given a location keeps it, so `dsl_user_op` must make none.
-    plain, op._get_location_from_frame_info = op._get_location_from_frame_info, lambda _frame: None
-    try:
-        with ir.loc_tracebacks(max_depth=_DEEPEST):
-            yield
-    finally:
-        op._get_location_from_frame_info = plain
+    with (
+        patching.Temporary(op, "_get_location_from_frame_info", lambda _frame: None),
+        ir.loc_tracebacks(max_depth=_DEEPEST),
+    ):
+        yield
 
 
 def operations(root: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from pkdb.common import patching
 from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
 from pkdb.languages.cute import elements
@@ -37,7 +38,7 @@ def note_marks(runtime: ModuleType) -> None:
         return mark
 
     for name in ("mark_layout_dynamic", "mark_compact_shape_dynamic"):
-        setattr(runtime._Tensor, name, noting(getattr(runtime._Tensor, name)))
+        patching.replace(runtime._Tensor, name, noting(getattr(runtime._Tensor, name)))
 
 
 def array_of(tensor: Any) -> Array:

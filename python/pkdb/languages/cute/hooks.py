@@ -14,9 +14,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.launches import Launches
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
 from pkdb.languages.cute import entry, too_old
 from pkdb.languages.cute.calls import ATTRIBUTE, Call, Unfollowed
+from pkdb.live.control import Live
 
 if TYPE_CHECKING:
     from pkdb.languages.cute.program import Program
@@ -30,11 +32,11 @@ class _Given(threading.local):
 _given = _Given()
 
 
-def hook_dsl(module: ModuleType, launches: Launches) -> None:
+def hook_dsl(module: ModuleType, launcher: Launcher) -> None:
     from cutlass.base_dsl import jit_executor
 
     executor, compiled = jit_executor.JitExecutor, module.CudaDialectJitCompiledFunction
-    notes_arguments = functools.partial(_notes_arguments, launches)
+    notes_arguments = functools.partial(_notes_arguments, launcher)
     wrappers: list[tuple[Any, str, Callable[[Any], Any]]] = [
         (executor, "run_compiled_program", _runs),
         (executor, "__call__", notes_arguments),
@@ -45,46 +47,43 @@ def hook_dsl(module: ModuleType, launches: Launches) -> None:
     try:
         from pkdb.languages.cute import live, program, tracing
 
-        tracing.hook(module, program.Watcher(launches))
+        tracing.hook(module, program.Watcher(launcher))
     except (AttributeError, ImportError) as error:
-        _only_notice(module, launches, f"pkdb cannot hook this version of CuTe DSL ({error})")
+        _only_notice(module, launcher, f"pkdb cannot hook this version of CuTe DSL ({error})")
     else:
-        live.Cute(launches.live, module)
+        live.Cute(Live.of(launcher), module)
     for owner, name, wrapper in wrapped:
-        setattr(owner, name, wrapper)
+        patching.replace(owner, name, wrapper)
 
 
-def _only_notice(module: ModuleType, launches: Launches, why: str) -> None:
+def _only_notice(module: ModuleType, launcher: Launcher, why: str) -> None:
     """Learns no more of a compiled function than its kernels' names."""
-    plain_launch, plain_compile = module.KernelLauncher.launch, module.CutlassBaseDSL.compile_and_cache
+    dsl = module.CutlassBaseDSL
+    patching.require(dsl, "compile_and_cache", "_func")
 
-    @functools.wraps(plain_launch)
-    def launch(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def launch(self: Any, /, *_: Any, **__: Any) -> None:
         _given.traced += (self.funcBody.__name__,)
-        return plain_launch(self, *arguments, **keywords)
 
-    @functools.wraps(plain_compile)
     def compile_and_cache(*arguments: Any, **keywords: Any) -> Any:
-        compiled = plain_compile(*arguments, **keywords)
-        setattr(compiled, ATTRIBUTE, Unfollowed(launches, _given.traced, too_old() or why))
+        compiled = plain(*arguments, **keywords)
+        setattr(compiled, ATTRIBUTE, Unfollowed(launcher, _given.traced, too_old() or why))
         return compiled
 
-    @functools.wraps(plain_call := module.CutlassBaseDSL._func)
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    def call(*_: Any, **__: Any) -> None:
         if sys.modules["cutlass._mlir.ir"].Context.current is None:  # not from another @cute.jit function
             _given.traced = ()
-        return plain_call(*arguments, **keywords)
 
-    module.KernelLauncher.launch = launch
-    module.CutlassBaseDSL.compile_and_cache, module.CutlassBaseDSL._func = compile_and_cache, call
+    patching.before(module.KernelLauncher, "launch", launch)
+    plain = patching.wrap(dsl, "compile_and_cache", compile_and_cache)
+    patching.before(dsl, "_func", call)
 
 
-def _notes_arguments(launches: Launches, plain: Callable[..., Any]) -> Callable[..., Any]:
+def _notes_arguments(launcher: Launcher, plain: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(plain)
     def call(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         _given.call = Call(arguments, keywords)
         try:
-            with launches.session.untraced():
+            with launcher.session.untraced():
                 return plain(self, *arguments, **keywords)
         finally:
             _given.call = None
@@ -115,9 +114,9 @@ def _runs(plain: Callable[..., Any]) -> Callable[..., Any]:
     return run_compiled_program
 
 
-def hook_tvm_ffi(module: ModuleType, launches: Launches) -> None:
+def hook_tvm_ffi(module: ModuleType, launcher: Launcher) -> None:
     for owner in (module.TVMFFIJitCompiledFunction, module.TVMFFIJitCompiledFunctionWithKwargs):
-        owner.__call__ = _calls_through_tvm_ffi(owner.__call__)
+        patching.replace(owner, "__call__", _calls_through_tvm_ffi(owner.__call__))
 
 
 def _calls_through_tvm_ffi(plain: Callable[..., Any]) -> Callable[..., Any]:
@@ -135,22 +134,20 @@ def _calls_through_tvm_ffi(plain: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def hook_runtime(module: ModuleType, launches: Launches) -> None:
-    launches.recorder.describe_with(module._Tensor, lambda tensor: entry.array_of(tensor).for_ring())
+def hook_runtime(module: ModuleType, launcher: Launcher) -> None:
+    launcher.recorder.describe_with(module._Tensor, lambda tensor: entry.array_of(tensor).for_ring())
     entry.note_marks(module)
 
 
-def hook_precompiled(module: ModuleType, launches: Launches) -> None:
-    plain = module.ExternalBinaryModule.__getattr__
+def hook_precompiled(module: ModuleType, launcher: Launcher) -> None:
     why = "it was compiled earlier; turn off the library's kernel cache to debug it"
 
-    @functools.wraps(plain)
     def look_up(self: Any, name: str) -> Any:
-        function, program = plain(self, name), Unfollowed(launches, [name], why)
+        function, program = plain(self, name), Unfollowed(launcher, [name], why)
         if type(function).__module__.startswith("cutlass."):
             setattr(function, ATTRIBUTE, program)
         else:  # TVM-FFI's own, which is called without Python
             program.report(None)
         return function
 
-    module.ExternalBinaryModule.__getattr__ = look_up
+    plain = patching.wrap(module.ExternalBinaryModule, "__getattr__", look_up)

@@ -19,25 +19,26 @@ from typing import TYPE_CHECKING, Any, cast
 from cutlass._mlir import ir
 
 from pkdb import languages
+from pkdb.common import patching
 from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
+from pkdb.common.source_text import showing
 from pkdb.languages.cute import entry, source
 from pkdb.languages.cute.entry import Decorated
-from pkdb.live.definitions import showing
-from pkdb.live.language import Call, Language
+from pkdb.languages.interface import Call, LiveSupport
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
-    from pkdb.live import Live
+    from pkdb.live.control import Live
+    from pkdb.protocol.orders import Swap
 
 _HOST, _KERNEL = "_func", "_kernel_helper"  # the DSL's names for what runs each kind of function
 
 
 class _DirectCall(threading.local):
-    swaps: list[Message] | None = None  # the rules that its trace has used; None outside of one
+    swaps: list[Swap] | None = None  # the rules that its trace has used; None outside of one
 
 
-class Cute(Language):
+class Cute(LiveSupport):
     name = "cute"
     title = "CuTe DSL"
     module = "cutlass.cute"
@@ -50,9 +51,10 @@ class Cute(Language):
         self._direct = _DirectCall()
         self._substitutes: dict[FunctionType, FunctionType] = {}  # in an entry's process
         dsl = module.BaseDSL
-        self._plain_preprocess: Callable[[Any], None] = dsl._preprocess_and_replace_code
-        dsl.jit_runner = staticmethod(self._noting(dsl.jit_runner))
-        dsl._preprocess_and_replace_code = staticmethod(self._preprocess)
+        patching.require(dsl, "jit_runner")
+        plain = patching.replace(dsl, "_preprocess_and_replace_code", staticmethod(self._preprocess))
+        self._plain_preprocess: Callable[[Any], None] = plain
+        patching.replace(dsl, "jit_runner", staticmethod(self._noting(dsl.jit_runner)))
         live.add(self)
 
     def _noting(self, plain: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,8 +105,8 @@ class Cute(Language):
             call, positional=(None,) * len(call.positional), arguments=dict.fromkeys(named)
         )
         kernel = self._live.route(call if is_direct else blind)
-        if kernel is not call.kernel and self._direct.swaps is not None:
-            self._direct.swaps.append(self._live.swaps.latest)
+        if kernel is not call.kernel and self._direct.swaps is not None and (rule := self._live.swaps.latest):
+            self._direct.swaps.append(rule)
         chosen = plain if kernel is call.kernel else _plain(self.function_of(kernel))
         run = functools.partial(chosen, *_receiver(kernel), *call.positional, **named)
         return self._call_directly(run) if is_direct else run()

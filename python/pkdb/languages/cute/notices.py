@@ -1,4 +1,4 @@
-"""Tells the user of breakpoints and checks that a CuTe DSL kernel cannot honour."""
+"""Tells the user of breakpoints that a CuTe DSL kernel cannot honour."""
 
 from __future__ import annotations
 
@@ -8,33 +8,33 @@ import re
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
-from pkdb.agent.launches import Launches
-from pkdb.common.link import Message
+from pkdb.agent.session import Session
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.tracing import TracedKernel
 
 if TYPE_CHECKING:
     from pkdb.languages.cute.table import Table
+    from pkdb.protocol.orders import Breakpoint
 
 
-def _title(point: Message) -> str:
+def _title(point: Breakpoint) -> str:
     return f"Breakpoint {point['id']} at {os.path.basename(point['file'])}:{point['line']}"
 
 
-def _no_code(launches: Launches, point: Message) -> None:
-    launches.notice_once(
+def _no_code(session: Session, point: Breakpoint) -> None:
+    session.notice_once(
         f"{_title(point)}: the line emitted no code, being compile-time or in a branch that tracing left "
         "out. `break -trace` stops the tracer there."
     )
 
 
-def _holding(point: Message, functions: Iterable[Function]) -> list[Function]:
+def _holding(point: Breakpoint, functions: Iterable[Function]) -> list[Function]:
     return [each for each in functions if each.file == point["file"] and point["line"] in each.statements]
 
 
-def after_tracing(launches: Launches, kernels: list[TracedKernel], on_host: set[Function]) -> None:
-    passed, launches.session.tracing.passed = launches.session.tracing.passed, frozenset()
-    for point in launches.session.breakpoints:
+def after_tracing(session: Session, kernels: list[TracedKernel], on_host: set[Function]) -> None:
+    passed, session.tracing.passed = session.tracing.passed, frozenset()
+    for point in session.breakpoints:
         if not point["enabled"] or point.get("trace"):
             continue
         line = point["line"]
@@ -43,36 +43,21 @@ def after_tracing(launches: Launches, kernels: list[TracedKernel], on_host: set[
             emits = any((function, line) in kernel.emitting for kernel in kernels)
             # Nobody expects code of `return x`, and it stops all the same.
             if not emits and not isinstance(function.statements[line], ast.Return):
-                _no_code(launches, point)
+                _no_code(session, point)
         elif point["id"] in passed and not point["kernel"] and not point["function"]:
-            _no_code(launches, point)
+            _no_code(session, point)
         elif point["kernel"] and (hosts := _holding(point, on_host)):
-            launches.notice_once(
+            session.notice_once(
                 f"{_title(point)}: the line emitted no code for the device, since {hosts[0].name} runs on "
                 "the host. `break -trace` stops the tracer there."
             )
 
 
-def after_building(launches: Launches, points: list[Message], tables: Collection[Table]) -> None:
+def after_building(session: Session, points: list[Breakpoint], tables: Collection[Table]) -> None:
     for point in points:
         by_name = point["function"] and not point["kernel"]  # Its line is that of the `def`.
         if not by_name and not any(table.has_site(point["file"], point["line"]) for table in tables):
-            _no_code(launches, point)
-
-
-def _kinds(launches: Launches, kernel: str) -> list[str]:
-    return launches.session.settings["checks"]["kinds"] if launches.is_checked([kernel]) else []
-
-
-def is_checked_for_nan(launches: Launches, kernel: str) -> bool:
-    return any(kind in ("nan", "inf") for kind in _kinds(launches, kernel))
-
-
-def of_missing_checks(launches: Launches, kernel: str, arrays: Iterable[object]) -> None:
-    if "bounds" in _kinds(launches, kernel):
-        launches.missed(kernel, "CuTe DSL kernels have no bounds check")
-    if launches.is_watched(arrays):
-        launches.notice_once(f"pkdb: watchpoints cannot see what {kernel} writes: it is a CuTe DSL kernel.")
+            _no_code(session, point)
 
 
 def reason(error: BaseException) -> str:

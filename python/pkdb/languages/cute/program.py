@@ -7,24 +7,31 @@ import functools
 import inspect
 import os
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent import graphs
-from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, Scope, Where
+from pkdb.agent.kernel_breakpoints import breakpoints_in
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.common.introspection import module_globals
 from pkdb.languages.cute import notices, tracing
-from pkdb.languages.cute.calls import ATTRIBUTE, Call, Unfollowed, arrays_in, stream_in
+from pkdb.languages.cute.calls import ATTRIBUTE, Call, KernelLaunch, Unfollowed
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.tracing import Trace, TracedKernel
+from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Plan, Policy, Scope, Where
 
 if TYPE_CHECKING:
     from pkdb.languages.cute.variant import Variant
+    from pkdb.protocol.orders import CheckKind
 
 # Launches so far, by definition: `$launch` counts every specialisation together.
 _counts: dict[tuple[str, int], int] = {}
+_LACKS: dict[CheckKind, str] = {
+    "bounds": "CuTe DSL kernels have no bounds check",
+    "watch": "it is a CuTe DSL kernel",
+}
 
 
 def _scopes(functions: set[Function]) -> list[Scope]:
@@ -47,12 +54,14 @@ class Launched:
         function = traced.function
         self.where = Where(function.name, function.file, function.lines.start, "cuda", "CUDA", cubin)
         self.policy: Policy = ("grid", (0, 0, 0), traced.grid) if traced.grid else UNKNOWN_POLICY
-        self.kernel = Kernel(functools.partial(_scopes, traced.entered), traced=True)
+        self.kernel = Kernel(
+            (function.name,), functools.partial(_scopes, traced.entered), traced=True, lacks=_LACKS
+        )
 
 
 class Program:
-    def __init__(self, launches: Launches, trace: Trace, module: Any, name: str) -> None:
-        self._launches = launches
+    def __init__(self, launcher: Launcher, trace: Trace, module: Any, name: str) -> None:
+        self._launcher = launcher
         self._name = trace.function.__name__
         self._traced = trace.kernels
         self._on_host = trace.on_host
@@ -70,38 +79,27 @@ class Program:
         setattr(compiled, ATTRIBUTE, self)
 
     def run(self, call: Call | None, ordinary: Callable[[], Any], run_variant: Callable[[Any], Any]) -> Any:
-        launches = self._launches
-        with launches.session.untraced():
+        launcher = self._launcher
+        with launcher.session.untraced():
             arguments = self._named(call)
-            plans = self._plans()
-            variant = self._variant(plans) if plans and not graphs.captures else ""
+            parts = [KernelLaunch(each.kernel, each.policy, arguments) for each in self._kernels]
+            plans = self._plans(parts)
+            variant = self._variant(plans) if plans else ""
             if not isinstance(variant, str):
                 from pkdb.languages.cute.variant import Run
 
                 wheres = [each.where._replace(library=variant.cubin) for each in self._kernels]
-                kernels = [each.kernel for each in self._kernels]
-                counts = [each.count for each in kernels]
-                return variant.run(Run(launches, wheres, kernels, counts, plans, arguments), run_variant)
+                return variant.run(Run(launcher, parts, wheres, plans, variant.tables), run_variant)
             serials = []
-            for number, each in enumerate(self._kernels):
-                if graphs.captures or plans or launches.session.settings.get("checks"):
-                    self._report(each, variant if number in plans else "", arguments.values())
-                serials.append(launches.record(each.where, each.kernel.count, each.policy, arguments))
+            for number, launch in enumerate(parts):
+                if number in plans:
+                    launcher.coverage.miss(launch, variant)
+                serials.append(launcher.record(launch, self._kernels[number].where))
             try:
                 return ordinary()
             finally:
                 for serial in serials:
-                    launches.ended(serial)
-
-    def _report(self, launched: Launched, failure: str, arguments: Collection[Any]) -> None:
-        """Tells of what an ordinary launch passes over. `failure` is why its variant could not be built."""
-        launches, where, arrays = self._launches, launched.where, list(arrays_in(arguments))
-        if graphs.captures:
-            graphs.takes_over(launches, where.kernel, launched.kernel, "cuda", stream_in(arguments), arrays)
-        elif failure:
-            launches.missed(where.kernel, failure, launched.kernel, arrays)
-        else:
-            notices.of_missing_checks(launches, where.kernel, arrays)
+                    launcher.ended(serial)
 
     def _named(self, call: Call | None) -> dict[str, Any]:
         if (direct := tracing.state.trace) is not None:
@@ -110,34 +108,33 @@ class Program:
             names = self._runtime_parameters
         return dict(zip(names, call.arguments, strict=False)) | call.keywords if call else {}
 
-    def _plans(self) -> dict[int, Plan]:
-        launches, plans = self._launches, {}
-        if self._told_of != launches.session.breakpoints_version:
-            self._told_of = launches.session.breakpoints_version
-            notices.after_tracing(launches, self._traced, self._on_host)
-        for number, each in enumerate(self._kernels):
-            definition = each.where[1:3]
-            each.kernel.count = _counts.get(definition, 0)
-            plan = launches.plan(each.kernel, steps=number == 0)
-            _counts[definition] = each.kernel.count
-            if notices.is_checked_for_nan(launches, each.where.kernel):
-                plan = (plan or launches.plan_to_watch(each.kernel))._replace(checked=True)
-            if plan is not None:
+    def _plans(self, parts: list[KernelLaunch]) -> dict[int, Plan]:
+        session, plans = self._launcher.session, {}
+        if self._told_of != session.breakpoints_version:
+            self._told_of = session.breakpoints_version
+            notices.after_tracing(session, self._traced, self._on_host)
+        for number, launch in enumerate(parts):
+            definition = self._kernels[number].where[1:3]
+            launch.kernel.count = _counts.get(definition, 0)
+            if plan := self._launcher.plan(launch, steps=number == 0):
                 plans[number] = plan
+            _counts[definition] = launch.count
         return plans
 
     def _variant(self, plans: dict[int, Plan]) -> Variant | str:
         probed = tuple((number, plan.checked) for number, plan in plans.items())
         if probed not in self._variants:
             self._variants[probed] = self._build(dict(probed))
-        variant = self._variants[probed]
+        variant, session = self._variants[probed], self._launcher.session
         if not isinstance(variant, str):
-            wanted = (pair for plan in plans.values() for pair in self._launches.breakpoints_in(plan.kernel))
-            notices.after_building(self._launches, [point for point, _ in wanted], variant.tables.values())
+            wanted = (
+                pair for number in plans for pair in breakpoints_in(session, self._kernels[number].kernel)
+            )
+            notices.after_building(session, [point for point, _ in wanted], variant.tables.values())
         return variant
 
     def _build(self, probed: dict[int, bool]) -> Variant | str:
-        session, direct = self._launches.session, tracing.state.trace
+        session, direct = self._launcher.session, tracing.state.trace
         names = " and ".join(dict.fromkeys(self._kernels[number].where.kernel for number in probed))
         try:
             from pkdb.languages.cute.variant import Variant
@@ -147,7 +144,7 @@ class Program:
                 raise RuntimeError(f"pkdb did not see the arguments of {self._name}")
             with (
                 session.progress(f"Compiling {names} for debugging"),
-                tracing.replaced(session.tracing, "again", True),
+                patching.Temporary(session.tracing, "again", True),
             ):
                 return Variant(recipe, self._fingerprint, probed)
         except Exception as error:
@@ -159,27 +156,27 @@ class Program:
 class Watcher(tracing.Observer):
     """Makes a Program of each function that the DSL compiles."""
 
-    def __init__(self, launches: Launches) -> None:
-        self._launches = launches
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
 
     def warn(self, text: str) -> None:
-        self._launches.notice_once(text)
+        self._launcher.session.notice_once(text)
 
     def in_host_function(self, trace: Trace) -> contextlib.AbstractContextManager[None]:
-        session = self._launches.session
+        session = self._launcher.session
         # `step` on a launch's line leads into its kernel, not into the tracing of it.
         steps_in = trace.options is None and session.stepping_into()
         return session.untraced() if steps_in else contextlib.nullcontext()
 
     def in_kernel(self, trace: Trace, kernel: Function) -> contextlib.AbstractContextManager[None]:
-        return tracing.replaced(self._launches.session.tracing, "a_kernel", True)
+        return patching.Temporary(self._launcher.session.tracing, "a_kernel", True)
 
     def traced(self, trace: Trace, module: Any, name: str) -> None:
-        notices.after_tracing(self._launches, trace.kernels, trace.on_host)
+        notices.after_tracing(self._launcher.session, trace.kernels, trace.on_host)
 
     def compiling(self, trace: Trace, module: Any, name: str) -> Callable[[Any], None] | None:
         try:
-            return functools.partial(Program(self._launches, trace, module, name).adopt, trace)
+            return functools.partial(Program(self._launcher, trace, module, name).adopt, trace)
         except Exception as error:
             names, why = [each.function.name for each in trace.kernels], f"pkdb cannot follow it ({error})"
-            return lambda compiled: setattr(compiled, ATTRIBUTE, Unfollowed(self._launches, names, why))
+            return lambda compiled: setattr(compiled, ATTRIBUTE, Unfollowed(self._launcher, names, why))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from pkdb.common.imports import ImportedNames
+from pkdb.common.imported_names import ImportedNames
 
 
 def _is_dsl_decorator(decorator: ast.expr, names: ImportedNames) -> bool:

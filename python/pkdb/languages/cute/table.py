@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pkdb.common.link import Message
 from pkdb.evaluate import bindings
 from pkdb.languages.cute.outline import Function
+
+if TYPE_CHECKING:
+    from pkdb.protocol import probes as protocol
 
 # src/probe/layout.hpp
 LEAVE_SITE = 8191
@@ -118,9 +120,9 @@ class Table:
     def packed(self, control: int) -> bytes:
         return struct.pack(f"<{len(self.words)}q", control, *self.words[1:])
 
-    def message(self) -> Message:
+    def message(self) -> protocol.ThreadProbes:
         # A condition is compiled against the first name that matches, which must not be a form's.
-        probes = {
+        probes: protocol.ThreadProbes = {
             "names": ["" if form else name for name, form in self._names],
             "forms": {
                 str(number): {"name": name, "value": json.loads(form)}
@@ -137,7 +139,7 @@ class Table:
         return probes
 
 
-def _describe(function: Function) -> Message:
+def _describe(function: Function) -> protocol.Function:
     return {
         "name": function.name,
         "file": function.file,

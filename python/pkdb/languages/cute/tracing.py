@@ -19,7 +19,7 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass.base_dsl import compiler
 
-from pkdb.common import cache, ptxas
+from pkdb.common import cache, patching, ptxas
 from pkdb.common.imports import after_import
 from pkdb.languages.cute import chains
 from pkdb.languages.cute.outline import Function, Outlines
@@ -90,16 +90,6 @@ class _State(threading.local):
 state = _State()
 
 
-@contextlib.contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
-
-
 def device_functions(module: Any) -> dict[str, Any]:
     devices = (each.operation for each in module.body.operations if each.operation.name == "gpu.module")
     members = (each.operation for device in devices for each in device.regions[0].blocks[0].operations)
@@ -112,13 +102,12 @@ def hook(module: ModuleType, observer: Observer) -> None:
     if "_func" in vars(dsl_class) and hasattr(dsl_class._func, "__wrapped__"):
         return  # `pkdb.inline.enable()` under the debugger, whose hook came first
     _ = ir.loc_tracebacks, dsl_class.trace_finalize_hooks, compiler.GenerateLineInfo
-    dsl_class._func, dsl_class.compile_and_cache, launcher.launch = (
-        _traces(dsl_class._func, observer),
-        _compiles(dsl_class.compile_and_cache),
-        _launches(launcher.launch),
-    )
+    patching.require(dsl_class, "_func", "compile_and_cache")
+    patching.replace(launcher, "launch", _launches(launcher.launch))
+    patching.replace(dsl_class, "_func", _traces(dsl_class._func, observer))
+    patching.replace(dsl_class, "compile_and_cache", _compiles(dsl_class.compile_and_cache))
     # Its disk cache would hand over kernels that were never traced here, and would keep pkdb's builds.
-    after_import("quack.cache", lambda quack: setattr(quack, "CACHE_ENABLED", False))
+    after_import("quack.cache", lambda quack: patching.add(quack, "CACHE_ENABLED", False))
 
 
 def _traces(plain: Callable[..., Any], observer: Observer) -> Callable[..., Any]:
@@ -136,7 +125,7 @@ def _traces(plain: Callable[..., Any], observer: Observer) -> Callable[..., Any]
         dsl.compile_options.options[compiler.GenerateLineInfo].value = True
         finish = dsl.trace_finalize_hooks(lambda _dsl, module, name: _finish(trace, module, name))
         with (
-            replaced(state, "trace", trace),
+            patching.Temporary(state, "trace", trace),
             chains.recording(),
             finish,
             trace.observer.in_host_function(trace),
@@ -154,7 +143,7 @@ def _launches(plain: Callable[..., Any]) -> Callable[..., Any]:
         if trace is None or function is None:
             return plain(launcher, *arguments, **keywords)
         entered = {function}
-        with replaced(trace, "entered", entered), trace.observer.in_kernel(trace, function):
+        with patching.Temporary(trace, "entered", entered), trace.observer.in_kernel(trace, function):
             result = plain(launcher, *arguments, **keywords)
         grid = keywords.get("grid")
         known = isinstance(grid, tuple | list) and all(type(each) is int for each in grid)
@@ -224,7 +213,7 @@ def _keeping_code(trace: Trace, digest: str | None) -> Iterator[None]:
         for suffix, kind in ((".cubin", compiler.KeepCUBIN), (".ptx", compiler.KeepPTX)):
             option = options[kind]
             if not option.value:  # Otherwise the user has asked for it, somewhere else.
-                stack.enter_context(replaced(option, "value", True))
+                stack.enter_context(patching.Temporary(option, "value", True))
                 option.dump_path = os.path.join(scratch, "code")
             stems[suffix] = Path(option.dump_path)
         stack.enter_context(_environment(f"{trace.dsl.name}_CACHE_DIR", str(modules)))

@@ -13,8 +13,8 @@ import io
 import math
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cutlass._mlir import ir
@@ -22,17 +22,21 @@ from cutlass._mlir.dialects import builtin, llvm
 from cutlass.base_dsl.compiler import PtxasOptions
 
 from pkdb.agent import graphs
-from pkdb.agent.launches import Kernel, Launches, Plan, Where
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
+from pkdb.common.control_block import ControlBlock
 from pkdb.common.devices import open_gpu
 from pkdb.common.gpu import GpuError
-from pkdb.languages.cute import chains, lowering, notices, runtime, tracing
-from pkdb.languages.cute.calls import arrays_in
+from pkdb.languages import interface
+from pkdb.languages.cute import chains, lowering, runtime, tracing
+from pkdb.languages.cute.calls import KernelLaunch
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.statements import MARKER, Follower
 from pkdb.languages.cute.storing import constant, integer, plain
 from pkdb.languages.cute.table import Table
 from pkdb.languages.cute.tracing import Trace
+from pkdb.languages.interface import Plan, Where
 
 # The DSL's compiler crashes on an indirect call. So the host function has libc make it: `bsearch`, over one
 # element, passes its key to the function that it is given.
@@ -42,57 +46,54 @@ _MOST_CALLS_TO_OPTIMISE = 3000
 _WORDS = 8  # the kernel's number, which the result replaces; the stream; the grid; the block
 
 
+class _Probes(interface.Variant):
+    """Those of one kernel, for one launch."""
+
+    address = 0  # of their table, once it is in the control block
+
+    def __init__(self, where: Where, table: Table, threads: int) -> None:
+        self.where, self.probes, self.policy = where, table.message(), ("threads", (0,), (threads,))
+        self.own_bytes = 8 * len(table.words)
+        self._table = table
+
+    def attach(self, block: ControlBlock, until_end: contextlib.ExitStack) -> None:
+        offset = block.size - self.own_bytes
+        block.put(offset, self._table.packed(block.address))
+        self.address = block.address + offset
+
+
 @dataclass
 class Run:
     """One call of a variant. Kernels are numbered in the order of their tracing."""
 
-    launches: Launches
+    launcher: Launcher
+    parts: list[KernelLaunch]
     wheres: list[Where]
-    kernels: list[Kernel]
-    counts: list[int]
     plans: dict[int, Plan]
-    arguments: dict[str, Any]
-    tables: Mapping[int, Table] = field(default_factory=dict)
+    tables: Mapping[int, Table]
     held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     raised: BaseException | None = None  # in a call from compiled code, which cannot pass it on
 
     def begin(self, kernel: int, stream: int, grid: tuple[int, ...], block: tuple[int, ...]) -> int:
-        address, where, arrays = 0, self.wheres[kernel], list(arrays_in(self.arguments.values()))
-        if not graphs.takes_over(self.launches, where.kernel, self.kernels[kernel], "cuda", stream, arrays):
-            if kernel in self.plans and self.raised is None:
-                try:
-                    probing = self._probing(kernel, math.prod(grid) * math.prod(block))
-                    address = self.held.enter_context(probing)
-                except (GpuError, OSError) as error:
-                    self.launches.missed(where.kernel, str(error), self.kernels[kernel], arrays)
-            notices.of_missing_checks(self.launches, where.kernel, arrays)
-        policy = ("grid", (0, 0, 0), grid)
-        serial = self.launches.record(self.wheres[kernel], self.counts[kernel], policy, self.arguments)
-        self.held.callback(self.launches.ended, serial)
-        if address:
-            self.held.callback(open_gpu("cuda").wait)
-        return address
-
-    @contextlib.contextmanager
-    def _probing(self, kernel: int, threads: int) -> Iterator[int]:
-        table, policy = self.tables[kernel], ("threads", (0,), (threads,))
-        own_bytes = 8 * len(table.words)
-        open_gpu("cuda").wait()
-        with self.launches.debugging(
-            self.plans[kernel], self.wheres[kernel], policy, table.message(), own_bytes=own_bytes
-        ) as armed:
-            if armed is None:
-                yield 0
-                return
-            offset = armed.block.size - own_bytes
-            armed.block.put(offset, table.packed(armed.block.address))
-            yield armed.block.address + offset
+        launcher, where = self.launcher, self.wheres[kernel]
+        launch = replace(self.parts[kernel], policy=("grid", (0, 0, 0), grid), known_stream=stream)
+        if not graphs.takes_over(launcher.coverage, launch) and kernel in self.plans and self.raised is None:
+            probes = _Probes(where, self.tables[kernel], math.prod(grid) * math.prod(block))
+            try:
+                open_gpu("cuda").wait()
+                if self.held.enter_context(launcher.debugging(launch, self.plans[kernel], probes)):
+                    self.held.callback(open_gpu("cuda").wait)
+                    return probes.address
+            except (GpuError, OSError) as error:
+                launcher.coverage.miss(launch, str(error))
+        self.held.callback(launcher.ended, launcher.record(launch, where))
+        return 0
 
     def guarded(self, work: Callable[[], Any]) -> Any:
         try:
             return work()
         except Exception as error:  # A fault of the kernel's is for the program's next CUDA call to report.
-            self.launches.notice_once(f"pkdb: a debug launch has failed: {error}")
+            self.launcher.session.notice_once(f"pkdb: a debug launch has failed: {error}")
         except BaseException as error:
             self.raised = error
         return 0
@@ -175,7 +176,7 @@ class Variant(tracing.Observer):
         with (
             contextlib.redirect_stdout(io.StringIO()),
             warnings.catch_warnings(action="ignore"),
-            tracing.replaced(tracing.state, "observer", self),
+            patching.Temporary(tracing.state, "observer", self),
         ):
             self._compiled = recipe.compile()
         assert self._trace is not None
@@ -211,13 +212,13 @@ class Variant(tracing.Observer):
             option = trace.dsl.compile_options.options[PtxasOptions]
             option.value = f"{option.value} --opt-level=0".strip()
         remaining = chains.operations(module.operation)
-        launches = [each for each in remaining if each.name == "cuda.launch_ex"]
+        sites = [each for each in remaining if each.name == "cuda.launch_ex"]
         for stray in [each for each in remaining if MARKER in each.attributes]:  # A helper built outside it.
             stray.erase()
         numbers = {kernel.symbol: number for number, kernel in enumerate(trace.kernels)}
         launched = set()
         _declare_bsearch(module)
-        for launch in launches:
+        for launch in sites:
             if (symbol := launch.attributes["callee"].value[-1]) in numbers:
                 _surround(launch, numbers[symbol], numbers[symbol] in self.tables)
                 launched.add(numbers[symbol])
@@ -225,7 +226,7 @@ class Variant(tracing.Observer):
             raise RuntimeError("it is launched in a way that pkdb does not know")
 
     def run(self, run: Run, call: Callable[[Any], Any]) -> Any:
-        run.tables, _running.run = self.tables, run
+        _running.run = run
         try:
             return call(self._compiled)
         finally:

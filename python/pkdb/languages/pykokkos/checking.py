@@ -9,9 +9,12 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pkdb.common.verbatim import Wrapped
+
+if TYPE_CHECKING:
+    from pkdb.protocol.probes import Check
 
 _EXPECT_NAN = ("isnan", "isinf", "isfinite")
 # What the debugger may evaluate again, to see whether an index has wrapped.
@@ -84,13 +87,13 @@ class Checker:
     `table` is the build's `probes.checks`, and `live` the instrumenter's list of the variables in scope.
     """
 
-    def __init__(self, table: list[dict[str, Any]], live: list[str]) -> None:
+    def __init__(self, table: list[Check], live: list[str]) -> None:
         self._live = live
         self._table = table
         self._products: dict[str, ast.expr] = {}  # variables whose latest value was made by multiplying
 
     def number(self, name: str, verb: str = "became", **more: Any) -> int:
-        self._table.append({"name": name, "verb": verb, **more})
+        self._table.append(cast("Check", {"name": name, "verb": verb, **more}))
         return len(self._table) - 1
 
     def statement(self, node: ast.stmt) -> None:

@@ -4,39 +4,45 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import sys
 import weakref
+from collections.abc import Callable
 from types import FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pkdb import _core
-from pkdb.agent import graphs
-from pkdb.agent.checks import with_checks
-from pkdb.agent.launches import Kernel, Launches, Policy, Scope, Where
+from pkdb.agent.launcher import Launcher
+from pkdb.agent.session import Session
 from pkdb.common.files import real_path
 from pkdb.common.introspection import globals_of
 from pkdb.kokkos import arrays, dispatch, toolchain
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.views import ViewType
-from pkdb.languages.pykokkos.debug_launch import device_and_space, needs_variant, probing
+from pkdb.languages.interface import DirectLaunch, Plan, Policy, Scope, Variant, Where
+from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, new_kernel
 from pkdb.languages.pykokkos.embedded_live import Embedded
 from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
 from pkdb.languages.pykokkos.source import bound_names, lines_of
+from pkdb.live.control import Live
 
-_Variant = tuple[dispatch.Rewrite, dict[str, Any]]  # with its `probes`
+if TYPE_CHECKING:
+    from pkdb.protocol.probes import ThreadProbes
+
+_Variant = tuple[dispatch.Rewrite, "ThreadProbes"]
 
 # With 64 registers a thread, a debug variant can be launched with any block size.
 _FLAGS = {"cuda": ("-maxrregcount=64",)}
 _CHECKED_PRELUDE = '#include "probe/check.hpp"\n'
 
 
-def hook(launches: Launches) -> None:
-    launches.recorder.describe_with(ViewType, lambda view: view._described.for_ring())
-    dispatch.interceptor = _Interceptor(launches).launch
-    if launches.session.observed:
+def hook(launcher: Launcher) -> None:
+    launcher.recorder.describe_with(ViewType, lambda view: view._described.for_ring())
+    dispatch.interceptor = _Interceptor(launcher).launch
+    if launcher.session.observed:
         # Too brief to mention at a program's own prompt. Other ranks must know of it, to wait for this one.
-        toolchain.while_compiling = lambda: launches.session.progress("Compiling a kernel")
+        toolchain.while_compiling = lambda: launcher.session.progress("Compiling a kernel")
 
 
 def _policy(policy: Any) -> Policy:
@@ -69,8 +75,7 @@ class _Workunit:
             Scope(file, lines_of(tree), bound_names(tree), _globals_of(file, program.workunit))
             for file, tree in self._sources
         ]
-        self.kernel = Kernel(lambda: scopes)
-        self.names = (self._sources[0][1].name,)
+        self.kernel = new_kernel(self._sources[0][1].name, lambda: scopes)
         self._variants: dict[tuple[object, ...], _Variant | None] = {}
         self._builds: dict[dispatch.Kernel, Where] = {}
 
@@ -83,8 +88,8 @@ class _Workunit:
         return found
 
     def debug_build(
-        self, launch: dispatch.Launch, launches: Launches, checked: bool
-    ) -> tuple[dispatch.Kernel, Any] | None:
+        self, launch: dispatch.Launch, session: Session, checked: bool
+    ) -> tuple[dispatch.Kernel, ThreadProbes] | None:
         """The debug variant and its probes. None if only the ordinary kernel can be built."""
         given = launch.arguments.items()
         fields = tuple(name[5:] for name, value in given if name.startswith("self.") and _can_be_bound(value))
@@ -99,7 +104,9 @@ class _Workunit:
             failure = str(error)
         dispatch.prepare(launch)  # if the fault is the user's, this says so in the user's terms
         self._variants[key] = None
-        launches.notice_once(f"pkdb: {self.names[0]} runs undebugged, as its debug variant failed: {failure}")
+        session.notice_once(
+            f"pkdb: {self.kernel.names[0]} runs undebugged, as its debug variant failed: {failure}"
+        )
         return None
 
     def _instrument(
@@ -124,14 +131,40 @@ class _Workunit:
         return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, optimisation=2), instrumenter.probes()
 
 
+class _Launch(DirectLaunch):
+    def __init__(self, session: Session, workunit: _Workunit, given: dispatch.Launch) -> None:
+        device = device_and_space(given.space.name)[0]
+        super().__init__(
+            workunit.kernel, _policy(given.policy), given.arguments, None if device == "cpu" else device
+        )
+        self._session, self._workunit, self._given = session, workunit, given
+
+    def stream(self) -> int:
+        return int(self._given.policy.space.handle)
+
+    def build_ordinary(self) -> tuple[Where, Callable[[], Any]]:
+        build, packed = dispatch.prepare_and_pack(self._given)
+        where = self._workunit.where(build, self._given)
+        build.note = self.kernel, where
+        return where, functools.partial(build.run_packed, self._given, packed)
+
+    def build_variant(self, plan: Plan) -> tuple[Variant, Callable[[], Any]] | None:
+        if (debug := self._workunit.debug_build(self._given, self._session, plan.checked)) is None:
+            return None
+        build, probes = debug
+        variant = ProbedLibrary(self._workunit.where(build, self._given), probes)
+        return variant, functools.partial(build.run, self._given)
+
+
 class _Interceptor:
-    def __init__(self, launches: Launches) -> None:
-        self._launches = launches
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
         self._workunits: weakref.WeakKeyDictionary[Any, dict[type | None, _Workunit]] = (
             weakref.WeakKeyDictionary()
         )
         self._counted: weakref.WeakKeyDictionary[Any, dict[type | None, int]] = weakref.WeakKeyDictionary()
-        self._language = Embedded(launches.live, self._forget)
+        self._live = Live.of(launcher)
+        self._language = Embedded(self._live, self._forget)
 
     def _forget(self) -> None:
         """After a reload. `$launch` goes on counting."""
@@ -141,14 +174,14 @@ class _Interceptor:
         self._workunits.clear()
 
     def launch(self, launch: dispatch.Launch) -> Any:
-        launches = self._launches
-        session = launches.session
-        if sys.gettrace() is None and not launches.live.engaged:
+        launcher = self._launcher
+        session = launcher.session
+        if sys.gettrace() is None and not self._live.engaged:
             build, packed = dispatch.find_and_pack(launch)
             if build is not None and (note := build.note) is not None and note[0].idle_at == session.epoch:
                 kernel, where = note
                 kernel.count = count = kernel.count + 1
-                recorder = launches.recorder
+                recorder = launcher.recorder
                 serial = recorder.begin(where, count, _policy(launch.policy), launch.arguments, "", "")
                 try:
                     return build.run_packed(launch, packed)
@@ -157,42 +190,9 @@ class _Interceptor:
         if not session.active:
             return dispatch.run(launch)
         with session.untraced():
-            return self._launch(launch)
-
-    def _launch(self, launch: dispatch.Launch) -> Any:
-        launches = self._launches
-        if launches.live.engaged:
-            launch = self._language.route(launch)
-        workunit = self._workunit(launch.workunit)
-        plan = launches.plan(workunit.kernel)
-        plan = with_checks(launches, plan, workunit.kernel, workunit.names, launch.arguments.values())
-        if plan is not None or graphs.captures:
-            space, arguments = launch.policy.space, launch.arguments.values()
-            device = device_and_space(space.space.name)[0]
-            name, kernel = workunit.names[0], workunit.kernel
-            if device != "cpu" and graphs.takes_over(launches, name, kernel, device, space.handle, arguments):
-                plan = None
-        checked = plan is not None and plan.checked
-        count, policy = workunit.kernel.count, _policy(launch.policy)
-        if needs_variant(plan) and (debug := workunit.debug_build(launch, launches, checked)) is not None:
-            build, probes = debug
-            where = workunit.where(build, launch)
-            with probing(launches, plan, where, policy, probes, arguments=launch.arguments.values()) as armed:
-                if armed:
-                    serial = launches.record(where, count, policy, launch.arguments)
-                    try:
-                        return build.run(launch)
-                    finally:
-                        launches.ended(serial)
-        build, packed = dispatch.prepare_and_pack(launch)
-        where = workunit.where(build, launch)
-        if not needs_variant(None):
-            build.note = workunit.kernel, where
-        serial = launches.record(where, count, policy, launch.arguments)
-        try:
-            return build.run_packed(launch, packed)
-        finally:
-            launches.ended(serial)
+            if self._live.engaged:
+                launch = self._language.route(launch)
+            return launcher.run(_Launch(session, self._workunit(launch.workunit), launch))
 
     def _workunit(self, workunit: Any) -> _Workunit:
         function, owner = (

@@ -16,11 +16,11 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import TeamPolicy
 from pkdb.kokkos.spaces import GPU_NAMES
 from pkdb.kokkos.views import ViewType
+from pkdb.languages.interface import Call
 from pkdb.languages.pykokkos.live import Kokkos
-from pkdb.live.language import Call
 
 if TYPE_CHECKING:
-    from pkdb.live import Live
+    from pkdb.live.control import Live
 
 
 class _Memory:

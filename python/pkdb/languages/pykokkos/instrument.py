@@ -14,11 +14,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pkdb import _core
 from pkdb.common.verbatim import Verbatim, Wrapped
 from pkdb.languages.pykokkos.checking import Checker, calls_nothing
+
+if TYPE_CHECKING:
+    from pkdb.protocol import probes as protocol
 
 MAX_SITES = 8191  # kMaxSites - 1 in src/probe/layout.hpp
 # What a debug variant starts with. A view's description is a copy, which PKDB_REBIND brings up to date.
@@ -66,7 +69,7 @@ class _Function:
 
     number: int
     node: ast.FunctionDef
-    entry: dict[str, Any]  # in `probes.functions`
+    entry: protocol.Function  # in `probes.functions`
     enclosing: _Function | None
     receiver: str
     checker: Checker | None = None
@@ -104,14 +107,18 @@ class Instrumenter:
     ) -> None:
         self._helpers = helpers
         self._classtypes = classtypes or {}
-        self._checks: list[dict[str, Any]] | None = [] if checked else None
+        self._checks: list[protocol.Check] | None = [] if checked else None
         self._names: dict[str, int] = {}
-        self._functions: list[dict[str, Any]] = []
-        self._sites: list[dict[str, int]] = []
+        self._functions: list[protocol.Function] = []
+        self._sites: list[protocol.Site] = []
 
-    def probes(self) -> dict[str, Any]:
+    def probes(self) -> protocol.ThreadProbes:
         """The `probes` of a `launch` message."""
-        tables = {"names": list(self._names), "functions": self._functions, "sites": self._sites}
+        tables: protocol.ThreadProbes = {
+            "names": list(self._names),
+            "functions": self._functions,
+            "sites": self._sites,
+        }
         return tables if self._checks is None else {**tables, "checks": self._checks}
 
     def kernel(
@@ -156,7 +163,7 @@ class Instrumenter:
         self, node: ast.FunctionDef, file: str, receiver: str, enclosing: _Function | None = None
     ) -> _Function:
         parameters = [each.arg for each in _parameters(node)]
-        entry = {
+        entry: protocol.Function = {
             "name": node.name,
             "file": file,
             "line": node.lineno,

@@ -6,19 +6,20 @@ import copy
 import dataclasses
 import numbers
 import sys
+from abc import abstractmethod
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from pkdb.common.errors import Refusal
+from pkdb.languages.interface import Call, LiveSupport
 from pkdb.languages.pykokkos.debug_launch import device_and_space
-from pkdb.live.language import Call, Language
 
 if TYPE_CHECKING:
     from pkdb.languages.pykokkos.signatures import Parameter
-    from pkdb.live import Live
+    from pkdb.live.control import Live
 
 
-class Kokkos(Language):
+class Kokkos(LiveSupport):
     name = "pykokkos"
     title = "PyKokkos"
     module = "pykokkos"
@@ -105,9 +106,9 @@ class Kokkos(Language):
     def describe_space(self, call: Call) -> str:
         return device_and_space(call.space)[1]
 
+    @abstractmethod
     def _fields(self, functor: object) -> dict[str, Any]:
         """Those that a kernel can use."""
-        raise NotImplementedError
 
     def _bare_functor(self, kernel: MethodType) -> object:
         functor: object = object.__new__(type(kernel.__self__))

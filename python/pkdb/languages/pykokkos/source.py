@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from pkdb.common.imports import ImportedNames
+from pkdb.common.imported_names import ImportedNames
 
 _KERNEL_DECORATORS = {"workunit", "function", "main"}
 

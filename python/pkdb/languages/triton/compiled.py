@@ -7,14 +7,15 @@ no substitute: it is not given the grid or the arguments, and setting it makes I
 
 from __future__ import annotations
 
-import functools
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from pkdb.agent.launches import Kernel, Launches
+from pkdb.agent.kernel_breakpoints import breakpoints_in
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
 from pkdb.languages import versions
+from pkdb.languages.interface import Kernel
 from pkdb.languages.triton import scopes
 from pkdb.languages.triton.recording import Build, recorded, where_of
 from pkdb.languages.triton.wrappers import tensors
@@ -41,70 +42,61 @@ def build_of(compiled: Any) -> Build:
 class _Wrapped:
     """A kernel's launcher and its wrapper. Whoever pickles or deep-copies the kernel's state gets None."""
 
-    __slots__ = ("launcher", "run")
+    __slots__ = ("native", "run")
 
-    def __init__(self, launcher: Any, run: Any) -> None:
-        self.launcher, self.run = launcher, run
+    def __init__(self, native: Any, run: Any) -> None:
+        self.native, self.run = native, run
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()
 
 
-def _wrap(launches: Launches, compiled: Any, launcher: Any) -> Any:
-    if launcher is None or hasattr(getattr(compiled.src, "fn", None), "pkdb_call"):  # a debug variant
-        return launcher
+def _wrap(launcher: Launcher, compiled: Any, native: Any) -> Any:
+    if native is None or hasattr(getattr(compiled.src, "fn", None), "pkdb_call"):  # a debug variant
+        return native
     try:
-        run = recorded(launches, build_of(compiled), launcher, LEADING_ARGUMENTS)
+        run = recorded(launcher, build_of(compiled), native, LEADING_ARGUMENTS)
     except AttributeError as error:
-        launches.notice_once(f"pkdb cannot record this version of Triton's launches ({error}).")
-        return launcher
-    vars(run).update(getattr(launcher, "__dict__", {}))  # libraries read the launcher's attributes
-    vars(run)["__wrapped__"] = launcher
+        launcher.session.notice_once(f"pkdb cannot record this version of Triton's launches ({error}).")
+        return native
+    vars(run).update(getattr(native, "__dict__", {}))  # libraries read the launcher's attributes
+    vars(run)["__wrapped__"] = native
     return run
 
 
-def hook_compiled_kernels(module: ModuleType, launches: Launches) -> None:
+def hook_compiled_kernels(module: ModuleType, launcher: Launcher) -> None:
     """`run` must stay a property, since Inductor leaves a None of that name in a kernel's own dict."""
     kind = module.CompiledKernel
-    _ = kind._init_handles
-    # Before 3.5 it is an ordinary attribute.
-    theirs = vars(kind).get("run") or property(
-        lambda compiled: vars(compiled)["run"], lambda compiled, value: vars(compiled).update(run=value)
-    )
-    plain: Any = theirs.fget
+    patching.require(kind, "_init_handles")
 
     def run(compiled: Any) -> Any:
-        launcher, wrapped = plain(compiled), compiled._pkdb_wrapped
-        if wrapped is None or wrapped.launcher is not launcher:
-            wrapped = compiled._pkdb_wrapped = _Wrapped(launcher, _wrap(launches, compiled, launcher))
+        native, wrapped = plain(compiled), compiled._pkdb_wrapped
+        if wrapped is None or wrapped.native is not native:
+            wrapped = compiled._pkdb_wrapped = _Wrapped(native, _wrap(launcher, compiled, native))
         return wrapped.run
 
-    kind._pkdb_wrapped, kind.run = None, theirs.getter(run)
+    patching.add(kind, "_pkdb_wrapped", None)
+    plain = patching.wrap_getter(kind, "run", run)  # Before 3.5 it is an ordinary attribute.
 
 
-def hook_descriptors(module: ModuleType, launches: Launches) -> None:
-    launches.recorder.look_inside(module.TensorDescriptor, ("base",))
+def hook_descriptors(module: ModuleType, launcher: Launcher) -> None:
+    launcher.recorder.look_inside(module.TensorDescriptor, ("base",))
 
 
-def hook_interpreter(module: ModuleType, launches: Launches) -> None:
+def hook_interpreter(module: ModuleType, launcher: Launcher) -> None:
     """Breakpoints are the host's there, unless the program has set TRITON_INTERPRET after they were made."""
-    plain: Callable[..., Any] = module.InterpretedFunction.run
-    session = launches.session
+    session = launcher.session
 
     def report(function: Any, arguments: tuple[Any, ...]) -> None:
-        name, why = function.fn.__name__, "it runs in Triton's interpreter"
-        kernel = Kernel(lambda: scopes.reachable_scopes([function, *arguments]))
-        if launches.breakpoints_in(kernel):
+        why = "it runs in Triton's interpreter"
+        kernel = Kernel((function.fn.__name__,), lambda: scopes.reachable_scopes([function, *arguments]))
+        if breakpoints_in(session, kernel):
             why += "; start pkdb with TRITON_INTERPRET=1 to stop there"
-        launches.missed(name, why, kernel, tensors(arguments))
+        launcher.coverage.missed(kernel, why, tensors(arguments))
 
-    @functools.wraps(plain)
-    def run(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        if keywords.get("warmup") or not session.active:
-            pass
-        elif session.breakpoints or session.settings.get("checks"):
+    def note(self: Any, /, *arguments: Any, **keywords: Any) -> None:
+        if not keywords.get("warmup") and session.active and session.is_attentive():
             with session.untraced():
                 report(self, (*arguments, *keywords.values()))
-        return plain(self, *arguments, **keywords)
 
-    module.InterpretedFunction.run = run
+    patching.before(module.InterpretedFunction, "run", note)

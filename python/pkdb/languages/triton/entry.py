@@ -12,11 +12,12 @@ from typing import Any
 
 import triton
 
+from pkdb.common import patching
 from pkdb.common.arrays import Array, byte_range
 from pkdb.common.control_block import ControlBlock
 from pkdb.common.devices import open_gpu
-from pkdb.live.definitions import pin
-from pkdb.live.language import Call
+from pkdb.common.source_text import pin
+from pkdb.languages.interface import Call
 
 
 class Tensor:
@@ -95,8 +96,8 @@ def set_up(call: Call) -> None:
     if call.space == "interpreter":
         # The arrays are on the host already, and they are not PyTorch's.
         executor = _import("triton.runtime.interpreter", "GridExecutor")
-        executor._init_args_hst = lambda _self, arguments, keywords: (arguments, keywords)
-        executor._restore_args_dev = lambda *_: None
+        patching.replace(executor, "_init_args_hst", lambda _self, arguments, keywords: (arguments, keywords))
+        patching.replace(executor, "_restore_args_dev", lambda *_: None)
         return
     if call.options["driver"] != "__main__":
         importlib.import_module(call.options["driver"])  # one that is not Triton's own makes itself active

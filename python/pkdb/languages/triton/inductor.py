@@ -7,33 +7,33 @@ kernels a static one of its own. They may have been compiled in another process,
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from pkdb.agent.launches import Launches
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
 from pkdb.languages.triton import compiled, tuning
 from pkdb.languages.triton.live import jits_named
 from pkdb.languages.triton.recording import Build, recorded, where_of
 from pkdb.languages.triton.tuning import circumstances
+from pkdb.live.control import Live
 
 _OBSTACLE = "it runs under torch.compile"
 _STATIC_LEADING_ARGUMENTS = 4  # the grid's three sizes, and the stream
 
 
-def hook_inductor(module: ModuleType, launches: Launches) -> None:
+def hook_inductor(module: ModuleType, launcher: Launcher) -> None:
     _hook_trials(module.CachingAutotuner)
-    _hook_triton_launchers(module.TritonCompileResult, launches)
+    _hook_triton_launchers(module.TritonCompileResult, launcher)
     if hasattr(module, "StaticTritonCompileResult"):
-        _hook_static_launchers(module.StaticTritonCompileResult, launches)
+        _hook_static_launchers(module.StaticTritonCompileResult, launcher)
 
 
-def _under_inductor(launches: Launches, build: Build, result: Any, parameters: list[str]) -> Build:
+def _under_inductor(launcher: Launcher, build: Build, result: Any, parameters: list[str]) -> Build:
     def originals() -> list[Any]:
         name = build.where.kernel  # With `unique_user_kernel_names` a copy is numbered.
-        named = jits_named(launches.live, {name, re.sub(r"_\d+$", "", name)})
+        named = jits_named(Live.of(launcher), {name, re.sub(r"_\d+$", "", name)})
         return [each for each in named if each.arg_names == parameters]
 
     detail = tuning.describe(result.config)
@@ -41,35 +41,29 @@ def _under_inductor(launches: Launches, build: Build, result: Any, parameters: l
 
 
 def _hook_trials(autotuner: Any) -> None:
-    plain: Callable[..., Any] = autotuner.bench
-
-    @functools.wraps(plain)
-    def bench(self: Any, launcher: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        outer, circumstances.trying = circumstances.trying, launcher
+    def bench(self: Any, generated: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        outer, circumstances.trying = circumstances.trying, generated
         try:
-            return plain(self, launcher, *arguments, **keywords)
+            return plain(self, generated, *arguments, **keywords)
         finally:
             circumstances.trying = outer
 
-    autotuner.bench = bench
+    plain = patching.wrap(autotuner, "bench", bench)
 
 
-def _hook_triton_launchers(result_type: Any, launches: Launches) -> None:
-    plain: Callable[..., Any] = result_type.make_launcher
-
-    @functools.wraps(plain)
+def _hook_triton_launchers(result_type: Any, launcher: Launcher) -> None:
     def make_launcher(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        launcher = plain(self, *arguments, **keywords)
+        generated = plain(self, *arguments, **keywords)
         try:
-            scope, kernel = launcher.__globals__, self.kernel
-            build = _under_inductor(launches, compiled.build_of(kernel), self, kernel.src.fn.arg_names)
+            scope, kernel = generated.__globals__, self.kernel
+            build = _under_inductor(launcher, compiled.build_of(kernel), self, kernel.src.fn.arg_names)
             runner = scope["runner"].__wrapped__
         except (AttributeError, KeyError):  # It is still recorded, as any other of Triton's.
-            return launcher
-        scope["runner"] = recorded(launches, build, runner, compiled.LEADING_ARGUMENTS)
-        return launcher
+            return generated
+        scope["runner"] = recorded(launcher, build, runner, compiled.LEADING_ARGUMENTS)
+        return generated
 
-    result_type.make_launcher = make_launcher
+    plain = patching.wrap(result_type, "make_launcher", make_launcher)
 
 
 def _passed_parameters(result: Any) -> list[str]:
@@ -82,25 +76,24 @@ def _passed_parameters(result: Any) -> list[str]:
     return [name for name in names if name not in left_out]
 
 
-def _hook_static_launchers(result_type: Any, launches: Launches) -> None:
-    plain: Callable[..., Any] = result_type.make_launcher
-
-    @functools.wraps(plain)
+def _hook_static_launchers(result_type: Any, launcher: Launcher) -> None:
     def make_launcher(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         try:
             kernel = self.kernel
             if not kernel.cubin_path and getattr(kernel, "function", None) is None:
                 self.reload_cubin_path()  # as Inductor is about to; it forgets the path once it has loaded it
             where = where_of(kernel.name, None, str(kernel.cubin_path or ""))
-            build = _under_inductor(launches, Build(where, _passed_parameters(self)), self, kernel.arg_names)
+            build = _under_inductor(launcher, Build(where, _passed_parameters(self)), self, kernel.arg_names)
         except (AttributeError, TypeError) as error:
-            launches.notice_once(f"pkdb cannot record this version of torch.compile's launches ({error}).")
+            launcher.session.notice_once(
+                f"pkdb cannot record this version of torch.compile's launches ({error})."
+            )
             return plain(self, *arguments, **keywords)
-        launcher = plain(self, *arguments, **keywords)
-        scope = getattr(launcher, "__globals__", {})
+        generated = plain(self, *arguments, **keywords)
+        scope = getattr(generated, "__globals__", {})
         if "runner" in scope:
             # It has no `__self__`, from which newer releases would make a launcher that goes round it.
-            scope["runner"] = recorded(launches, build, scope["runner"], _STATIC_LEADING_ARGUMENTS)
-        return launcher
+            scope["runner"] = recorded(launcher, build, scope["runner"], _STATIC_LEADING_ARGUMENTS)
+        return generated
 
-    result_type.make_launcher = make_launcher
+    plain = patching.wrap(result_type, "make_launcher", make_launcher)

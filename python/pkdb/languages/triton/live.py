@@ -11,7 +11,6 @@ import collections
 import contextlib
 import dataclasses
 import dis
-import functools
 import inspect
 import sys
 import weakref
@@ -20,26 +19,25 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 from pkdb import languages
+from pkdb.common import patching
 from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
+from pkdb.languages.interface import Call, LiveSupport
 from pkdb.languages.triton import scopes, source, wrappers
-from pkdb.live.language import Call, Language
+from pkdb.live.control import Live
 
 if TYPE_CHECKING:
     import ast
 
-    from pkdb.agent.launches import Launches
-    from pkdb.live import Live
+    from pkdb.agent.launcher import Launcher
 
 
-def hook_jit(module: ModuleType, launches: Launches) -> None:
-    live = launches.live
+def hook_jit(module: ModuleType, launcher: Launcher) -> None:
+    live = Live.of(launcher)
     language = Triton(live)
     language.hear_of(module.JITFunction)
-    plain: Callable[[Any, Any], Callable[..., Any]] = module.KernelInterface.__getitem__
 
-    @functools.wraps(plain)
     def with_grid(self: Any, grid: Any) -> Callable[..., Any]:
         def launch(*arguments: Any, **keywords: Any) -> Any:  # The program may keep it for later.
             kernel = live.route(language.call_of(self, grid, arguments, keywords)) if live.engaged else self
@@ -47,18 +45,18 @@ def hook_jit(module: ModuleType, launches: Launches) -> None:
 
         return launch
 
-    module.KernelInterface.__getitem__ = with_grid
+    patching.wrap(module.KernelInterface, "__getitem__", with_grid)
 
 
-def hook_interpreted(module: ModuleType, launches: Launches) -> None:
-    language = launches.live.languages["triton"]
+def hook_interpreted(module: ModuleType, launcher: Launcher) -> None:
+    language = Live.of(launcher).definitions.languages["triton"]
     assert isinstance(language, Triton)
     language.hear_of(module.InterpretedFunction)
 
 
 def jits_named(live: Live, names: Collection[str]) -> list[Any]:
     """The program's @jit functions that have any of these names."""
-    language = live.languages.get("triton")
+    language = live.definitions.languages.get("triton")
     return language.jits_named(names) if isinstance(language, Triton) else []
 
 
@@ -66,7 +64,7 @@ def _is_interpreted(kernel: Any) -> bool:
     return hasattr(wrappers.innermost(kernel), "rewriter")
 
 
-class Triton(Language):
+class Triton(LiveSupport):
     name = module = "triton"
     title = "Triton"
     spaces = ("cuda", "hip", "interpreter", "debug")
@@ -84,9 +82,6 @@ class Triton(Language):
         live.add(self)
 
     def hear_of(self, cls: Any) -> None:
-        plain = cls.__init__
-
-        @functools.wraps(plain)
         def initialise(jit: Any, fn: Any, *more: Any, **options: Any) -> None:
             plain(jit, fn, *more, **options)
             is_new = "pkdb_made_with" not in vars(jit)
@@ -97,7 +92,7 @@ class Triton(Language):
                     with self._live.session.untraced():
                         self._live.defined(self, fn, launchable=True)
 
-        cls.__init__ = initialise
+        plain = patching.wrap(cls, "__init__", initialise)
 
     def _jits_of(self, function: FunctionType) -> list[Any]:
         return [jit for each in self._jits.get(function, ()) if (jit := each()) is not None]

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pkdb import languages
-from pkdb.agent.launches import Scope
 from pkdb.common.files import real_path
 from pkdb.common.introspection import globals_of
 from pkdb.common.syntax import LANGUAGE_MODULES
+from pkdb.languages.interface import Scope
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.orders import Breakpoint
 
 
 def python_function(value: object) -> types.FunctionType | None:
@@ -34,7 +34,7 @@ def reachable_scopes(roots: Iterable[object]) -> list[Scope]:
     return list(map(_scope, _reachable(roots)))
 
 
-def of_build(roots: Iterable[object], files: Mapping[str, str], breakpoints: list[Message]) -> list[Scope]:
+def of_build(roots: Iterable[object], files: Mapping[str, str], breakpoints: list[Breakpoint]) -> list[Scope]:
     """Those, and any others that hold a breakpoint and that Triton has compiled into the kernel.
 
     Compile-time code can pick a helper in any way that Python can, or define it on the spot. But each helper
@@ -64,7 +64,7 @@ def _helpers_in(first_ir: str) -> list[str] | None:
     return re.findall(r'tt\.func private @"?+(?!triton\.)([^"(\s]+)', text)
 
 
-def _written_at(point: Message, compiled: list[str] | None) -> list[Scope]:
+def _written_at(point: Breakpoint, compiled: list[str] | None) -> list[Scope]:
     """The function that holds a breakpoint, if it is among those."""
     from pkdb.common import errors
     from pkdb.evaluate import bindings, sources

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import os
 
-from pkdb.common.imports import ImportedNames
+from pkdb.common.imported_names import ImportedNames
 
 
 def _is_jit(decorator: ast.expr, names: ImportedNames) -> bool:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import threading
-from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common import patching
+
 if TYPE_CHECKING:
-    from pkdb.agent.launches import Launches
+    from pkdb.agent.launcher import Launcher
 
 
 class _Circumstances(threading.local):
@@ -19,6 +19,14 @@ class _Circumstances(threading.local):
 
 
 circumstances = _Circumstances()
+
+
+def begins_trial(function: object) -> bool:
+    """True once a trial. A configuration that loses still runs on the user's arrays, so it is checked."""
+    if not circumstances.is_warming_up or getattr(circumstances.tuner, "base_fn", None) is not function:
+        return False
+    circumstances.is_warming_up = False
+    return True
 
 
 def describe(config: Any) -> str:
@@ -32,12 +40,10 @@ def describe(config: Any) -> str:
     return "autotune configuration " + ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
-def hook_autotuner(module: ModuleType, launches: Launches) -> None:
+def hook_autotuner(module: ModuleType, launcher: Launcher) -> None:
     autotuner = module.Autotuner
-    plain_run: Callable[..., Any] = autotuner.run
-    plain_bench: Callable[..., Any] = autotuner._bench
+    patching.require(autotuner, "run", "_bench")
 
-    @functools.wraps(plain_run)
     def run(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         outer, circumstances.tuner = circumstances.tuner, self
         try:
@@ -45,7 +51,8 @@ def hook_autotuner(module: ModuleType, launches: Launches) -> None:
         finally:
             circumstances.tuner = outer
 
-    @functools.wraps(plain_bench)
+    plain_run = patching.wrap(autotuner, "run", run)
+
     def bench(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         outer = circumstances.tuner, circumstances.trying
         circumstances.tuner, circumstances.trying = self, keywords.get("config")
@@ -56,4 +63,4 @@ def hook_autotuner(module: ModuleType, launches: Launches) -> None:
             circumstances.tuner, circumstances.trying = outer
             circumstances.is_warming_up = False
 
-    autotuner.run, autotuner._bench = run, bench
+    plain_bench = patching.wrap(autotuner, "_bench", bench)

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pkdb.live.language import Call
+from pkdb.languages.interface import Call
 
 
 def _is(value: object, *names: str) -> bool:

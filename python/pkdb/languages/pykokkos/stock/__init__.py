@@ -10,28 +10,29 @@ from __future__ import annotations
 import os
 from types import ModuleType
 
-from pkdb.agent.launches import Launches
+from pkdb.agent.launcher import Launcher
 from pkdb.languages.pykokkos.stock import build, debug_spaces, translate, view_lifetime
 from pkdb.languages.pykokkos.stock.hooks import MissingHook, Stock
-from pkdb.languages.pykokkos.stock.launch import Launcher
+from pkdb.languages.pykokkos.stock.launch import RuntimeHooks
 from pkdb.languages.pykokkos.stock.live import StockKokkos
+from pkdb.live.control import Live
 
 
-def hook(launches: Launches, package: ModuleType) -> None:
+def hook(launcher: Launcher, package: ModuleType) -> None:
     debug_spaces.install()
     try:
         stock = Stock()
     except MissingHook as missing:
         folder = os.path.dirname(package.__file__ or "")
-        launches.session.notice(
+        launcher.session.notice(
             f"pkdb: the PyKokkos in {folder} has no {missing}, so its kernels run undebugged. "
             "Use --runtime embedded, or a version of PyKokkos that pkdb supports."
         )
         return
     translate.install(stock)
-    build.Builder(stock, launches.session).install()
-    language = StockKokkos(launches.live, stock)
+    build.Builder(stock, launcher.session).install()
+    language = StockKokkos(Live.of(launcher), stock)
     language.install()
-    Launcher(stock, launches, language).install()
-    launches.recorder.look_inside(stock.view_type, ("xp_array", "data"))
+    RuntimeHooks(stock, launcher, language).install()
+    launcher.recorder.look_inside(stock.view_type, ("xp_array", "data"))
     view_lifetime.install(package, stock.view_type)

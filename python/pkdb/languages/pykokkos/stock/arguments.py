@@ -5,20 +5,21 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from pkdb.agent.launches import Launches
-from pkdb.languages.pykokkos.stock.hooks import MissingHook, Stock, find, wrap
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
+from pkdb.languages.pykokkos.stock.hooks import MissingHook, Stock, find
 
 
 class Warnings:
-    def __init__(self, stock: Stock, launches: Launches) -> None:
+    def __init__(self, stock: Stock, launcher: Launcher) -> None:
         self._view_type = stock.view_type
-        self._notice = launches.notice_once
+        self._notice = launcher.session.notice_once
         self.has_copied_bools = False
 
     def install(self) -> None:
         with contextlib.suppress(MissingHook):
             find("interface.views", "from_numpy")
-            wrap(find("interface.views"), "from_numpy")(self._from_numpy)
+            patching.around(find("interface.views"), "from_numpy")(self._from_numpy)
 
     def _from_numpy(self, original: Any, /, array: Any, *args: Any, **kwargs: Any) -> Any:
         """A view keeps no trace of having been copied from a bool array, so one is left on it."""

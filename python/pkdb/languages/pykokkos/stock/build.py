@@ -25,9 +25,9 @@ from typing import TYPE_CHECKING, Any
 
 import pkdb
 from pkdb import compilers
-from pkdb.common import cache, ptxas
+from pkdb.common import cache, patching, ptxas
 from pkdb.languages.pykokkos.stock import errors, job
-from pkdb.languages.pykokkos.stock.hooks import Stock, wrap
+from pkdb.languages.pykokkos.stock.hooks import Stock
 
 if TYPE_CHECKING:
     from pkdb.agent.session import Session
@@ -87,12 +87,12 @@ class Builder:
     def install(self) -> None:
         stock = self._stock
         errors.install()
-        stock.module_setup.get_main_dir = staticmethod(_main_dir)
-        stock.cpp_setup.initialize_directory = _make_folder
+        patching.replace(stock.module_setup, "get_main_dir", staticmethod(_main_dir))
+        patching.replace(stock.cpp_setup, "initialize_directory", _make_folder)
         guarded = SimpleNamespace(**{**vars(subprocess), "run": compilers.run})
-        vars(sys.modules[stock.cpp_setup.__module__])["subprocess"] = guarded
-        wrap(stock.cpp_setup, "compile")(self._compile)
-        wrap(stock.cpp_setup, stock.build_step)(self._invoke)
+        patching.add(sys.modules[stock.cpp_setup.__module__], "subprocess", guarded)
+        patching.around(stock.cpp_setup, "compile")(self._compile)
+        patching.around(stock.cpp_setup, stock.build_step)(self._invoke)
 
     def _compile(
         self, original: Any, setup: Any, output_dir: Path, functor: list[str], functor_filename: str,

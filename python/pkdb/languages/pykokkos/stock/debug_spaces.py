@@ -9,6 +9,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from pkdb.common import patching
+
 _ORDINARY = {f"Debug{name}": name for name in ("OpenMP", "Cuda", "HIP")}
 
 
@@ -18,11 +20,11 @@ def install() -> None:
     for name, ordinary in _ORDINARY.items():
         if spaces is not None and ordinary in members and name not in members:
             space = spaces[ordinary]
-            setattr(spaces, name, space)
+            patching.add(spaces, name, space)
             # For ExecutionSpace[name] and ExecutionSpace(name). Enum offers no other way before Python 3.13.
             spaces._member_map_[name] = spaces._value2member_map_[name] = space
             for module in ("pykokkos", "pykokkos.interface"):
-                setattr(sys.modules[module], name, space)
+                patching.add(sys.modules[module], name, space)
 
 
 def ordinary_name(space: Any) -> str:

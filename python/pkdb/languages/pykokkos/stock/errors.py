@@ -11,6 +11,7 @@ import re
 import sys
 from typing import Any
 
+from pkdb.common import patching
 from pkdb.languages.pykokkos.stock import job
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -24,7 +25,7 @@ def install() -> None:
         if name.startswith(
             ("pykokkos.core.translators.", "pykokkos.core.visitors.", "pykokkos.core.cpp_setup")
         ):
-            module.print = _print  # type: ignore[attr-defined]
+            patching.add(module, "print", _print)
 
 
 def _print(*values: object, **options: Any) -> None:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import inspect
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from pkdb.languages.pykokkos.stock.debug_spaces import ordinary_name
-
-_as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
 
 
 class MissingHook(Exception):
@@ -88,15 +83,3 @@ class Stock:
             else None
         )
         return str(copies[self._device_id()] if copies else module_setup.module_file)
-
-
-def wrap(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replaces a function by the decorated one, which gets the original as its first argument."""
-
-    def replace(wrapper: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-        # Not a Python function, because a launch passes seven of these and its record walks every frame.
-        replacement = functools.update_wrapper(functools.partial(wrapper, original), original)
-        setattr(owner, name, _as_method(replacement) if isinstance(owner, type) else replacement)
-
-    return replace

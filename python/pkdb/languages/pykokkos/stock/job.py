@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pkdb.protocol.probes import ThreadProbes
+
+
+def _no_probes() -> ThreadProbes:
+    return {"names": [], "functions": [], "sites": []}
 
 
 @dataclass
@@ -14,7 +21,7 @@ class Job:
     module_name: str  # PyKokkos' name for the extension module; once it is built, pkdb's
     checked: bool = False  # the debug variant is the checked one
     folder: str = ""  # where the built module lies
-    probes: dict[str, Any] = field(default_factory=dict)
+    probes: ThreadProbes = field(default_factory=_no_probes)
     # For an error message:
     file: str = ""
     line: int = 0  # of the statement that is being translated

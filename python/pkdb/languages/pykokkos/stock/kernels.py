@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
-from pkdb.agent.launches import Kernel, Scope, Where
 from pkdb.common.files import real_path
-from pkdb.languages.pykokkos.debug_launch import device_and_space
+from pkdb.languages.interface import Kernel, Scope, Where
+from pkdb.languages.pykokkos.debug_launch import device_and_space, new_kernel
 from pkdb.languages.pykokkos.source import bound_names, lines_of, mentioned
 from pkdb.languages.pykokkos.stock.outline import Outline
 from pkdb.languages.pykokkos.stock.workload_text import launch_statements
@@ -78,6 +78,8 @@ class Kernels:
                     else _lambda(statement, node, outline, file, namespace)
                     for statement, kernel in launch_statements(node)
                 ]
+                made.kernel.inner = [each.kernel for each in made.inner]
+                made.kernel.names += tuple(each.name for each in made.inner)
             self._mains[parser, workload.__name__] = made
         return self._mains[parser, workload.__name__]
 
@@ -110,4 +112,4 @@ def _lambda(
 
 
 def _kernel(name: str, file: str, line: int, scopes: Callable[[], list[Scope]]) -> StockKernel:
-    return StockKernel(name, file, line, Kernel(functools.cache(scopes)), [])
+    return StockKernel(name, file, line, new_kernel(name, functools.cache(scopes)), [])

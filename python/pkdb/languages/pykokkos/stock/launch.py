@@ -16,27 +16,28 @@ from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
-from pkdb.agent.checks import with_checks
-from pkdb.agent.launches import UNKNOWN_POLICY, Kernel, Launches, Plan, Policy, Where
+from pkdb.agent.kernel_breakpoints import breakpoints_in
+from pkdb.agent.launcher import Launcher
+from pkdb.common import patching
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
-from pkdb.languages.pykokkos.debug_launch import needs_variant, probing
+from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Plan, Policy
+from pkdb.languages.pykokkos.debug_launch import ProbedLibrary
 from pkdb.languages.pykokkos.stock import errors, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
-from pkdb.languages.pykokkos.stock.hooks import Stock, wrap
+from pkdb.languages.pykokkos.stock.hooks import Stock
 from pkdb.languages.pykokkos.stock.kernels import Kernels, StockKernel
 from pkdb.languages.pykokkos.stock.live import Built, StockKokkos, on_trial
 from pkdb.languages.pykokkos.stock.workload import InnerLaunches
 
 
 @dataclass(slots=True)
-class _Launch:
+class _Pending:
+    """A launch on its way through PyKokkos."""
+
     kernel: StockKernel
-    count: int
+    launch: Launch
     plan: Plan | None
-    policy: Policy
-    arguments: dict[str, Any]
-    prefix: str
     idle: bool = False  # it repeats an earlier launch, and needs only its record
 
 
@@ -44,7 +45,7 @@ class _UseOrdinary(BaseException):
     """Leaves the twin, before it has launched anything."""
 
 
-_launch: ContextVar[_Launch | None] = ContextVar("pkdb_stock_launch", default=None)
+_pending: ContextVar[_Pending | None] = ContextVar("pkdb_stock_launch", default=None)
 
 
 def _policy(policy: Any) -> Policy:
@@ -83,14 +84,15 @@ def _build_key(compiler: Any, folder: object) -> tuple[str, str]:
     return _variant(compiler), f"{folder}{getattr(compiler, 'pkdb_revision', '')}"
 
 
-class Launcher:
-    def __init__(self, stock: Stock, launches: Launches, language: StockKokkos) -> None:
+class RuntimeHooks:
+    def __init__(self, stock: Stock, launcher: Launcher, language: StockKokkos) -> None:
         self._language = language
         self._stock = stock
-        self._launches = launches
-        self._session = launches.session
+        self._launcher = launcher
+        self._live = language.live
+        self._session = launcher.session
         self._kernels = Kernels()
-        self._warnings = Warnings(stock, launches)
+        self._warnings = Warnings(stock, launcher)
         # By the variant, and the folder that PyKokkos means it for.
         self._built: dict[tuple[str, str], job.Job] = {}
         self._failed: set[tuple[str, str]] = set()
@@ -100,16 +102,16 @@ class Launcher:
     def install(self) -> None:
         stock = self._stock
         self._warnings.install()
-        wrap(stock.runtime, "execute_workunit")(self._execute_workunit)
-        wrap(stock.runtime, "execute")(self._execute)
-        wrap(stock.runtime, "import_module")(self._import_module)
-        wrap(stock.compiler, "compile_object")(self._compile_object)
+        patching.around(stock.runtime, "execute_workunit")(self._execute_workunit)
+        patching.around(stock.runtime, "execute")(self._execute)
+        patching.around(stock.runtime, "import_module")(self._import_module)
+        patching.around(stock.compiler, "compile_object")(self._compile_object)
         if stock.has_workloads:
-            wrap(stock.runtime, "run_workload")(self._run_workload)
+            patching.around(stock.runtime, "run_workload")(self._run_workload)
         module = sys.modules[stock.runtime.__module__]
         for name in ("run_workunit_debug", "run_workload_debug"):
             if hasattr(module, name):
-                wrap(module, name)(self._interpret)
+                patching.around(module, name)(self._interpret)
 
     def _interpret(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         # It is given a workload, or a policy and a work unit.
@@ -118,9 +120,9 @@ class Launcher:
         return original(*args, **kwargs)
 
     def _warn_undebugged(self, name: str, reason: str, arguments: dict[str, Any]) -> None:
-        self._launches.missed(name, reason, arguments=arguments.values())
+        self._launcher.coverage.missed(Kernel((name,), tuple), reason, arguments.values())
         if any(each["kernel"] for each in self._session.breakpoints):
-            self._launches.notice_once(f"pkdb: no breakpoint will stop {name}: {reason}")
+            self._launcher.session.notice_once(f"pkdb: no breakpoint will stop {name}: {reason}")
 
     def _execute_workunit(
         self, original: Any, runtime: Any, name: Any, policy: Any, workunit: Any, operation: str, parser: Any,
@@ -131,19 +133,22 @@ class Launcher:
         if (
             kernel is None
             or kernel.kernel.idle_at != self._session.epoch
-            or self._launches.live.engaged
+            or self._live.engaged
             or sys.gettrace() is not None
             or on_trial.get()
         ):
             return self._plan_workunit(original, runtime, name, policy, workunit, operation, parser, kwargs)
-        kernel.kernel.count += 1
-        token = _launch.set(
-            _Launch(kernel, kernel.kernel.count, None, _policy(policy), *_given(workunit, kwargs), True)
+        kernel.kernel.count = count = kernel.kernel.count + 1
+        given, prefix = _given(workunit, kwargs)
+        token = _pending.set(
+            _Pending(
+                kernel, Launch(kernel.kernel, _policy(policy), given, None, prefix, "", count), None, True
+            )
         )
         try:
             return original(runtime, name, policy, workunit, operation, parser, **kwargs)
         finally:
-            _launch.reset(token)
+            _pending.reset(token)
 
     def _plan_workunit(
         self, original: Any, runtime: Any, name: Any, policy: Any, workunit: Any, operation: str, parser: Any,
@@ -155,7 +160,7 @@ class Launcher:
         with self._session.untraced():
             if isinstance(workunit, list):
                 return self._fused(runtime, run, name, policy, workunit, operation, parser, kwargs)
-            if self._launches.live.engaged or not self._session.active:
+            if self._live.engaged or not self._session.active:
                 runtime = self._language.runtime_for(runtime, workunit)
                 parser = runtime.compiler.get_parser(parser.path)
             if on_trial.get():
@@ -166,16 +171,12 @@ class Launcher:
                     getattr(workunit, "__name__", "a kernel"), "pkdb cannot find its source", kwargs
                 )
                 return self._run(runtime, run, None)
-            if not needs_variant(None):
-                self._launched[parser, workunit.__code__] = kernel
+            self._launched[parser, workunit.__code__] = kernel
             given, prefix = _given(workunit, kwargs)
             if prefix:
                 self._warnings.check_reducer(kernel.name, kwargs)
-            plan = self._launches.plan(kernel.kernel)
-            plan = with_checks(self._launches, plan, kernel.kernel, [kernel.name], given.values())
-            return self._run(
-                runtime, run, _Launch(kernel, kernel.kernel.count, plan, _policy(policy), given, prefix)
-            )
+            launch = Launch(kernel.kernel, _policy(policy), given, prefix=prefix)
+            return self._run(runtime, run, _Pending(kernel, launch, self._launcher.plan(launch)))
 
     def _fused(
         self, runtime: Any, run: Callable[[Any], Any], name: Any, policy: Any, workunits: list[Any],
@@ -184,8 +185,8 @@ class Launcher:
         """Under PK_FUSION several launches are one kernel. While any may stop they run in turn."""
         parts = [self._kernels.workunit(*each) for each in zip(workunits, parsers, strict=True)]
         known = [each for each in parts if each is not None]
-        apart = self._session.settings.get("checks") or self._launches.live.engaged
-        if apart or any(self._launches.breakpoints_in(each.kernel) for each in known):
+        apart = self._session.settings["checks"] or self._live.engaged
+        if apart or any(breakpoints_in(self._session, each.kernel) for each in known):
             for index, (workunit, parser) in enumerate(zip(workunits, parsers, strict=True)):
                 its_operation = operation if index == len(workunits) - 1 else "for"
                 result = runtime.execute_workunit(
@@ -196,47 +197,40 @@ class Launcher:
             return self._run(runtime, run, None)
         for each in known:
             each.kernel.count += 1
-        first = known[0]
-        fused = StockKernel("+".join(each.name for each in known), first.file, first.line, Kernel(tuple), [])
+        first, joined = known[0], "+".join(each.name for each in known)
+        fused = StockKernel(joined, first.file, first.line, Kernel((joined,), tuple), [])
         given = {key: value for index in range(len(parts)) for key, value in kwargs[f"args_{index}"].items()}
-        return self._run(
-            runtime, run, _Launch(fused, first.kernel.count, None, _policy(policy), given, ""), True
-        )
+        launch = Launch(fused.kernel, _policy(policy), given, count=first.kernel.count)
+        return self._run(runtime, run, _Pending(fused, launch, None))
 
     def _run_workload(self, original: Any, runtime: Any, /, space: Any, workload: Any) -> Any:
         # Tracing stays on, because this also runs the workload's callbacks.
         with self._session.untraced():
-            if self._launches.live.engaged and not runtime.is_debug(space):
+            if self._live.engaged and not runtime.is_debug(space):
                 runtime = self._language.runtime_for_workload(runtime, space, workload)
-            launch = (
+            pending = (
                 None if runtime.is_debug(space) or on_trial.get() else self._plan_workload(runtime, workload)
             )
-        return self._run(runtime, lambda on: original(on, space, workload), launch)
+        return self._run(runtime, lambda on: original(on, space, workload), pending)
 
-    def _plan_workload(self, runtime: Any, workload: Any) -> _Launch | None:
+    def _plan_workload(self, runtime: Any, workload: Any) -> _Pending | None:
         parser = runtime.compiler.get_parser(inspect.getfile(type(workload)))
         main = self._kernels.main(type(workload), parser, vars(sys.modules[type(workload).__module__]))
         if main is None:
             self._warn_undebugged(type(workload).__name__, "pkdb cannot find its @pk.main", vars(workload))
             return None
-        plan = self._launches.plan(main.kernel)
-        if plan is None and any(self._launches.may_stop(each.kernel) for each in main.inner):
-            plan = self._launches.plan_to_watch(main.kernel)
-        names = [each.name for each in (main, *main.inner)]
-        plan = with_checks(self._launches, plan, main.kernel, names, vars(workload).values())
-        return _Launch(main, main.kernel.count, plan, UNKNOWN_POLICY, vars(workload), "self.")
+        launch = Launch(main.kernel, UNKNOWN_POLICY, vars(workload), prefix="self.")
+        return _Pending(main, launch, self._launcher.plan(launch))
 
-    def _run(
-        self, runtime: Any, run: Callable[[Any], Any], launch: _Launch | None, fused: bool = False
-    ) -> Any:
-        token = _launch.set(launch)
+    def _run(self, runtime: Any, run: Callable[[Any], Any], pending: _Pending | None) -> Any:
+        token = _pending.set(pending)
         try:
-            if launch is not None and needs_variant(launch.plan) and not fused:
+            if pending is not None and pending.plan is not None:
                 with contextlib.suppress(_UseOrdinary):
-                    return run(_twin(runtime, "checked" if launch.plan and launch.plan.checked else "debug"))
+                    return run(_twin(runtime, "checked" if pending.plan.checked else "debug"))
             return run(runtime)
         finally:
-            _launch.reset(token)
+            _pending.reset(token)
 
     def _compile_object(
         self, original: Any, compiler: Any, module_setup: Any, /, *args: Any, **kwargs: Any
@@ -277,7 +271,7 @@ class Launcher:
             if current.folder:
                 self._built[variant, folder] = current
             if not variant and folder in self._undebuggable:
-                self._launches.notice_once(self._undebuggable[folder])
+                self._launcher.session.notice_once(self._undebuggable[folder])
             return members
         finally:
             job.current.reset(token)
@@ -293,7 +287,7 @@ class Launcher:
             f"pkdb: {entity.name} runs undebugged, as its {variant} variant failed: {message}"
         )
         if ("", folder) in self._built:
-            self._launches.notice_once(self._undebuggable[folder])
+            self._launcher.session.notice_once(self._undebuggable[folder])
         raise _UseOrdinary
 
     def _import_module(self, original: Any, runtime: Any, /, module_name: str, module_path: Any) -> Any:
@@ -311,53 +305,46 @@ class Launcher:
         self, original: Any, runtime: Any, entity: Any, module_setup: Any, members: Any, space: Any,
         /, *args: Any, **kwargs: Any,
     ) -> Any:  # fmt: skip
-        launch, launches = _launch.get(), self._launches
+        pending, launcher = _pending.get(), self._launcher
         usual = getattr(module_setup, "pkdb_usual", None)
-        if launch is not None and launch.idle and usual and usual[0] is launch.kernel and usual[1] is space:
-            recorder = launches.recorder
+        if (
+            pending is not None
+            and pending.idle
+            and usual
+            and usual[0] is pending.kernel
+            and usual[1] is space
+        ):
+            recorder, launch = launcher.recorder, pending.launch
             serial = recorder.begin(
                 usual[2], launch.count, launch.policy, launch.arguments, launch.prefix, ""
             )
             try:
                 if self._warnings.has_copied_bools or not recorder.all_contiguous:
-                    self._warnings.check(launch.kernel.name, launch.arguments, launch.prefix)
+                    self._warnings.check(pending.kernel.name, launch.arguments, launch.prefix)
                 return original(runtime, entity, module_setup, members, space, *args, **kwargs)
             finally:
                 recorder.end(serial)
         if on_trial.get():
             raise Built
         built = self._built.get(_build_key(runtime.compiler, module_setup.output_dir))
-        if launch is None or built is None:
+        if pending is None or built is None:
             return original(runtime, entity, module_setup, members, space, *args, **kwargs)
-        kernel = launch.kernel
+        kernel, launch, plan = pending.kernel, pending.launch, pending.plan if built.debug else None
         outer = not callable(entity) and not isinstance(entity, list)
-
-        def run(where: Where) -> Any:
-            serial = launches.record(where, launch.count, launch.policy, launch.arguments, launch.prefix)
-            try:
-                return original(runtime, entity, module_setup, members, space, *args, **kwargs)
-            finally:
-                launches.ended(serial)
-
-        with self._session.untraced():
+        with self._session.untraced(), contextlib.ExitStack() as stack:
             self._warnings.check(kernel.name, launch.arguments, launch.prefix)
-            name = self._stock.space_name(space)
-            where = kernel.where(
-                name, os.path.join(built.folder, self._stock.library_name(module_setup, space))
-            )
-            if not built.debug and not outer:
+            library = os.path.join(built.folder, self._stock.library_name(module_setup, space))
+            where = kernel.where(self._stock.space_name(space), library)
+            if plan is None:
                 # A Runtime keeps a ModuleSetup for each build. Its place depends on nothing else, as a rule.
-                if space.name != "Default" and not getattr(module_setup, "gpu_module_files", None):
+                if not (outer or space.name == "Default" or getattr(module_setup, "gpu_module_files", None)):
                     module_setup.pkdb_usual = (kernel, space, where)
-                return run(where)
-            with contextlib.ExitStack() as stack:
-                given = launch.arguments.values()
-                if built.debug and not stack.enter_context(
-                    probing(launches, launch.plan, where, launch.policy, built.probes, outer, given)
-                ):
-                    raise _UseOrdinary
-                if outer:
-                    probes = built.probes if built.debug and launch.plan is not None else None
-                    inner = InnerLaunches(launches, kernel, where, launch.arguments, probes)
-                    stack.enter_context(inner.heard())
-                return run(where)
+                stack.callback(launcher.ended, launcher.record(launch, where))
+            elif not stack.enter_context(
+                launcher.debugging(launch, plan, ProbedLibrary(where, built.probes, outer))
+            ):
+                raise _UseOrdinary
+            if outer:
+                probes = built.probes if plan and plan.followed else None
+                stack.enter_context(InnerLaunches(launcher, kernel, where, launch.arguments, probes).heard())
+            return original(runtime, entity, module_setup, members, space, *args, **kwargs)

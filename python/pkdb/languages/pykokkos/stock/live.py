@@ -22,14 +22,14 @@ from contextvars import ContextVar
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
-from pkdb.common import devices
+from pkdb.common import devices, patching
 from pkdb.common.arrays import Array
+from pkdb.languages.interface import Call
 from pkdb.languages.pykokkos.live import Kokkos
-from pkdb.languages.pykokkos.stock.hooks import Stock, find, wrap
-from pkdb.live.language import Call
+from pkdb.languages.pykokkos.stock.hooks import Stock, find
 
 if TYPE_CHECKING:
-    from pkdb.live import Live
+    from pkdb.live.control import Live
 
 on_trial: ContextVar[bool] = ContextVar("pkdb_stock_trial", default=False)
 """Set while a kernel is only to be built: a failure raises, and nothing is launched."""
@@ -59,11 +59,11 @@ class StockKokkos(Kokkos):
     def install(self) -> None:
         for name in ("workunit", "function", "main", "classtype"):
             self._hear_of(name)
-        sys.modules[self._stock.parser.__module__].open = self._open  # type: ignore[attr-defined]
+        patching.add(sys.modules[self._stock.parser.__module__], "open", self._open)
         if hasattr(self._stock.runtime, "run_workunit"):
-            wrap(self._stock.runtime, "run_workunit")(self._run_workunit)
+            patching.around(self._stock.runtime, "run_workunit")(self._run_workunit)
         if hasattr(self._stock.runtime, "precompile_workunit"):
-            wrap(self._stock.runtime, "precompile_workunit")(self._precompile)
+            patching.around(self._stock.runtime, "precompile_workunit")(self._precompile)
 
     def _hear_of(self, name: str) -> None:
         original = getattr(self.api, name, None)
@@ -89,7 +89,7 @@ class StockKokkos(Kokkos):
 
         for module in ("pykokkos", "pykokkos.interface", "pykokkos.interface.decorators"):
             if getattr(sys.modules.get(module), name, None) is original:
-                setattr(sys.modules[module], name, decorate)
+                patching.replace(sys.modules[module], name, decorate)
 
     def _open(self, path: Any, *args: Any, **kwargs: Any) -> Any:
         lines = _text.get() or self._first_texts.get(str(path))
@@ -130,7 +130,7 @@ class StockKokkos(Kokkos):
                 Call(self.name, MethodType(main, workload), space, {}, operation="main")
             )
         lines = self.live.definitions[main].lines
-        if not on_trial.get() and self.live.session.settings.get("swaps"):
+        if not on_trial.get() and self.live.session.settings["swaps"]:
             from pkdb.languages.pykokkos.stock.workload_swaps import swapped
 
             lines = swapped(self.live, workload, main, lines) or lines

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import TypeGuard
 
-from pkdb.common.imports import ImportedNames
+from pkdb.common.imported_names import ImportedNames
 from pkdb.languages.pykokkos.source import decorators, mentioned
 
 _OPERATIONS = ("parallel_for", "parallel_reduce", "parallel_scan")

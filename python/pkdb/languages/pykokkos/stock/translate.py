@@ -12,11 +12,12 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.common.verbatim import Verbatim
 from pkdb.languages.pykokkos.instrument import CHECKED_PRELUDE, PRELUDE, Instrumenter, field_of
 from pkdb.languages.pykokkos.stock import job, workload_text
-from pkdb.languages.pykokkos.stock.hooks import Stock, wrap
+from pkdb.languages.pykokkos.stock.hooks import Stock
 from pkdb.languages.pykokkos.stock.outline import Outline
 from pkdb.languages.pykokkos.stock.probe_text import render
 from pkdb.languages.pykokkos.stock.wrapped import translate_wrapped
@@ -26,14 +27,14 @@ _GENERATED = '\n#line 1 "pykokkos-generated.cpp"\n'
 
 
 def install(stock: Stock) -> None:
-    @wrap(stock.parser, "__init__")
+    @patching.around(stock.parser, "__init__")
     def parse(original: Any, parser: Any, /, *args: Any, **kwargs: Any) -> None:
         original(parser, *args, **kwargs)
         if getattr(parser, "path", None) is not None:
             _note_file(parser.tree, real_path(str(parser.path)))
             parser.tree.pkdb_source = "".join(parser.lines)
 
-    @wrap(stock.visitor, "visit")
+    @patching.around(stock.visitor, "visit")
     def visit(original: Any, visitor: Any, node: Any, /) -> Any:
         if isinstance(node, Verbatim):
             return "".join(map(str, node.parts))
@@ -56,7 +57,7 @@ def install(stock: Stock) -> None:
             [_line_directive(node.pkdb_file, node.lineno), translated, _GENERATED]
         )
 
-    @wrap(stock.translator, "translate")
+    @patching.around(stock.translator, "translate")
     def translate(
         original: Any, translator: Any, /, entity: Any, classtypes: Any, *args: Any, **kwargs: Any
     ) -> Any:

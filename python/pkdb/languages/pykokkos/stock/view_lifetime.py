@@ -10,12 +10,14 @@ import weakref
 from collections.abc import Iterator
 from types import ModuleType
 
+from pkdb.common import patching
+
 
 def install(package: ModuleType, view_type: type) -> None:
     atexit.register(_abandon, view_type)  # runs before PyKokkos' own exit functions
     known = vars(package).get("_view_registry")
     if isinstance(known, weakref.WeakSet) and not known:
-        vars(package)["_view_registry"] = _Registry()
+        patching.replace(package, "_view_registry", _Registry())
 
 
 def _abandon(view_type: type) -> None:

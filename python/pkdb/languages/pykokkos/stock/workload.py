@@ -8,14 +8,16 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.launches import Launches, Policy, Where
-from pkdb.languages.pykokkos.debug_launch import probing
+from pkdb.agent.launcher import Launcher
+from pkdb.languages.interface import Launch, Policy, Where
+from pkdb.languages.pykokkos.debug_launch import ProbedLibrary
 from pkdb.languages.pykokkos.stock.kernels import StockKernel
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.launches import PolicyKind
+    from pkdb.protocol.probes import ThreadProbes
 
-_KINDS = ("unknown", "range", "mdrange", "team")
+_KINDS: tuple[PolicyKind, ...] = ("unknown", "range", "mdrange", "team")
 
 
 class _NativePolicy(ctypes.Structure):
@@ -40,13 +42,13 @@ class InnerLaunches:
 
     def __init__(
         self,
-        launches: Launches,
+        launcher: Launcher,
         main: StockKernel,
         where: Where,
         fields: dict[str, Any],
-        probes: Message | None,
+        probes: ThreadProbes | None,
     ) -> None:
-        self._launches = launches
+        self._launcher = launcher
         self._main = main
         self._where = where
         self._fields = fields
@@ -84,13 +86,14 @@ class InnerLaunches:
         return self._raised is not None
 
     def _begin(self, inner: StockKernel, policy: Policy) -> None:
-        launches = self._launches
+        launcher = self._launcher
         where = self._where._replace(kernel=inner.name, line=inner.line)
+        launch = Launch(inner.kernel, policy, self._fields, prefix="self.")
         if self._probes is None:
-            inner.kernel.count += 1
-        else:
-            # Only the engine knows whether the user is stepping from @pk.main into this launch.
-            plan = launches.plan(inner.kernel, steps=False) or launches.plan_to_watch(inner.kernel)
-            self._running.enter_context(probing(launches, plan, where, policy, self._probes))
-        serial = launches.record(where, inner.kernel.count, policy, self._fields, "self.")
-        self._running.callback(launches.ended, serial)
+            launch.count = inner.kernel.count = inner.kernel.count + 1
+        # Only the engine knows whether the user is stepping from @pk.main into this launch.
+        elif (plan := launcher.plan(launch, steps=False, follow=True)) and self._running.enter_context(
+            launcher.debugging(launch, plan, ProbedLibrary(where, self._probes))
+        ):
+            return
+        self._running.callback(launcher.ended, launcher.record(launch, where))

@@ -7,14 +7,14 @@ import inspect
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING
 
-from pkdb.common.errors import Refusal
+from pkdb.common.errors import Refusal, explain
 from pkdb.common.files import real_path
 from pkdb.evaluate import sources
+from pkdb.languages.interface import Call
 from pkdb.languages.pykokkos.stock.workload_text import launch_statements
-from pkdb.live.language import Call, explain
 
 if TYPE_CHECKING:
-    from pkdb.live import Live
+    from pkdb.live.control import Live
 
 
 def swapped(live: Live, workload: object, main: FunctionType, lines: list[str]) -> list[str] | None:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
+from pkdb.common import patching
 from pkdb.common.syntax import called_name
 from pkdb.languages.triton.probing import device, layout
 from pkdb.languages.triton.probing.frame import Frame
@@ -23,7 +24,8 @@ from pkdb.languages.triton.probing.pointers import origin_of
 from pkdb.languages.triton.probing.writer import Tensor, element_bytes, lacks_layout
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.basics import Opaque
+    from pkdb.protocol.probes import Product
 
 # Of each access: which of its arguments after the pointer are the mask and the value.
 _ACCESSES: dict[str, tuple[int | None, int | None]] = {
@@ -54,7 +56,7 @@ class Checker:
         self._names_infinity = False
         semantic = frame.generator.semantic
         for name in _ACCESSES.keys() & set(dir(semantic)):
-            setattr(semantic, name, functools.partial(self._access, name, getattr(semantic, name)))
+            patching.around(semantic, name)(functools.partial(self._access, name))
 
     # --- Memory ---
 
@@ -71,7 +73,7 @@ class Checker:
         if value is not None:
             pointer, value = writer.semantic.broadcast_impl_value(pointer, writer.cast(value, element))
         addresses, active = writer.cast(pointer, tl.int64), True if mask is None else mask
-        facts: Message = {"origin": origin_of(pointer), "element_bytes": element_bytes(element)}
+        facts: Opaque = {"origin": origin_of(pointer), "element_bytes": element_bytes(element)}
 
         def access(where: Tensor = pointer, only: Tensor | None = None) -> Any:
             arguments = list(more)
@@ -106,7 +108,7 @@ class Checker:
         return self._writer.do(tl.where, is_made, addresses, elsewhere)
 
     def _bounded(
-        self, name: str, access: Callable[..., Any], pointer: Tensor, value: Any, active: Any, facts: Message
+        self, name: str, access: Callable[..., Any], pointer: Tensor, value: Any, active: Any, facts: Opaque
     ) -> Any:
         writer, addresses = self._writer, self._writer.cast(pointer, tl.int64)
         low, high = (
@@ -194,7 +196,7 @@ class Checker:
         if isinstance(node.op, ast.Mult) and isinstance(result, tl.tensor) and result.dtype == tl.int32:
             self._products[node] = None
 
-    def _products_behind(self) -> list[Message]:
+    def _products_behind(self) -> list[Product]:
         """The factors of the 32-bit products that this function has made on the way to the statement."""
         pending: list[ast.AST] = [self._frame.statement]
         for node in pending:  # grows as it is read
@@ -232,7 +234,7 @@ class Checker:
         )
         return self._writer.do(tl.where, self._op("gt", self._shown(value), 0), above, below)
 
-    def _test_values(self, value: Any, facts: Message, active: Any = True, evidence: Any = None) -> None:
+    def _test_values(self, value: Any, facts: Opaque, active: Any = True, evidence: Any = None) -> None:
         if not isinstance(value, tl.tensor) or not value.dtype.is_floating() or not self._trace.writes_gates:
             return
         value, active = self._writer.laid_out(value), self._writer.laid_out(active)

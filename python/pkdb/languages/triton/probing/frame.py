@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import triton.language as tl
 
@@ -17,7 +17,8 @@ from pkdb.languages.triton.probing.trace import Call, Place, Trace
 from pkdb.languages.triton.probing.writer import Tensor, Writer, lacks_layout
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.basics import Opaque
+    from pkdb.protocol.probes import Gate, TileCheck
 
 _MAX_QUANTITIES = 16
 _NOT_A_STATEMENT = "this stop is not at the start of a statement; `next` leads to one"
@@ -138,16 +139,16 @@ class Frame:
     def _add_gate(self, snapshot: Snapshot, **fields: Any) -> tuple[int, list[int]]:
         slots = snapshot.place_leaves(self._threads)
         site = self.trace.site(self.outline, self.place[1])
-        gate: Message = {
+        gate: Gate = {
             "call": self.call.number,
             "site": site,
             "variables": snapshot.variables,
             "slots": slots,
+            "quantities": [],
+            "in_flight": snapshot.in_flight(),
         }
         self.generator.builder.set_loc(self.generator.file_name, self.place[1], 0)
-        return self.trace.add_gate(
-            gate | {"quantities": [], "in_flight": snapshot.in_flight()} | fields
-        ), slots
+        return self.trace.add_gate(gate | cast("Gate", fields)), slots
 
     def _when(self, condition: Tensor, snapshot: Snapshot, then: Callable[[], list[Tensor]]) -> list[Tensor]:
         """A branch whose results, like those of `then`, are the variables that can be reloaded."""
@@ -228,13 +229,11 @@ class Frame:
         gate, slots = self._add_gate(snapshot, leaving=True)
         self._visit(gate, snapshot, lambda: self._stop_if_claimed(gate, snapshot, slots), self.call.is_root)
 
-    def report(
-        self, failed: Tensor, check: Message, evidence: dict[str, Tensor], mends: bool = False
-    ) -> None:
+    def report(self, failed: Tensor, check: Opaque, evidence: dict[str, Tensor], mends: bool = False) -> None:
         """A check's gate. With `mends` the statement is over, so its variables can be reloaded."""
         snapshot = self.snapshot("" if mends else _NOT_A_STATEMENT)
         described = {name: snapshot.describe(each) for name, each in evidence.items()}
-        self.trace.checks.append(check | {"evidence": described})
+        self.trace.checks.append(cast("TileCheck", check | {"evidence": described}))
         gate, slots = self._add_gate(snapshot, check=len(self.trace.checks) - 1)
         self._reload(
             snapshot, self._when(failed, snapshot, lambda: self._stop_if_claimed(gate, snapshot, slots))

@@ -16,6 +16,7 @@ from triton.compiler import code_generator
 from triton.runtime.jit import JITFunction
 
 from pkdb import languages
+from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.languages.triton.probing import blind_spots, lockstep, returns, shared_memory
 from pkdb.languages.triton.probing.checking import Checker
@@ -262,11 +263,12 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
 @contextlib.contextmanager
 def tracing(trace: Trace) -> Iterator[None]:
     """Other threads may compile meanwhile: they have no trace, so the subclass changes nothing for them."""
-    plain, code_generator.CodeGenerator = code_generator.CodeGenerator, _Generator
     token = _trace.set(trace)
     try:
-        with warnings.catch_warnings(action="ignore"):  # The ordinary build has given them.
+        with (
+            patching.Temporary(code_generator, "CodeGenerator", _Generator),
+            warnings.catch_warnings(action="ignore"),  # The ordinary build has given them.
+        ):
             yield
     finally:
         _trace.reset(token)
-        code_generator.CodeGenerator = plain

@@ -1,32 +1,36 @@
-"""Runs one launch of a debug variant, in place of the ordinary kernel's."""
+"""Makes a debug variant ready for one launch, in place of the ordinary kernel's."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import struct
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.launches import Launches, Plan, Where
+from pkdb.agent.kernel_breakpoints import breakpoints_in
+from pkdb.agent.launcher import Launcher
 from pkdb.common.arrays import Array, describe
 from pkdb.common.control_block import ControlBlock
-from pkdb.common.gpu import GpuError
+from pkdb.languages import interface
+from pkdb.languages.interface import Launch, Missed, Plan, Policy, Where
 from pkdb.languages.triton.probing import layout
 from pkdb.languages.triton.probing.build import Ordinary
 from pkdb.languages.triton.probing.filters import form_of
 from pkdb.languages.triton.probing.pointers import Origins
-from pkdb.languages.triton.probing.trace import Filter, Recipe, Trace, named
-from pkdb.languages.triton.probing.variants import ARGUMENTS, STREAM, CannotBuild, Variant, Variants
-from pkdb.languages.triton.wrappers import tensors
+from pkdb.languages.triton.probing.trace import Filter, Recipe, named
+from pkdb.languages.triton.probing.variants import STREAM, Variant, Variants
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol import probes as protocol
+    from pkdb.protocol.probes import GatedProbes
 
 _ANYWHERE = (0, 2**63 - 1)
 _REFUSED = "Triton Error ["  # how the launcher passes on the driver's word
 
-Record = Callable[[Callable[..., Any], Where], Any]
-"""Makes a launch through the ring, given the launcher and its build."""
+Words = dict[Hashable, int | float]
+"""The numbers that a variant reads from its control block, by their meaning."""
 
 
 def _arrays(origins: Origins, arguments: dict[str, Any]) -> list[Array | None]:
@@ -49,105 +53,99 @@ def _bounds(origins: Origins, arrays: list[Array | None], origin: int) -> tuple[
     return min(low for low, _ in spans), max(high for _, high in spans)
 
 
-class DebugLauncher:
-    def __init__(self, launches: Launches, ordinary: Ordinary, where: Where) -> None:
-        self._launches = launches
-        self._where = where
-        self._parameters = list(map(str, ordinary.source.signature))
-        self._variants = Variants(ordinary)
+@dataclass
+class _Prepared(interface.Variant):
+    where: Where
+    probes: GatedProbes
+    _launcher: Launcher
+    _launch: Launch
+    _built: Variant
+    _words: Words
+    _given: Sequence[Any]
+    policy: Policy | None
+    _control = 0
 
-    def launch(self, plan: Plan, names: Collection[str], given: Sequence[Any], record: Record) -> bool:
-        """False if nothing has been launched, and the ordinary kernel is to run."""
-        kernel, arguments = self._where.kernel, list(tensors(given[ARGUMENTS:]))
-        with contextlib.ExitStack() as stack:
-            try:
-                variant, probes, words = self._prepare(plan, names, given)
-                where = self._where._replace(library=variant.library)
-                grid = list(given[:STREAM])
-                while len(grid) > 1 and grid[-1] == 1:
-                    grid.pop()
-                policy = ("grid", [0] * len(grid), grid)
-                armed = stack.enter_context(
-                    self._launches.debugging(plan, where, policy, probes, arguments=given[ARGUMENTS:])
-                )
-                if armed is None:
-                    self._report_bypassed(plan, variant.trace)
-                    return False
-                put_words(armed.block, armed.opening["standing"], variant, words)
-            except (CannotBuild, GpuError, OSError) as error:
-                self._launches.missed(kernel, str(error), plan.kernel, arguments)
-                return False
-            self._report_blind_spots(variant.trace, arguments)
-            try:
-                record(lambda *passed: variant.launch(armed.block.address, passed), where)
-            except RuntimeError as error:
-                # Nothing has run. A cooperative grid may no longer be resident at once, for example.
-                if not str(error).startswith(_REFUSED):
-                    raise
-                why = f"its debug variant was not launched ({error})"
-                self._launches.missed(kernel, why, plan.kernel, arguments)
-                return False
-        return True
-
-    def _report_bypassed(self, plan: Plan, trace: Trace) -> None:
-        """The engine tells of a breakpoint that has no gate only if the launch can stop elsewhere."""
-        for each, _ in self._launches.breakpoints_in(plan.kernel):
-            if why := trace.bypassed.get(place := (each["file"], each["line"])):
-                self._launches.notice_once(f"Breakpoint {each['id']} at {named([place])} {why}.")
-
-    def _report_blind_spots(self, trace: Trace, arguments: list[Any]) -> None:
-        launches, kernel = self._launches, self._where.kernel
+    def attach(self, block: ControlBlock, until_end: contextlib.ExitStack) -> None:
+        put_words(block, block.standing, self._built, self._words)
+        self._control = block.address
+        coverage, kernel, trace = self._launcher.coverage, self.where.kernel, self._built.trace
         if "bounds" in trace.recipe.checks and trace.unbounded:
-            launches.missed(kernel, f"its access at {named(trace.unbounded)} has no bounds test")
-        if trace.unwatched and launches.is_watched(arguments):
-            launches.notice_once(
+            coverage.unchecked(kernel, f"its access at {named(trace.unbounded)} has no bounds test")
+        if trace.unwatched and coverage.is_watched(self._launch.arrays()):
+            self._launcher.session.notice_once(
                 f"pkdb: watchpoints cannot see what {kernel} writes at {named(trace.unwatched)}."
             )
 
-    def _prepare(
-        self, plan: Plan, names: Collection[str], given: Sequence[Any]
-    ) -> tuple[Variant, Message, dict[Hashable, int | float]]:
-        settings = self._launches.session.settings
-        breakpoints = self._launches.breakpoints_in(plan.kernel)
+    def declined(self) -> None:
+        """The engine tells of a breakpoint that has no gate only if the launch can stop elsewhere."""
+        session = self._launcher.session
+        for each, _ in breakpoints_in(session, self._launch.kernel):
+            if why := self._built.trace.bypassed.get(place := (each["file"], each["line"])):
+                session.notice_once(f"Breakpoint {each['id']} at {named([place])} {why}.")
+
+    def run(self) -> None:
+        try:
+            self._built.launch(self._control, self._given)
+        except RuntimeError as error:
+            # Nothing has run. A cooperative grid may no longer be resident at once, for example.
+            if not str(error).startswith(_REFUSED):
+                raise
+            raise Missed(f"its debug variant was not launched ({error})") from None
+
+
+class Prober:
+    """Of one ordinary kernel."""
+
+    def __init__(self, launcher: Launcher, ordinary: Ordinary, where: Where) -> None:
+        self._launcher = launcher
+        self._where = where
+        self._variants = Variants(ordinary)
+
+    def prepare(self, launch: Launch, plan: Plan, given: Sequence[Any]) -> _Prepared:
+        """`given` are the arguments of the ordinary kernel's launcher."""
+        session = self._launcher.session
+        breakpoints = breakpoints_in(session, launch.kernel)
         places = frozenset((each["file"], each["line"]) for each, _ in breakpoints)
-        words: dict[Hashable, int | float] = {}
+        words: Words = {}
         filters: list[Filter] = []
-        listed: list[Message] = []
+        listed: list[protocol.Filter] = []
         for each, scope in breakpoints:
             if each["condition"] and len(filters) < layout.MAX_FILTERS and each["id"] not in plan.skipped:
                 form, numbers = form_of(each["condition"], scope.names, plan.terms)
                 words |= {("number", len(filters), index): number for index, number in enumerate(numbers)}
                 filters.append(Filter((each["file"], each["line"]), form))
-                listed.append({"id": each["id"], "condition": each["condition"]})
+                listed.append({"id": each["id"], "condition": each["condition"], "obstacle": ""})
 
-        checks = settings["checks"] if plan.checked else {"kinds": [], "kernels": [], "watches": []}
-        is_covered = not checks["kernels"] or not set(names).isdisjoint(checks["kernels"])
-        for number, watch in enumerate(checks["watches"]):
+        checks = session.settings["checks"] if plan.checked else None
+        watches = checks["watches"] if checks else []
+        for number, watch in enumerate(watches):
             words |= {("watch", number, end): address for end, address in enumerate(watch)}
-        recipe = Recipe(
-            tuple(filters), frozenset(checks["kinds"] if is_covered else ()), len(checks["watches"])
-        )
-        variant = self._variants.get(recipe, places, bool(settings.get("pipelining")), self._progress)
+        kinds = self._launcher.coverage.checks_on(launch.kernel.names) if checks else []
+        recipe = Recipe(tuple(filters), frozenset(kinds), len(watches))
+        progress = functools.partial(session.progress, f"Compiling {self._where.kernel} for debugging")
+        built = self._variants.get(recipe, places, session.settings["pipelining"], progress)
 
-        origins, pointers = variant.trace.origins, []
-        arrays = _arrays(origins, dict(zip(self._parameters, given[ARGUMENTS:], strict=False)))
+        probes, origins = built.probes.copy(), built.trace.origins
+        probes["arrays"], probes["filters"] = [], listed
+        arrays = _arrays(origins, launch.arguments)
         for origin, array in enumerate(arrays):
             words["low", origin], words["high", origin] = _bounds(origins, arrays, origin)
             exported = array.measured() if array else None
-            pointers.append(
+            probes["arrays"].append(
                 {"name": origins.name(origin), "group": origins.groups[origin], "array": exported}
             )
-        for number, each in enumerate(listed):
-            each["obstacle"] = variant.trace.obstacles.get(number, "")
-        return variant, variant.probes | {"arrays": pointers, "filters": listed}, words
+        for number, entry in enumerate(listed):
+            entry["obstacle"] = built.trace.obstacles.get(number, "")
+        grid = list(given[:STREAM])
+        while len(grid) > 1 and grid[-1] == 1:
+            grid.pop()
+        where = self._where._replace(library=built.library)
+        return _Prepared(
+            where, probes, self._launcher, launch, built, words, given, ("grid", [0] * len(grid), grid)
+        )
 
-    def _progress(self) -> contextlib.AbstractContextManager[None]:
-        return self._launches.session.progress(f"Compiling {self._where.kernel} for debugging")
 
-
-def put_words(
-    block: ControlBlock, standing: int, variant: Variant, words: dict[Hashable, int | float]
-) -> None:
+def put_words(block: ControlBlock, standing: int, variant: Variant, words: Words) -> None:
     """Fills in the agent's part of the block."""
     head = bytearray(layout.ORDERS)
     struct.pack_into("iiq", head, layout.BUSY, layout.BUSY_ANSWER, layout.DECLINED_ANSWER, standing)

@@ -15,7 +15,7 @@ from pkdb.common.syntax import called_name
 from pkdb.evaluate import bindings
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol import probes as protocol
 
 HIDDEN = "pkdb_control"
 """The copy's first parameter: the control block, and in a helper its callers' variables too."""
@@ -70,7 +70,7 @@ class Outline:
             for each in self.assignments(name)
         )
 
-    def describe(self) -> Message:
+    def describe(self) -> protocol.Function:
         declared = {
             name: min(map(self.line_of, self.assignments(name)), default=self.line)
             for name in bindings.bound(self.definition)

@@ -11,6 +11,8 @@ from typing import Any
 
 import triton.language as tl
 
+from pkdb.common import patching
+
 Path = tuple[Any, ...]
 """A parameter's name, and indices if it is a tuple."""
 
@@ -62,17 +64,15 @@ def origin_of(pointer: Any) -> int | None:
 def keep_origins_in_casts(semantic: Any) -> None:
     """A cast's type is the user's, and may well be another argument's: `p.to(q.dtype)`."""
 
-    def keeping(plain: Any) -> Any:
-        def cast(value: Any, dtype: Any, *more: Any, **keywords: Any) -> Any:
-            source = value.type.scalar
-            if not isinstance(dtype, tl.dtype) or not dtype.scalar.is_ptr():
-                return plain(value, dtype, *more, **keywords)
-            wanted = dtype.scalar
-            dtype = tl.pointer_type(wanted.element_ty, wanted.address_space, wanted.const)
-            if isinstance(source, TracedPointer):
-                dtype = TracedPointer(dtype, source.origins, source.origin)
+    def cast(plain: Any, value: Any, dtype: Any, *more: Any, **keywords: Any) -> Any:
+        source = value.type.scalar
+        if not isinstance(dtype, tl.dtype) or not dtype.scalar.is_ptr():
             return plain(value, dtype, *more, **keywords)
+        wanted = dtype.scalar
+        dtype = tl.pointer_type(wanted.element_ty, wanted.address_space, wanted.const)
+        if isinstance(source, TracedPointer):
+            dtype = TracedPointer(dtype, source.origins, source.origin)
+        return plain(value, dtype, *more, **keywords)
 
-        return cast
-
-    semantic.cast, semantic.bitcast = keeping(semantic.cast), keeping(semantic.bitcast)
+    for name in ("cast", "bitcast"):
+        patching.around(semantic, name)(cast)

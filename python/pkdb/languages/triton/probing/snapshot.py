@@ -18,8 +18,8 @@ from pkdb.languages.triton.probing.pointers import origin_of
 from pkdb.languages.triton.probing.writer import Writer, element_bytes, row_major, shape_of
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
     from pkdb.languages.triton.probing.trace import Trace
+    from pkdb.protocol.basics import Opaque
 
 _DTYPES = {
     **{"int1": "bool", "fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"},
@@ -34,11 +34,11 @@ def dtype_name(dtype: Any) -> str | None:
     return _DTYPES.get(dtype.name, dtype.name if dtype.is_int() else None)
 
 
-def absent(reason: str) -> Message:
+def absent(reason: str) -> Opaque:
     return {"kind": "absent", "reason": reason}
 
 
-def _shown_as(text: str, kind: str) -> Message:
+def _shown_as(text: str, kind: str) -> Opaque:
     return {"kind": "object", "class": kind, "text": text, "attributes": {}}
 
 
@@ -59,7 +59,7 @@ class Snapshot:
     def add_absent(self, name: str, reason: str) -> None:
         self.variables.append(self._trace.variable(name, absent(reason)))
 
-    def describe(self, value: Any, refusal: str = "it is part of another value") -> Message:
+    def describe(self, value: Any, refusal: str = "it is part of another value") -> Opaque:
         kind = type(value).__name__
         if isinstance(value, tl.constexpr):
             constant = self.describe(value.value)
@@ -88,11 +88,11 @@ class Snapshot:
             return {"kind": "dtype", "dtype": name}
         return _shown_as(str(value), kind)
 
-    def _object(self, kind: str, fields: dict[str, Any]) -> Message:
+    def _object(self, kind: str, fields: dict[str, Any]) -> Opaque:
         attributes = {name: self.describe(each) for name, each in fields.items()}
         return {"kind": "object", "class": kind, "attributes": attributes, "whole": True}
 
-    def _leaf(self, value: Any, dtype: str | None, refusal: str) -> Message:
+    def _leaf(self, value: Any, dtype: str | None, refusal: str) -> Opaque:
         if dtype is None:
             return absent(f"of type {value.dtype}, which NumPy does not have")
         self.leaves.append(value)
@@ -102,7 +102,7 @@ class Snapshot:
             return {"kind": "cell", "element_bytes": size} | leaf
         return {"kind": "tile", "shape": shape, "strides": row_major(shape, size)} | leaf
 
-    def _tensor(self, value: Any, refusal: str) -> Message:
+    def _tensor(self, value: Any, refusal: str) -> Opaque:
         if not value.dtype.is_ptr():
             return self._leaf(value, dtype_name(value.dtype), refusal)
         element = value.dtype.element_ty
@@ -116,7 +116,7 @@ class Snapshot:
             "why": "it is a pointer; assign to the elements of the argument that it points into",
         }
 
-    def _shared(self, value: Any) -> Message:
+    def _shared(self, value: Any) -> Opaque:
         if shared_memory.is_mbarrier(value):
             self.leaves.append(value)
             return {"kind": "mbarrier", "leaf": len(self.leaves) - 1, "shape": shape_of(value)[:-1]}

@@ -13,9 +13,10 @@ from pkdb.languages.triton.probing.pointers import Origins
 from pkdb.languages.triton.probing.shared_memory import Copies
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
     from pkdb.conditions.tree import Node
     from pkdb.languages.triton.probing.outline import Outline
+    from pkdb.protocol import probes as protocol
+    from pkdb.protocol.basics import Opaque
 
 Place = tuple[str, int]
 
@@ -72,9 +73,9 @@ class Trace:
         self.partitions = 1
         self.arena_bytes = 0
         self.weight = 0  # how many elements each thread stores, over all gates
-        self.calls: list[Message] = []
-        self.gates: list[Message] = []
-        self.checks: list[Message] = []
+        self.calls: list[protocol.Call] = []
+        self.gates: list[protocol.Gate] = []
+        self.checks: list[protocol.TileCheck] = []
         self.words: dict[Hashable, int] = {}
         self.obstacles: dict[int, str] = {}  # by filter
         self.bypassed: dict[Place, str] = {}
@@ -97,11 +98,11 @@ class Trace:
     def site(self, outline: Outline, line: int) -> int:
         return self._sites.setdefault((self.function(outline), line), len(self._sites))
 
-    def variable(self, name: str, value: Message) -> int:
+    def variable(self, name: str, value: Opaque) -> int:
         """Most gates have most variables in common, so each is listed once."""
         return self._variables.setdefault(json.dumps({"name": name, "value": value}), len(self._variables))
 
-    def add_gate(self, gate: Message) -> int:
+    def add_gate(self, gate: protocol.Gate) -> int:
         if len(self.gates) == layout.MAX_GATES:
             raise TooLarge(f"it has over {layout.MAX_GATES} statements once inlined and unrolled")
         self.gates.append(gate)
@@ -114,11 +115,11 @@ class Trace:
             raise TooLarge("it has too many arrays and conditions")
         return offset
 
-    def probes(self) -> Message:
-        """The `probes` of the `launch` message, but for what differs between launches."""
+    def probes(self) -> protocol.GatedProbes:
+        """What only the build or a launch can tell is left empty."""
         functions = [outline.describe() for _, outline in self._functions.values()]
         quantities = (name for gate in self.gates for name in gate["quantities"])
-        probes: Message = {
+        probes: protocol.GatedProbes = {
             "names": list(dict.fromkeys(quantities)),
             "functions": functions,
             "sites": [{"function": function, "line": line} for function, line in self._sites],
@@ -130,5 +131,10 @@ class Trace:
             "bypassed": [
                 {"file": file, "line": line, "why": why} for (file, line), why in self.bypassed.items()
             ],
+            "remarks": [],
+            "threads": 0,
+            "architecture": 0,
+            "arrays": [],
+            "filters": [],
         }
-        return probes | ({"checks": self.checks} if self.recipe.is_checked else {})
+        return {**probes, "checks": self.checks} if self.recipe.is_checked else probes

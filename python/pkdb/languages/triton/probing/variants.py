@@ -6,12 +6,13 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pkdb.languages.interface import Missed
 from pkdb.languages.triton.probing import pipelining
 from pkdb.languages.triton.probing.build import Ordinary, compile_variant, trace_variant
 from pkdb.languages.triton.probing.trace import Place, Recipe, TooLarge, Trace, named
 
 if TYPE_CHECKING:
-    from pkdb.common.link import Message
+    from pkdb.protocol.probes import GatedProbes
 
 # Compiling takes about a second for each 250 of a trace's weight.
 _HEAVIEST = 25_000
@@ -25,7 +26,7 @@ class Variant(NamedTuple):
     kernel: Any  # a CompiledKernel, loaded
     launcher: Any
     trace: Trace
-    probes: Message
+    probes: GatedProbes
 
     @property
     def library(self) -> str:
@@ -39,10 +40,6 @@ class Variant(NamedTuple):
         """`given` is what the ordinary kernel's launcher would have been."""
         own = self.kernel.function, self.kernel.packed_metadata
         self.launcher(*given[:_FUNCTION], *own, *given[_HOOKS:ARGUMENTS], control, *given[ARGUMENTS:])
-
-
-class CannotBuild(Exception):
-    pass
 
 
 def _reason(error: BaseException) -> str:
@@ -69,7 +66,7 @@ class Variants:
     def get(
         self, recipe: Recipe, breakpoints: frozenset[Place], keeps_pipelining: bool, progress: Progress
     ) -> Variant:
-        """Falls back on gates at the breakpoints alone. Raises CannotBuild."""
+        """Falls back on gates at the breakpoints alone. Raises Missed."""
         if keeps_pipelining and self._pipelined and not recipe.is_checked:
             recipe = recipe._replace(left_alone=self._loops_without(breakpoints))
         if self._too_large:
@@ -84,7 +81,7 @@ class Variants:
         if not isinstance(variant, str):
             return variant
         if self._too_large:
-            raise CannotBuild(f"its debug variant cannot be built ({variant})")
+            raise Missed(f"its debug variant cannot be built ({variant})")
         self._too_large = variant
         return self.get(recipe, breakpoints, keeps_pipelining, progress)
 
@@ -116,7 +113,7 @@ class Variants:
             remarks.append(f"The probes have turned off the software pipelining of {_loops(lost)}{advice}.")
         if recipe.left_alone:
             remarks.append(f"Steps pass over {_loops(recipe.left_alone)}, whose software pipelining is kept.")
-        target = kernel.metadata.target
-        facts = {"remarks": remarks, "threads": kernel.metadata.num_warps * target.warp_size}
-        facts["architecture"] = target.arch if target.backend == "cuda" else 0
-        return Variant(kernel, launcher, trace, trace.probes() | facts)
+        target, probes = kernel.metadata.target, trace.probes()
+        probes["remarks"], probes["threads"] = remarks, kernel.metadata.num_warps * target.warp_size
+        probes["architecture"] = target.arch if target.backend == "cuda" else 0
+        return Variant(kernel, launcher, trace, probes)

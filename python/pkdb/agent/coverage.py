@@ -1,0 +1,99 @@
+"""Which launches a check or a watchpoint concerns, and the reports of those that ran without their variant.
+
+No launch may pass for checked by oversight. So one that is recorded with neither a checked variant nor a
+report is reported here.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from pkdb.agent.kernel_breakpoints import breakpoints_in
+from pkdb.agent.session import Session
+from pkdb.agent.watches import Watches, overlaps
+from pkdb.common.arrays import describe
+from pkdb.languages.interface import Kernel, Launch
+
+if TYPE_CHECKING:
+    from pkdb.protocol.agent import LaunchEnd
+    from pkdb.protocol.orders import CheckKind
+
+
+class Coverage:
+    def __init__(self, session: Session) -> None:
+        self.accounted: set[str] = set()  # kernels whose next record the engine's count already has
+        self.ending: LaunchEnd | None = None  # of the innermost debug launch
+        self._session = session
+        self._watches = Watches(session)
+
+    def checks_on(self, names: Collection[str]) -> list[CheckKind]:
+        """Those that concern a kernel that goes by any of these names."""
+        checks = self._session.settings["checks"]
+        if not checks or not self._session.active:
+            return []
+        return (
+            checks["kinds"] if not checks["kernels"] or not set(names).isdisjoint(checks["kernels"]) else []
+        )
+
+    def is_watched(self, arguments: Iterable[object]) -> bool:
+        """Whether a watchpoint may lie in any of these arguments."""
+        spans = self._watches.spans() if self._session.settings["checks"] and self._session.active else []
+        # An array that cannot be described here may still be one to a kernel.
+        return bool(spans) and any(
+            overlaps(each, spans) or (hasattr(type(each), "__dlpack__") and describe(each) is None)
+            for each in arguments
+        )
+
+    def needs_checked_variant(self, launch: Launch) -> bool:
+        """Asked as a launch begins, which no earlier report, such as a child's or a graph's, accounts for."""
+        kernel = launch.kernel
+        self.accounted.difference_update(kernel.names)
+        if any(kind not in kernel.lacks for kind in self.checks_on(kernel.names)):
+            return True
+        return "watch" not in kernel.lacks and self.is_watched(launch.arrays())
+
+    def miss(self, launch: Launch, why: str, launches: int = 1) -> None:
+        launch.is_missed = True
+        self.missed(launch.kernel, why, launch.arrays(), launches)
+
+    def missed(self, kernel: Kernel, why: str, arguments: Iterable[object] = (), launches: int = 1) -> None:
+        """For launches that run without pkdb's variant: tells the user once of whatever that defeats.
+
+        `why` is a clause, such as "it runs in a CUDA graph".
+        """
+        name, session = kernel.names[0], self._session
+        for each, _ in breakpoints_in(session, kernel):
+            place = f"{os.path.basename(each['file'])}:{each['line']}"
+            session.notice_once(f"pkdb: breakpoint {each['id']} at {place} cannot stop in {name}: {why}.")
+        self._unwatched(name, why, arguments)
+        self.unchecked(name, why, launches)
+
+    def _unwatched(self, name: str, why: str, arguments: Iterable[object]) -> None:
+        if self.is_watched(arguments):
+            self._session.notice_once(f"pkdb: watchpoints cannot see what {name} writes: {why}.")
+
+    def unchecked(self, name: str, why: str, launches: int = 1) -> None:
+        """As `missed`, where only checks are defeated."""
+        if not self.checks_on([name]):
+            return
+        self._session.notice_once(f"pkdb: {name} is not checked: {why}.")
+        self.accounted.add(name)
+        if self.ending is not None and self.ending["kernel"] == name:
+            self.ending["refusal"] = why
+        else:
+            self._session.send({"type": "missed", "names": [name], "why": why, "launches": launches})
+
+    def settle(self, launch: Launch) -> None:
+        """The launch is about to be made."""
+        name, lacks = launch.kernel.names[0], launch.kernel.lacks
+        if self._session.settings["checks"]:
+            for kind, why in () if launch.is_missed else lacks.items():
+                if kind == "watch":
+                    self._unwatched(name, why, launch.arrays())
+                elif kind in self.checks_on([name]):
+                    self.unchecked(name, why)
+            if name not in self.accounted:
+                self.unchecked(name, "it has no checked build")
+        self.accounted.discard(name)
