@@ -1,4 +1,4 @@
-"""Runs a compiler so that neither it nor its own children outlive the wait for it.
+"""Finds a compiler, and runs it so that neither it nor its own children outlive the wait for it.
 
 They get a process group of their own, led by a shell that waits on a socket whose other end only this process
 holds. Unless the compiler has finished by the time that closes, the shell ends the group. So it makes no
@@ -8,17 +8,34 @@ reach the group: that is meant to stop the program, not to fail its build.
 
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 import weakref
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from pkdb.children.spawning import Exempt
+
+INCLUDE = Path(__file__).parent / "include"  # pkdb's headers
 
 # SIGTERM first, on which a compiler removes its temporary files, and ninja ends the groups that it has made.
 _LEADER = "trap '' TERM; read -r _ || { kill -TERM 0; { sleep 0.5; kill -KILL 0; } & }"
 
 _lifelines: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+
+
+def find(candidates: Sequence[str]) -> str | None:
+    return next((os.path.abspath(path) for path in map(shutil.which, candidates) if path), None)
+
+
+def find_nvcc(error: type[Exception] = RuntimeError) -> str:
+    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    program = find(["nvcc", *(f"{home}/bin/nvcc" for home in homes if home)])
+    if program is None:
+        raise error("CUDA kernels need nvcc; install the CUDA toolkit, and put it on PATH or in CUDA_HOME")
+    return program
 
 
 def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:

@@ -15,7 +15,7 @@ from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.evaluate import indexing, reductions
 from pkdb.evaluate.fitting import fit, widen
 from pkdb.evaluate.indexing import Array, Shape
-from pkdb.evaluate.lazy import LazyArray
+from pkdb.evaluate.lazy import StridedArray
 from pkdb.evaluate.memory import BRIDGED_GAP, MAX_READ_BYTES, Memory
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _in_place(operation: Callable[[Any, Any], Any]) -> Any:
     return update
 
 
-class MemoryArray(LazyArray):
+class MemoryArray(StridedArray):
     def __init__(self, value: Elements, label: str, memory: Memory, flavour: Flavour = "array") -> None:
         self.address = value["address"]
         self.space = value["space"]
@@ -49,11 +49,6 @@ class MemoryArray(LazyArray):
         self._memory = memory
         self._launch = memory.launch
         self._whole = self.bounds()
-
-    def bounds(self) -> tuple[int, int]:
-        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
-        low = self.address + sum(reach for reach in reaches if reach < 0)
-        return low, self.address + sum(reach for reach in reaches if reach > 0) + self.itemsize
 
     def _view(self, address: int, shape: Any, strides: Any) -> MemoryArray:
         view = copy.copy(self)
@@ -89,8 +84,12 @@ class MemoryArray(LazyArray):
     def memory_order(self) -> tuple[int, ...]:
         return tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
 
-    def is_shared(self) -> bool:
-        return self.space == "device" and self._memory.device.has_offers
+    def device_reducer(self) -> Callable[..., Any] | None:
+        if self.space != "device" or not self._memory.device.has_offers:
+            return None
+        from pkdb.evaluate import device_reductions
+
+        return device_reductions.reduce
 
     def _is_contiguous(self) -> bool:
         step = self.itemsize

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pkdb.evaluate.arrays import MemoryArray
-from pkdb.evaluate.lazy import Cast, Elementwise, LazyArray
+from pkdb.evaluate.lazy import Cast, Elementwise, LazyArray, StridedArray
 
 ENTRY = "pkdb_reduce"
 
@@ -58,8 +57,8 @@ def _kind(dtype: np.dtype[Any]) -> str:
     return kinds[dtype.kind]
 
 
-def _leaves(array: LazyArray) -> list[MemoryArray]:
-    if isinstance(array, MemoryArray):
+def _leaves(array: LazyArray) -> list[StridedArray]:
+    if isinstance(array, StridedArray):
         return [array]
     if not isinstance(array, Elementwise):
         raise Unsupported
@@ -70,7 +69,7 @@ class Reduction:
     """`operation` is sum, min, max, or count: of the elements that are not zero."""
 
     def __init__(self, array: LazyArray, operation: str) -> None:
-        self.arrays: list[tuple[int, MemoryArray]] = []  # each with the parameter that is its address
+        self.arrays: list[tuple[int, StridedArray]] = []  # each with the parameter that is its address
         self.parameters = [0, array.size]  # the first is for the address of the partial results
         self._lines: list[str] = []
         self._registers: list[_Value] = []
@@ -118,7 +117,7 @@ class Reduction:
             rest = outer
         return [*indices, rest]
 
-    def _load(self, array: MemoryArray) -> _Value:
+    def _load(self, array: StridedArray) -> _Value:
         kind, bits = _kind(array.dtype), 8 * array.itemsize
         if array.space != "device" or any(each % array.itemsize for each in (array.address, *array.strides)):
             raise Unsupported
@@ -174,7 +173,7 @@ class Reduction:
         return self._convert(self._parameter(bits, stored), kind)
 
     def _value(self, array: LazyArray) -> _Value:
-        if isinstance(array, MemoryArray):
+        if isinstance(array, StridedArray):
             return self._load(array)
         assert isinstance(array, Elementwise)
         function = array.function

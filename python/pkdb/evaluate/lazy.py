@@ -13,7 +13,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from pkdb.common.errors import Refusal
 from pkdb.common.scalars import to_python
 from pkdb.evaluate import indexing, progress, reductions
 from pkdb.evaluate.indexing import Array, Shape
+
+if TYPE_CHECKING:
+    from pkdb.evaluate.memory import Memory
+    from pkdb.protocol.basics import MemorySpace
 
 MAX_COPY_BYTES = 1 << 30
 _ITERATION_BLOCK = 1024
@@ -56,9 +60,9 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         """The axes, from the one whose elements lie furthest apart."""
         raise NotImplementedError
 
-    def is_shared(self) -> bool:
-        """Whether it may lie in GPU memory that this process can open."""
-        raise NotImplementedError
+    def device_reducer(self) -> Callable[..., Any] | None:
+        """What reduces it on the GPU, if it may lie in memory there that this process can open."""
+        return None
 
     def element(self, indices: tuple[int, ...]) -> Any:
         return to_python(self.select(indices).load()[()])
@@ -266,6 +270,22 @@ def _elementwise(function: Callable[..., Any], operands: list[Any]) -> Any:
     return Elementwise(function, operands).broadcast(shape)
 
 
+class StridedArray(LazyArray):
+    """One that lies in the program's memory."""
+
+    address: int
+    space: MemorySpace
+    strides: Shape
+
+    def live_memory(self) -> Memory:
+        raise NotImplementedError
+
+    def bounds(self) -> tuple[int, int]:
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True)]
+        low = self.address + sum(reach for reach in reaches if reach < 0)
+        return low, self.address + sum(reach for reach in reaches if reach > 0) + self.itemsize
+
+
 class Elementwise(LazyArray):
     """A function of arrays and scalars, applied when elements are asked for."""
 
@@ -308,5 +328,5 @@ class Elementwise(LazyArray):
     def memory_order(self) -> tuple[int, ...]:
         return self._first.memory_order()
 
-    def is_shared(self) -> bool:
-        return self._first.is_shared()
+    def device_reducer(self) -> Callable[..., Any] | None:
+        return self._first.device_reducer()

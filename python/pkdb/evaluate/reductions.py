@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from pkdb.common.scalars import to_python
 from pkdb.evaluate import indexing, progress
 from pkdb.evaluate.fitting import number_kind
-from pkdb.evaluate.indexing import Array
-
-if TYPE_CHECKING:
-    from pkdb.evaluate.lazy import LazyArray
+from pkdb.evaluate.indexing import Array, Shape
 
 BLOCK = 1 << 19
 """In elements."""
@@ -40,14 +37,33 @@ _COMBINE: dict[str, np.ufunc] = {
 }
 
 
-def _pieces(array: LazyArray, order: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], Array]]:
+class Blockwise(Protocol):
+    """What is needed of a LazyArray, whose own methods come here."""
+
+    shape: Shape
+    dtype: np.dtype[Any]
+    label: str
+
+    @property
+    def ndim(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def select(self, parts: tuple[Any, ...]) -> Blockwise: ...
+    def load(self) -> Array: ...
+    def memory_order(self) -> tuple[int, ...]: ...
+    def check_copy(self, size: int, /) -> None: ...
+    def astype(self, dtype: Any, /) -> Any: ...
+    def device_reducer(self) -> Callable[..., Any] | None: ...
+
+
+def _pieces(array: Blockwise, order: tuple[int, ...]) -> Iterator[tuple[tuple[slice, ...], Array]]:
     blocks = indexing.blocks(tuple(array.shape[axis] for axis in order), BLOCK)
     for permuted in progress.tracked(array.label, array.nbytes, blocks):
         block = tuple(permuted[order.index(axis)] for axis in range(array.ndim))
         yield block, array.select(block).load()
 
 
-def _fold(array: LazyArray, axes: tuple[int, ...], reduce: Callable[..., Any], combine: np.ufunc) -> Array:
+def _fold(array: Blockwise, axes: tuple[int, ...], reduce: Callable[..., Any], combine: np.ufunc) -> Array:
     """The result, with the reduced axes kept."""
     shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(array.shape))
     array.check_copy(8 * math.prod(shape))
@@ -67,7 +83,7 @@ def _fold(array: LazyArray, axes: tuple[int, ...], reduce: Callable[..., Any], c
     return result
 
 
-def _moment(name: str, array: LazyArray, axes: tuple[int, ...], ddof: float = 0) -> Array:
+def _moment(name: str, array: Blockwise, axes: tuple[int, ...], ddof: float = 0) -> Array:
     count = math.prod(array.shape[axis] for axis in axes)
     wide = array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
     result = _fold(wide, axes, np.sum, np.add) / count
@@ -77,7 +93,7 @@ def _moment(name: str, array: LazyArray, axes: tuple[int, ...], ddof: float = 0)
     return np.asarray(np.sqrt(result) if name == "std" else result).astype(dtype)
 
 
-def _position(name: str, array: LazyArray) -> Any:
+def _position(name: str, array: Blockwise) -> Any:
     choose = getattr(np, name)
     positions, values, offset = [], [], 0
     for _, piece in _pieces(array, tuple(range(array.ndim))):
@@ -87,7 +103,7 @@ def _position(name: str, array: LazyArray) -> Any:
     return positions[choose(np.array(values, array.dtype))]
 
 
-def _nonzero(array: LazyArray) -> Array:
+def _nonzero(array: Blockwise) -> Array:
     """Positions in row-major order."""
     found, offset, count = [], 0, 0
     for _, piece in _pieces(array, tuple(range(array.ndim))):
@@ -99,16 +115,14 @@ def _nonzero(array: LazyArray) -> Array:
 
 def in_blocks(name: str, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`np.<name>(*arguments, **options)`, whose first argument is lazy; None if that needs a whole copy."""
-    array: LazyArray = arguments[0]
+    array: Blockwise = arguments[0]
     options = dict(options)
     axis = arguments[1] if len(arguments) == 2 else options.pop("axis", None)
     if len(arguments) > 2:
         return None
-    if axis is None and options.keys() <= {"dtype"} and array.is_shared():
-        from pkdb.evaluate import device_reductions
-
-        if (found := device_reductions.reduce(name, array, **options)) is not None:
-            return found
+    on_device = array.device_reducer() if axis is None and options.keys() <= {"dtype"} else None
+    if on_device is not None and (found := on_device(name, array, **options)) is not None:
+        return found
     if axis is None and not options:
         if name in ("argmin", "argmax"):
             return _position(name, array)

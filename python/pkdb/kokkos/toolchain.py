@@ -10,7 +10,6 @@ import functools
 import os
 import platform
 import shlex
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -18,11 +17,11 @@ from pathlib import Path
 
 from pkdb import compilers
 from pkdb.common import cache, ptxas
+from pkdb.compilers import INCLUDE
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.gpu import open_gpu
 from pkdb.kokkos.spaces import GPU_NAMES, ExecutionSpace
 
-INCLUDE = Path(__file__).parent.parent / "include"
 _LIBRARY = "kernel.so"
 
 
@@ -67,7 +66,7 @@ def build(source: str, space: ExecutionSpace, optimisation: int = 3, flags: Sequ
 
 def _host_command(openmp: bool) -> list[str]:
     chosen = shlex.split(os.environ.get("CXX", ""))
-    program = _find(chosen[:1] or ["g++", "c++", "clang++"])
+    program = compilers.find(chosen[:1] or ["g++", "c++", "clang++"])
     if program is None and chosen:
         raise KernelError(
             f"CXX names the C++ compiler {chosen[0]}, which is not installed; correct or unset it"
@@ -86,21 +85,11 @@ def _host_command(openmp: bool) -> list[str]:
     return [*command, "-fopenmp"] if openmp else command
 
 
-def find_nvcc() -> str:
-    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    program = _find(["nvcc", *(f"{home}/bin/nvcc" for home in homes if home)])
-    if program is None:
-        raise KernelError(
-            "CUDA kernels need nvcc; install the CUDA toolkit, and put it on PATH or in CUDA_HOME"
-        )
-    return program
-
-
 def _cuda_command(flags: Sequence[str]) -> list[str]:
     architecture = os.environ.get("PKDB_CUDA_ARCH") or open_gpu("cuda").architecture()
     lines = [] if "-G" in flags else ["-lineinfo"]
     return [
-        find_nvcc(),
+        compilers.find_nvcc(KernelError),
         f"-arch={architecture}",
         *lines,
         "-Xcompiler=-fPIC,-fno-gnu-unique",
@@ -110,14 +99,10 @@ def _cuda_command(flags: Sequence[str]) -> list[str]:
 
 def _hip_command() -> list[str]:
     architecture = os.environ.get("PKDB_HIP_ARCH") or open_gpu("hip").architecture()
-    program = _find(["hipcc", os.environ.get("ROCM_PATH", "/opt/rocm") + "/bin/hipcc"])
+    program = compilers.find(["hipcc", os.environ.get("ROCM_PATH", "/opt/rocm") + "/bin/hipcc"])
     if program is None:
         raise KernelError("HIP kernels need hipcc; install ROCm, and put it on PATH or in ROCM_PATH")
     return [program, f"--offload-arch={architecture}", "-fPIC", "-gline-tables-only", "-Wl,-Bsymbolic"]
-
-
-def _find(candidates: Sequence[str]) -> str | None:
-    return next((os.path.abspath(path) for path in map(shutil.which, candidates) if path), None)
 
 
 @functools.cache

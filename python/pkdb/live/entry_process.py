@@ -13,32 +13,18 @@ import os
 import pickle
 import sys
 import time
-from dataclasses import dataclass
 from typing import Any
 
 from pkdb.agent import frameworks
 from pkdb.agent.launcher import Launcher
 from pkdb.agent.session import Session, exit_now
-from pkdb.common.arrays import Array
 from pkdb.common.devices import open_gpu
 from pkdb.common.errors import explain
 from pkdb.common.expendable import become_expendable
 from pkdb.common.link import Link, LinkClosed
-from pkdb.languages.interface import Call
 from pkdb.live import buffers, shipping
 from pkdb.live.control import Live
-
-
-@dataclass
-class Job:
-    outline: Call  # without its kernel and arguments
-    module: str
-    runtime: str
-    path: list[str]
-    gpu: str | None
-    call: bytes
-    arrays: list[Array]  # each `address` is an offset in the shared copy
-    regions: list[buffers.Region]
+from pkdb.live.job import Job
 
 
 def _run(job: Job, link: Link, shared: buffers.Shared) -> None:

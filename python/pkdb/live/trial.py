@@ -21,7 +21,7 @@ from pkdb.common.errors import Refusal, explain
 from pkdb.live import buffers
 from pkdb.live.definitions import Definitions
 from pkdb.live.entries import Entry
-from pkdb.live.entry_process import Job
+from pkdb.live.job import Job
 from pkdb.live.shipping import Packer
 
 _MOST_OUTPUT = 1 << 14

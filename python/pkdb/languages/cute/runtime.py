@@ -9,7 +9,6 @@ from pathlib import Path
 
 from pkdb import compilers
 from pkdb.common import cache
-from pkdb.kokkos import toolchain
 
 # The oldest architecture that nvcc 13 knows. Its instructions suit whichever assembler the DSL brings.
 _OPTIONS = ("-std=c++17", "-O3", "-w", "-arch=compute_75", "-rdc=true", "-ptx", "-x", "cu")
@@ -19,10 +18,10 @@ _OPTIONS = ("-std=c++17", "-O3", "-w", "-arch=compute_75", "-rdc=true", "-ptx", 
 def probe_ptx(architecture: str) -> str:
     """For a GPU such as "sm_90"."""
     options = (*_OPTIONS, "-DPKDB_CAPABILITY=" + architecture.removeprefix("sm_"))
-    nvcc, headers = toolchain.find_nvcc(), toolchain.INCLUDE / "probe"
+    nvcc, headers = compilers.find_nvcc(), compilers.INCLUDE / "probe"
 
     def compile_in(folder: Path) -> None:
-        command = [nvcc, *options, f"-I{toolchain.INCLUDE}", str(headers / "traced.hpp"), "-o", "probes.ptx"]
+        command = [nvcc, *options, f"-I{compilers.INCLUDE}", str(headers / "traced.hpp"), "-o", "probes.ptx"]
         environment = os.environ | {"TMPDIR": "."}  # which is removed whatever happens
         done = compilers.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode != 0:

@@ -37,7 +37,7 @@ class Frame:
         control = hidden[0] if call.number else hidden
         self._callers_leaves: list[Any] = list(hidden)[1:] if call.number else []
         self.writer = Writer(generator, control)
-        self.lockstep = Lockstep(self)
+        self.lockstep = Lockstep(self.writer, generator, trace, call)
         self._program, self._standing = self.writer.call(device.locate, control, call.partition)
         self._threads = generator.builder.options.num_warps * generator.builder.options.warp_size
         self._unspecialised = set() if call.number else self._trace_arguments()

@@ -20,7 +20,7 @@ from pkdb.languages.triton.probing.outline import names_in
 from pkdb.languages.triton.probing.writer import Tensor, Writer, element_bytes, shape_of
 
 if TYPE_CHECKING:
-    from pkdb.languages.triton.probing.frame import Frame
+    from pkdb.languages.triton.probing.trace import Call, Trace
 
 DIVERGED = (
     "cannot stop where the threads of a program may take different paths, after a test on inline assembly"
@@ -65,12 +65,13 @@ def _load_together(writer: Writer, pointer: Tensor, mask: Any, own: Tensor) -> T
 
 
 class Lockstep:
-    def __init__(self, frame: Frame) -> None:
-        self._frame = frame
-        self._trace = frame.trace
-        self.uneven = set(frame.call.uneven)  # the variables that may differ between threads
+    def __init__(self, writer: Writer, generator: Any, trace: Trace, call: Call) -> None:
+        self._writer = writer
+        self._generator = generator
+        self._trace = trace
+        self.uneven = set(call.uneven)  # the variables that may differ between threads
         self._values: dict[int, Any] = {}  # and such values, held so that their ids stay their own
-        nodes = list(ast.walk(frame.outline.definition))
+        nodes = list(ast.walk(call.outline.definition))
         self._tests = {each.test for each in nodes if isinstance(each, ast.If | ast.IfExp | ast.While)}
         self._tests.update(*(getattr(each.iter, "args", ()) for each in nodes if isinstance(each, ast.For)))
         loops = (each for each in nodes if isinstance(each, ast.While))
@@ -85,7 +86,7 @@ class Lockstep:
             self._values[id(result)] = result
         if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
             if is_uneven or trace.bypass == DIVERGED:
-                scope = self._frame.generator.lscope
+                scope = self._generator.lscope
                 self.uneven.update(name for name in names_in(node, ast.Store) if _is_scalar(scope.get(name)))
         elif is_uneven and node in self._tests and not isinstance(result, tl.constexpr | bool):
             trace.bypass = DIVERGED
@@ -101,7 +102,7 @@ class Lockstep:
         pointer = given.get("pointer")
         if getattr(function, "__name__", "") != "load" or not _is_scalar(pointer) or not _is_scalar(result):
             return result
-        writer = self._frame.writer
+        writer = self._writer
         is_polled = _plain(given.get("volatile")) or _plain(given.get("cache_modifier")) in _UNCACHED
         if is_polled or node in self._polls:
             return _load_together(writer, pointer, _plain(given.get("mask")), result)
