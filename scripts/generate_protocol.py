@@ -56,7 +56,9 @@ class Module:
         self._uses: set[str] = set()
         self._header: list[str] = []
         self._source: list[str] = []
-        own = {name: value for name, value in vars(module).items() if self._declares(value)}
+        own = {
+            name: value for name, value in vars(module).items() if name[0] != "_" and self._declares(value)
+        }
         self._alternatives = {each for value in own.values() if is_union(value) for each in get_args(value)}
         names |= {value: f"{self._name}::{name}" for name, value in own.items()}
         self._header += [f"struct {name};" for name, value in own.items() if typing.is_typeddict(value)]

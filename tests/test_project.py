@@ -9,10 +9,11 @@ MAY_INCLUDE = {
     "probe": set(),
     "debuginfo": {"support"},
     "parking": {"support", "probe"},
+    "ring": {"support", "protocol"},
     "transport": {"support", "protocol", "parking"},
-    "supervisor": {"support", "protocol", "parking", "transport"},
+    "supervisor": {"support", "protocol", "ring", "parking", "transport"},
     "compiler": {"support"},
-    "engine": {"support", "protocol", "debuginfo", "probe"},
+    "engine": {"support", "protocol", "ring", "debuginfo", "probe"},
     "dap": {"support", "protocol", "engine"},
     "cli": {"support", "protocol", "debuginfo", "engine", "dap"},
 }

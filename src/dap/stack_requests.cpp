@@ -121,7 +121,7 @@ std::vector<ThreadGroup> other_threads(KernelStop& stop) {
 void select_frame(Target& target, size_t frame) {
   if (KernelStop* const stop = target.kernel_stop())
     return stop->select(std::min(frame, stop->frames().size() - 1));
-  if (target.is_stopped()) inspect_program(target, {{"type", "select"}, {"frame", frame}});
+  if (target.is_stopped()) inspect_program(target, questions::Select{frame});
 }
 
 Handlers stack_requests() {

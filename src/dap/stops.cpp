@@ -73,33 +73,35 @@ Json exception_stop(View& view, const std::string& name, const std::string& head
 // The body of the `stopped` event; null if the target has been sent on instead.
 Json judge_stop(Adapter& adapter, Target& target, const StopNews& news) {
   View& view = adapter.view_of(target);
-  const std::string reason = target.host_stop_reason();
+  const std::optional<StopReason> reason = target.host().reason();
   const std::string said = news.banner + news.location;
   const auto send_on = [&](Step step) {
     make_step(target, step);
     return Json();
   };
-  if (reason == "entry" && adapter.runs_undebugged) {
+  if (reason == StopReason::kEntry && adapter.runs_undebugged) {
     target.detach();
     return nullptr;
   }
-  if (reason == "entry") return adapter.stops_on_entry ? Json{{"reason", "entry"}} : send_on(Step::kNone);
-  if (reason == "end" || (reason == "exception" && !adapter.stops_on_uncaught)) return send_on(Step::kNone);
-  if (reason == "exception") {
-    const Json error = inspect_program(target, {{"type", "exception"}});
-    return exception_stop(view, error.at("name"), error.at("text"), error.at("traceback"));
+  if (reason == StopReason::kEntry)
+    return adapter.stops_on_entry ? Json{{"reason", "entry"}} : send_on(Step::kNone);
+  if (reason == StopReason::kEnd || (reason == StopReason::kException && !adapter.stops_on_uncaught))
+    return send_on(Step::kNone);
+  if (reason == StopReason::kException) {
+    const questions::Raised error = inspect_program(target, questions::AskException{});
+    return exception_stop(view, error.name, error.text, error.traceback);
   }
-  if (target.trouble() == Diagnosis::Kind::kIdle) {
+  const StopCause cause = target.stop_cause();
+  if (cause == StopCause::kIdle) {
     adapter.console.write(said);
     return {{"reason", "pause"}, {"description", first_line_of(said)}};
   }
-  const bool check_failed = target.trouble() && target.kernel_stop()->finding();
-  const bool was_paused = view.pause_by && target.trouble() != Diagnosis::Kind::kFault;
-  if (target.trouble() && !was_paused) {
+  const bool was_paused = view.pause_by && cause == StopCause::kHang;
+  if (cause != StopCause::kRequested && !was_paused) {
     adapter.console.write(said);
-    const char* const name = check_failed                                 ? "failed check"
-                             : target.trouble() == Diagnosis::Kind::kHang ? "kernel hang"
-                                                                          : "kernel fault";
+    const char* const name = cause == StopCause::kFailedCheck ? "failed check"
+                             : cause == StopCause::kHang      ? "kernel hang"
+                                                              : "kernel fault";
     return exception_stop(view, name, first_line_of(news.location), news.location);
   }
 
@@ -113,7 +115,7 @@ Json judge_stop(Adapter& adapter, Target& target, const StopNews& news) {
     stop["description"] = first_line_of(news.location);
   if (stop.is_object()) return stop;
   if (condition_failed) return {{"reason", "breakpoint"}};
-  if (view.pause_by || reason == "interrupt") return {{"reason", "pause"}};
+  if (view.pause_by || reason == StopReason::kInterrupt) return {{"reason", "pause"}};
   if (view.step == Step::kNone)
     return news.breakpoints.empty() ? Json{{"reason", "step"}} : send_on(Step::kNone);
   if (said.starts_with("--Call--")) return send_on(Step::kIn);

@@ -69,8 +69,7 @@ Json assign(Adapter& adapter, const Handle& frame, const std::string& place, con
     stop->reread();
   } else {
     if (!adapter.target_of(frame).is_stopped()) fail("Variables can be changed only at a Python statement");
-    inspect_program(adapter.target_of(frame),
-                    {{"type", "assign"}, {"frame", frame.frame}, {"statement", statement}});
+    inspect_program(adapter.target_of(frame), questions::Assign{statement, frame.frame});
   }
   return value_of(adapter, frame, place, "value");
 }
@@ -170,7 +169,7 @@ void finish_commands(Targets& targets) {
   while (true) {
     targets.advance();
     for (const auto& target : targets.all()) {
-      if (target->state() == Target::State::kAtHost && target->host_prompt().raw)
+      if (target->state() == Target::State::kAtHost && target->host().prompt().raw)
         target->host_command(std::nullopt);
     }
     if (std::none_of(targets.all().begin(), targets.all().end(), is_busy)) return;
@@ -186,7 +185,7 @@ std::vector<evaluator::Row> inspect(Adapter& adapter, const Handle& handle, eval
   if (!adapter.target_of(handle).is_stopped() && !adapter.target_of(handle).ignores_interrupt())
     fail("The program is running");
   request.frame = handle.frame;
-  return inspect_program(adapter.target_of(handle), request).get<evaluator::Rows>().rows;
+  return inspect_program(adapter.target_of(handle), request).rows;
 }
 
 bool run_queued_commands(Session& session) {

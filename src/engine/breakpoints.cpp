@@ -61,19 +61,21 @@ Breakpoint& Breakpoints::numbered(const std::string& text) {
   return *breakpoint;
 }
 
-Json Breakpoints::for_agent(uint64_t rank) const {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  Json table = Json::array();
+std::vector<orders::Breakpoint> Breakpoints::for_agent(uint64_t rank) const {
+  const auto or_null = [](const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+  };
+  std::vector<orders::Breakpoint> table;
   for (const auto& [id, breakpoint] : table_) {
     if (breakpoint.watched || !breakpoint.applies_to(rank)) continue;
-    table.push_back({{"id", id},
-                     {"file", breakpoint.file},
-                     {"line", breakpoint.line},
-                     {"function", or_null(breakpoint.function)},
-                     {"condition", or_null(breakpoint.condition)},
-                     {"enabled", breakpoint.enabled},
-                     {"kernel", breakpoint.in_kernel},
-                     {"trace", breakpoint.in_tracer}});
+    table.push_back({.id = id,
+                     .file = breakpoint.file,
+                     .line = breakpoint.line,
+                     .function = or_null(breakpoint.function),
+                     .condition = or_null(breakpoint.condition),
+                     .enabled = breakpoint.enabled,
+                     .kernel = breakpoint.in_kernel,
+                     .trace = breakpoint.in_tracer});
   }
   return table;
 }

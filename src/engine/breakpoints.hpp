@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/checks/watched.hpp"
-#include "support/json.hpp"
+#include "protocol/orders.hpp"
 
 namespace pkdb {
 
@@ -51,8 +51,7 @@ class Breakpoints {
   std::map<int, Breakpoint>& all() { return table_; }
 
   int last_id() const { return last_id_; }
-  // As the agent takes it.
-  Json for_agent(uint64_t rank) const;
+  std::vector<orders::Breakpoint> for_agent(uint64_t rank) const;
 
  private:
   std::map<int, Breakpoint> table_;

@@ -16,13 +16,11 @@ constexpr auto kSignalInterval = std::chrono::milliseconds(100);
 
 Json serve_memory(const Json& request, TargetLink* target) {
   try {
-    if (target == nullptr ||
-        !(protocol::basics::Read::matches(request) || protocol::basics::Write::matches(request))) {
-      fail("the program's memory is out of reach here");
-    }
-    return target->request(request);
+    if (target == nullptr) fail("the program's memory is out of reach here");
+    return match(request.get<std::variant<Read, Write>>(),
+                 [&](const auto& each) { return as_reply(target->request(each)); });
   } catch (const Error& error) {
-    return evaluator::Envelope{.error = error.what()};
+    return as_failure(error.what());
   }
 }
 
@@ -72,8 +70,8 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
   link_.send(request);
   for (;;) {
     if (std::optional<Json> message = link_.poll()) {
-      if (protocol::agent::Progress::matches(*message)) {
-        if (on_progress) on_progress(message->get<protocol::agent::Progress>().text);
+      if (agent::Progress::matches(*message)) {
+        if (on_progress) on_progress(message->get<agent::Progress>().text);
       } else if (!evaluator::Envelope::matches(*message)) {
         link_.send(serve_memory(*message, target));
       } else {

@@ -10,7 +10,6 @@
 
 namespace pkdb {
 
-namespace evaluator = protocol::evaluator;
 using evaluator::SourceFunction;
 
 // What expressions at one stop can see: the host's frames, and the program's memory.

@@ -2,19 +2,17 @@
 
 #include <fmt/format.h>
 
-#include "support/text.hpp"
-
 namespace pkdb {
 
 std::string Frame::describe() const {
-  return line > 0 ? fmt::format("{} at {}:{}", function, base_name(file), line) : function;
+  return line > 0 ? function + " at " + short_place(*this) : function;
 }
 
-std::vector<Frame> host_frames(const Json& frames, int64_t launch_count) {
+std::vector<Frame> host_frames(const std::vector<launches::HostFrame>& frames, int64_t launch_count) {
   std::vector<Frame> host;
-  for (const Json& frame : frames) {
+  for (const launches::HostFrame& frame : frames) {
     const evaluator::Scope scope{.frame = host.size(), .launch = launch_count};
-    host.push_back({frame.at("function"), frame.at("file"), frame.at("line"), false, {}, scope});
+    host.push_back({frame.function, frame.file, frame.line, false, {}, scope});
   }
   return host;
 }

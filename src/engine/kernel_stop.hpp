@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/shared_state.hpp"
+#include "support/text.hpp"
 
 namespace pkdb {
 
@@ -23,8 +24,20 @@ struct Frame {
   std::string describe() const;
 };
 
-// The host frames of a launch, from either the `frames` of a debug launch or the `host` of the ring.
-std::vector<Frame> host_frames(const Json& frames, int64_t launch_count);
+// "yax.py:19"
+std::string short_place(const auto& frame) {
+  return base_name(frame.file) + ":" + std::to_string(frame.line);
+}
+
+std::vector<Frame> host_frames(const std::vector<launches::HostFrame>& frames, int64_t launch_count);
+
+// What a debug launch and a recorded one have in common.
+launches::Launch common_part(const auto& launch) {
+  return {launch.kernel, launch.file,  launch.line,    launch.count,
+          launch.device, launch.space, launch.library, launch.policy};
+}
+
+using Variables = std::vector<launches::Variable>;
 
 // A thread of the stop's group: all the threads of a CPU, or one block of a GPU.
 struct KernelThread {
@@ -37,7 +50,7 @@ struct KernelThread {
 
 // A failed check, or a watchpoint's hit.
 struct Finding {
-  std::string kind;  // "bounds", "nan", "inf" or "watch"
+  uint8_t kind = 0;  // a probe::FindingKind
   std::string headline;
   std::vector<std::string> notes;
   bool can_be_skipped = false;  // it is about an access that has yet to be made
@@ -45,13 +58,22 @@ struct Finding {
 
 enum class Motion { kContinue, kSkip, kStep, kNext, kUntil, kReturn, kFinish, kDetach };
 
+enum class StopCause {
+  kRequested,  // by a breakpoint, a watchpoint, a step or Ctrl-C
+  kFailedCheck,
+  // The rest are diagnoses of ordinary kernels.
+  kHang,  // or Ctrl-C there
+  kFault,
+  kIdle,  // `attach` has found no kernel
+};
+
 class KernelStop {
  public:
   virtual ~KernelStop() = default;
 
-  // The kernel's launch, as docs/protocols.md describes it.
-  const Json& launch() const { return launch_; }
-  bool on_gpu() const { return launch_.value("device", "cpu") != "cpu"; }
+  StopCause cause() const { return cause_; }
+  const launches::Launch& launch() const { return launch_; }
+  bool on_gpu() const { return launch_.device != Device::kCpu; }
   const std::shared_ptr<const EvaluationContext>& context() const { return context_; }
 
   // Set if one is the cause of this stop.
@@ -86,7 +108,8 @@ class KernelStop {
   virtual void resume(Motion motion, int line) = 0;
 
  protected:
-  Json launch_;
+  StopCause cause_ = StopCause::kRequested;
+  launches::Launch launch_;
   std::shared_ptr<const EvaluationContext> context_;
   std::vector<Frame> frames_;
   size_t selected_ = 0;

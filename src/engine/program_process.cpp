@@ -16,18 +16,19 @@ ProgramProcess::ProgramProcess(Process child, Link observer)
 
 ProgramProcess::ProgramProcess(Link starter, const std::vector<std::string>& command)
     : starter_(std::move(starter)) {
-  starter_.send({{"type", "start"}, {"command", command}});
+  starter_.send(ranks::Start{command});
   const std::optional<Json> started = hear_starter(std::nullopt);
   if (!started) fail("a rank could not start {}; every node needs pkdb at the same path", command.at(0));
-  rank_pid_ = started->at("pid");
+  rank_pid_ = started->get<ranks::Started>().pid;
 }
 
 std::optional<Json> ProgramProcess::hear_starter(const Deadline& deadline) {
   while (!rank_status_) {
     std::optional<Json> message = starter_.poll();
-    if (message && (*message)["type"] != "ended") return message;
+    if (message && !ranks::Ended::matches(*message)) return message;
     if (message) {
-      rank_status_ = {message->at("code"), message->at("signal")};
+      const auto [code, signal] = message->get<ranks::Ended>();
+      rank_status_ = {code, signal};
     } else if (!starter_.open()) {
       rank_status_ = {0, SIGKILL};  // The program dies with its starter.
     } else if (passed(deadline)) {
@@ -41,7 +42,7 @@ std::optional<Json> ProgramProcess::hear_starter(const Deadline& deadline) {
 
 void ProgramProcess::signal(int number) {
   child_.signal(number);
-  if (rank_pid_ != 0) starter_.send({{"type", "signal"}, {"number", number}});
+  if (rank_pid_ != 0) starter_.send(ranks::Signal{number});
 }
 
 void ProgramProcess::pass_on(const JobSignal& arrived) {
@@ -67,12 +68,12 @@ bool ProgramProcess::take_end() {
   return end_taken_;
 }
 
-std::optional<Json> ProgramProcess::ask_observer(Json question, const Deadline& deadline) {
+std::optional<Json> ProgramProcess::exchange(Json question, const Deadline& deadline) {
   if (!starter_.open()) return std::nullopt;
-  question["id"] = ++questions_;
+  question.update(ranks::Numbered{++questions_});
   starter_.send(question);
   while (std::optional<Json> answer = hear_starter(deadline)) {
-    if ((*answer)["id"] == questions_) return answer;
+    if (answer->get<ranks::Numbered>().id == questions_) return answer;
   }
   return std::nullopt;
 }

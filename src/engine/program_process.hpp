@@ -2,6 +2,7 @@
 // (supervisor/starter.hpp).
 #pragma once
 
+#include "protocol/ranks.hpp"
 #include "support/job_signals.hpp"
 #include "support/link.hpp"
 #include "support/process.hpp"
@@ -28,12 +29,18 @@ class ProgramProcess {
   // True once, when it has ended.
   bool take_end();
 
-  // The observer (agent/observer.py) answers while the program runs. None if it has not in time.
-  std::optional<Json> ask_observer(Json question, const Deadline& deadline);
+  // The observer (agent/observer.py) answers while the program runs. None if it has not in time. Throws Error
+  // if it refuses.
+  template <class Question>
+  std::optional<typename Question::Reply> ask_observer(const Question& question, const Deadline& deadline) {
+    const std::optional<Json> reply = exchange(question, deadline);
+    return reply ? std::optional(answer_in(*reply).get<typename Question::Reply>()) : std::nullopt;
+  }
   // Lets the launcher see the end of a rank.
   void release() { starter_.close(); }
 
  private:
+  std::optional<Json> exchange(Json question, const Deadline& deadline);
   // The starter's next message. None at the deadline, or once the rank has ended.
   std::optional<Json> hear_starter(const Deadline& deadline);
 

@@ -19,6 +19,12 @@ namespace {
 
 using State = Target::State;
 
+// Of a batch run that ends at such a stop.
+int exit_status_after(StopCause cause) {
+  if (cause == StopCause::kRequested) return 128 + SIGINT;
+  return cause == StopCause::kHang ? kExitHang : cause == StopCause::kIdle ? 0 : kExitFault;
+}
+
 }  // namespace
 
 Session::Session(Console& console, Installation installation, Program program)
@@ -61,7 +67,7 @@ int Session::run() {
 void Session::announce(StopNews news) {
   next_line_to_list = 0;
   console().write(news.banner);
-  if (target().host_stop_reason() == "entry") {
+  if (target().host().reason() == StopReason::kEntry) {
     // As in pdb, the first line is shown only if the commands that were given beforehand leave it there.
     if (!target().program().batch) pending_.push_back({std::move(news.location), true});
     return;
@@ -95,8 +101,8 @@ void Session::announce_ranks() {
 
 std::string Session::prompt_text() {
   const KernelStop* const stop = target().kernel_stop();
-  if (stop == nullptr) return target().host_prompt().text;
-  return fmt::format("(pkdb-{}) ", stop->on_gpu() ? stop->launch().value("device", "") : "omp");
+  if (stop == nullptr) return target().host().prompt().text;
+  return fmt::format("(pkdb-{}) ", stop->on_gpu() ? name_of(stop->launch().device) : "omp");
 }
 
 std::optional<std::string> Session::next_line(const std::string& prompt) {
@@ -122,7 +128,7 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
 
 void Session::prompt_once() {
   const State asked_in = target().state();
-  const bool raw = asked_in == State::kAtHost && target().host_prompt().raw;
+  const bool raw = asked_in == State::kAtHost && target().host().prompt().raw;
   const std::optional<std::string> line = next_line(prompt_text());
   targets().advance();
   if (line && interrupts::taken() > most_interrupts_) return;
@@ -137,14 +143,10 @@ void Session::prompt_once() {
   } else if (!target().program().batch) {
     console().write("\n");
     targets().quit();
-  } else if (target().trouble() || target().host_stop_reason() == "interrupt" ||
-             target().ignores_interrupt()) {
+  } else if (target().stop_cause() != StopCause::kRequested ||
+             target().host().reason() == StopReason::kInterrupt || target().ignores_interrupt()) {
     if (targets().are_ranks()) console().write(diagnose_job(shared_, targets()));
-    const std::optional<Diagnosis::Kind> trouble = target().trouble();
-    verdict_ = !trouble                              ? 128 + SIGINT
-               : *trouble == Diagnosis::Kind::kHang  ? kExitHang
-               : *trouble == Diagnosis::Kind::kFault ? kExitFault
-                                                     : 0;
+    verdict_ = exit_status_after(target().stop_cause());
     targets().quit();
   } else {
     run_command(*this, "continue");

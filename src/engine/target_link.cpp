@@ -1,23 +1,17 @@
 #include "engine/target_link.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
 
-#include "engine/interrupts.hpp"
+#include "ring/launch_ring.hpp"
 #include "support/error.hpp"
-#include "support/launch_ring.hpp"
-#include "support/text.hpp"
 
 namespace pkdb {
 
 TargetLink::TargetLink(const Installation& installation, bool observed) {
   auto [ours, supervisors] = socket_pair();
   auto [to_agent, agents] = socket_pair();
-  const Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
-  if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
+  const Fd ring = make_launch_ring();
   const auto number = [](const Fd& fd) { return std::to_string(fd.get()); };
 
   // The two are siblings: the program names the supervisor as its tracer, and that admits all its
@@ -37,7 +31,7 @@ TargetLink::TargetLink(const Installation& installation, bool observed) {
   program_ = ProgramProcess(Process(spawn), Link(std::move(to_observer)));
   link_ = Link(std::move(ours));
   supervisors.close();
-  request({{"type", "watch"}, {"pid", program_.pid()}, {"ours_to_end", true}});
+  request(supervisor::Watch{.pid = program_.pid(), .ours_to_end = true});
 }
 
 TargetLink::TargetLink(const Installation& installation, JoinedRank rank)
@@ -45,7 +39,7 @@ TargetLink::TargetLink(const Installation& installation, JoinedRank rank)
       rank_(rank.number),
       host_(std::move(rank.host)),
       link_(std::move(rank.supervisor)) {
-  request({{"type", "watch"}, {"pid", program_.pid()}, {"ours_to_end", true}});
+  request(supervisor::Watch{.pid = program_.pid(), .ours_to_end = true});
 }
 
 void TargetLink::hang_up() {
@@ -61,7 +55,7 @@ TargetLink::TargetLink(const Installation& installation, Outsider process) {
       .own_session = true});
   link_ = Link(std::move(ours));
   supervisors.close();
-  if (process.pid != 0) request({{"type", "watch"}, {"pid", process.pid}, {"ours_to_end", false}});
+  if (process.pid != 0) request(supervisor::Watch{.pid = process.pid});
 }
 
 TargetLink::~TargetLink() {
@@ -73,75 +67,67 @@ TargetLink::~TargetLink() {
 }
 
 Json TargetLink::receive() {
-  while (true) {
-    if (std::optional<Json> message = link_.poll()) return std::move(*message);
-    if (!link_.open()) fail("pkdb's supervisor process has died, so the program can no longer be debugged");
-    wait_readable({link_.fd()}, std::nullopt);
-  }
+  std::optional<Json> message = link_.receive();
+  if (!message) fail("pkdb's supervisor process has died, so the program can no longer be debugged");
+  return std::move(*message);
 }
 
-Json TargetLink::request(const Json& message) {
-  link_.send(message);
+Json TargetLink::exchange(const Json& request) {
+  link_.send(request);
   Json reply = receive();
-  for (; reply["type"] != "reply"; reply = receive()) events_.push_back(std::move(reply));
-  if (reply.contains("error")) throw Error(reply["error"].get<std::string>());
+  for (; !is_reply(reply); reply = receive()) events_.push_back(std::move(reply));
   return reply;
 }
 
-bool TargetLink::freeze() {
-  return request({{"type", "freeze"}}).at("is_parked");
+Json TargetLink::exchange_with_agent(const Json& question) {
+  tell_agent(question);
+  while (!has_lost_agent()) {
+    Json event = receive();
+    if (supervisor::Relayed::matches(event)) event = event.get<supervisor::Relayed>().message;
+    if (is_reply(event)) return event;
+    if (agent::Output::matches(event)) {
+      // The event is handled only after the answer, which must therefore not wait for it.
+      auto output = event.get<agent::Output>();
+      if (std::exchange(output.awaited, std::nullopt)) acknowledge();
+      event = output;
+    }
+    events_.push_back(std::move(event));
+  }
+  fail("The program has ended");
 }
 
-std::optional<Json> TargetLink::running_launch(int64_t thread) {
+std::optional<launches::RecordedLaunch> TargetLink::running_launch(int64_t thread) {
   // Other threads may have launched since the one that is stuck.
   constexpr int kLaunchesToSearch = 16;
-  const Json launches = request({{"type", "launches"}, {"most", kLaunchesToSearch}}).at("launches");
-  std::optional<Json> newest;
-  for (const Json& launch : launches) {
-    if (!launch.at("running") || launch.at("device") != "cpu") continue;
-    if (launch["thread"] == thread) return launch;
+  std::optional<launches::RecordedLaunch> newest;
+  for (const launches::RecordedLaunch& launch : recent_launches(kLaunchesToSearch)) {
+    if (!launch.running || launch.device != Device::kCpu) continue;
+    if (launch.thread == thread) return launch;
     if (!newest) newest = launch;
   }
   return newest;
 }
 
-void TargetLink::tell_agent(Json message) {
-  link_.send({{"type", "agent"}, {"message", std::move(message)}});
-}
-
-Json TargetLink::ask_agent(Json message) {
-  tell_agent(std::move(message));
-  while (true) {
-    Json event = receive();
-    if (event["type"] == "agent" && event["message"]["type"] == "reply") return event["message"];
-    // The event is handled only after the answer, which must therefore not wait for it.
-    if (event["type"] == "agent" && event["message"].erase("awaited") != 0) acknowledge();
-    events_.push_back(event);
-    if (event["type"] == "agent_gone") fail("The program has ended");
-  }
-}
-
 bool TargetLink::has_lost_agent() const {
-  return std::ranges::any_of(events_, [](const Json& event) { return event.at("type") == "agent_gone"; });
+  return std::ranges::any_of(events_, supervisor::AgentGone::matches);
 }
 
 bool TargetLink::has_events() {
   while (events_.empty()) {
     if (std::optional<Json> message = link_.poll()) {
       // Waiting for a rank that has outlived its agent would hold up the others.
-      if (host_.empty() || (*message)["type"] != "agent_gone") events_.push_back(std::move(*message));
+      if (host_.empty() || !supervisor::AgentGone::matches(*message)) events_.push_back(std::move(*message));
     } else if (!link_.open()) {
       // A rank and its supervisor end together, when the launcher ends the job for one.
-      events_.push_back({{"type", "agent_gone"}});
-      if (host_.empty()) events_.back()["supervisor_died"] = true;
+      events_.emplace_back(supervisor::AgentGone{.supervisor_died = host_.empty()});
     } else if (program_.take_end()) {
       // A child of the program may keep the agent's link open. A round trip collects what is on its way.
       try {
-        request({{"type", "launches"}, {"most", 0}});
+        recent_launches(0);
       } catch (const Error&) {
         continue;  // The supervisor has gone too, which the next turn reports.
       }
-      events_.push_back({{"type", "agent_gone"}});
+      events_.emplace_back(supervisor::AgentGone{});
     } else {
       return false;
     }
@@ -149,25 +135,20 @@ bool TargetLink::has_events() {
   return true;
 }
 
-std::optional<Json> TargetLink::next_event(const Deadline& deadline) {
-  while (!has_events()) {
-    if (passed(deadline) || wait_readable({interrupts::fd()}, Clock::now())) return std::nullopt;
-    wait_readable({link_.fd(), program_.fd(), interrupts::fd()}, deadline);
-  }
+std::optional<supervisor::Event> TargetLink::next_event() {
+  if (!has_events()) return std::nullopt;
   Json event = std::move(events_.front());
   events_.pop_front();
-  if (event["type"] == "agent") return std::move(event["message"]);
-  return event;
+  if (supervisor::Relayed::matches(event)) event = event.get<supervisor::Relayed>().message;
+  return event.get<supervisor::Event>();
 }
 
-std::string TargetLink::read(const std::string& space, uint64_t address, size_t size) {
-  const Json ranges = Json::array({Json::array({address, size})});
-  return from_hex(
-      request({{"type", "read"}, {"space", space}, {"ranges", ranges}}).at("bytes").get<std::string>());
+std::string TargetLink::read(MemorySpace space, uint64_t address, size_t size) {
+  return request(Read{space, {{address, size}}}).bytes.data;
 }
 
-void TargetLink::write(const std::string& space, uint64_t address, std::string_view bytes) {
-  request({{"type", "write"}, {"space", space}, {"address", address}, {"bytes", to_hex(bytes)}});
+void TargetLink::write(MemorySpace space, uint64_t address, std::string_view bytes) {
+  request(Write{space, address, {std::string(bytes)}});
 }
 
 }  // namespace pkdb

@@ -5,6 +5,7 @@
 
 #include "engine/program.hpp"
 #include "engine/program_process.hpp"
+#include "protocol/supervisor.hpp"
 
 namespace pkdb {
 
@@ -28,6 +29,8 @@ class TargetLink {
   TargetLink(const Installation& installation, JoinedRank rank);
   // Starts only a supervisor, which leaves the process running when it goes.
   TargetLink(const Installation& installation, Outsider process);
+  // Starts nothing: whoever holds the other end stands for the supervisor.
+  explicit TargetLink(Link link) : link_(std::move(link)) {}
   // Leaves neither behind.
   ~TargetLink();
 
@@ -39,41 +42,51 @@ class TargetLink {
   void hang_up();
 
   // Asks the supervisor. Throws Error if it refuses.
-  Json request(const Json& message);
+  template <class Request>
+  typename Request::Reply request(const Request& message) {
+    return answer_in(exchange(message)).template get<typename Request::Reply>();
+  }
+  // The same of the agent, which must be waiting at its prompt.
+  template <class Question>
+  typename Question::Reply ask_agent(const Question& question) {
+    return answer_in(exchange_with_agent(question)).template get<typename Question::Reply>();
+  }
+  void tell_agent(Json message) { link_.send(supervisor::Relayed{std::move(message)}); }
+  // Lets the agent go on from an `awaited` event. Unlike other replies, it carries no orders.
+  void acknowledge() { tell_agent(as_reply(Done{})); }
+
   // Whether the news of the agent's end has come, and waits among the events.
   bool has_lost_agent() const;
-  // Has the native debugger stop the program. Returns whether a kernel has parked by then.
-  bool freeze();
   // Lets the parked kernel go on.
-  void go_on() { request({{"type", "go_on"}}); }
+  void go_on() { request(supervisor::GoOn{}); }
+  // Newest first.
+  std::vector<launches::RecordedLaunch> recent_launches(size_t most) {
+    return request(supervisor::ReadRing{most}).launches;
+  }
   // The CPU launch that has not returned: this thread's, or else the newest.
-  std::optional<Json> running_launch(int64_t thread = 0);
-  void tell_agent(Json message);
-  // Lets the agent go on from an `awaited` event. Unlike other replies, it carries no orders.
-  void acknowledge() { tell_agent({{"type", "reply"}}); }
-  // Asks the agent, which must be waiting at its prompt. The reply may hold `error`.
-  Json ask_agent(Json message);
+  std::optional<launches::RecordedLaunch> running_launch(int64_t thread = 0);
 
-  // The supervisor's next event or, unwrapped, the agent's next message. None at the deadline, or on Ctrl-C.
-  // Once the program or the supervisor has gone, and all that they said is delivered, it is `agent_gone`.
-  std::optional<Json> next_event(const Deadline& deadline);
-  // Never waits.
+  // Never waits. Once the program or the supervisor has gone, and all that they said is delivered, it is
+  // AgentGone.
+  std::optional<supervisor::Event> next_event();
   bool has_events();
   // Those to wait on while it has none.
   void add_fds(std::vector<int>& fds) const { fds.insert(fds.end(), {link_.fd(), program_.fd()}); }
 
-  std::string read(const std::string& space, uint64_t address, size_t size);
-  void write(const std::string& space, uint64_t address, std::string_view bytes);
+  std::string read(MemorySpace space, uint64_t address, size_t size);
+  void write(MemorySpace space, uint64_t address, std::string_view bytes);
 
  private:
   Json receive();
+  Json exchange(const Json& request);
+  Json exchange_with_agent(const Json& question);
 
   Process supervisor_;
   ProgramProcess program_;
   uint64_t rank_ = 0;
   std::string host_;
   Link link_;
-  std::deque<Json> events_;
+  std::deque<Json> events_;  // They are decoded late, so that a bad one cannot break into a request.
 };
 
 }  // namespace pkdb

@@ -32,10 +32,6 @@ bool every(const std::vector<std::unique_ptr<Target>>& targets, Test test) {
   return std::all_of(targets.begin(), targets.end(), [&](const auto& each) { return test(*each); });
 }
 
-Deadline earlier(const Deadline& a, const Deadline& b) {
-  return !a ? b : !b ? a : std::min(a, b);
-}
-
 }  // namespace
 
 Targets::Targets(SharedState& shared, AnswerConsole& console, const Installation& installation,
@@ -235,9 +231,9 @@ void Targets::detach() {
 void Targets::quit() {
   // After its end a program has a status of its own, and only its usual clean-up left to do.
   quit_early_ = !every(all_, [&](const Target& each) {
-    return has_ended(each) || (each.is_past_its_end() && (are_ranks() || each.is_stopped()));
+    return has_ended(each) || (each.host().is_past_the_end() && (are_ranks() || each.is_stopped()));
   });
-  const bool is_stuck = !every(all_, [](const Target& each) { return !each.is_stuck(); });
+  const bool is_stuck = !every(all_, [](const Target& each) { return !each.is_diagnosed(); });
   bool one_is_lost = !every(all_, [](const Target& each) { return !has_ended(each); });
   // Ranks end together, in MPI_Finalize for one, so each is told before any is waited for.
   for (const auto& target : all_) target->quit(quit_early_ ? std::optional(0) : std::nullopt, is_stuck);

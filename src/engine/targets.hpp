@@ -10,7 +10,7 @@
 
 #include "engine/ranks/answers.hpp"
 #include "engine/ranks/launcher.hpp"
-#include "engine/target.hpp"
+#include "engine/target/target.hpp"
 
 namespace pkdb {
 

@@ -15,8 +15,9 @@
 #include <optional>
 #include <string>
 
+#include "protocol/reporter.hpp"
 #include "python/reporter.hpp"
-#include "support/fd.hpp"
+#include "support/link.hpp"
 
 namespace pkdb::python {
 namespace nb = nanobind;
@@ -34,15 +35,16 @@ int beat(void* /*unused*/) {
   return 0;
 }
 
-std::string python_stack() {
+std::vector<launches::HostFrame> python_stack() {
   const PyGILState_STATE state = PyGILState_Ensure();
   PyObject* const result = PyObject_CallNoArgs(describe_python_stack);
   const char* const text = result != nullptr ? PyUnicode_AsUTF8(result) : nullptr;
-  std::string frames = text != nullptr ? text : "[]";
+  const Json frames = Json::parse(text != nullptr ? text : "", nullptr, false);
   PyErr_Clear();
   Py_XDECREF(result);
   PyGILState_Release(state);
-  return frames;
+  return frames.is_array() ? frames.get<std::vector<launches::HostFrame>>()
+                           : std::vector<launches::HostFrame>();
 }
 
 bool has_primary_context(void* driver) {
@@ -75,16 +77,16 @@ void* answer_for_python(void* descriptor) {
   std::optional<PyGILState_STATE> gil;
   while (const std::optional<char> question = next_question(connection)) {
     if (question == 's') {
-      write_all(connection.get(), R"({"type":"stack","frames":)" + python_stack() + "}\n");
+      write_all(connection.get(), as_line(reporter::Stack{python_stack()}));
     } else if (question == 'h') {
       if (!gil) gil = PyGILState_Ensure();
-      write_all(connection.get(), "{\"type\":\"held\"}\n");
+      write_all(connection.get(), as_line(reporter::Held{}));
     } else if (question == 'r') {
       if (gil) PyGILState_Release(*gil);
       gil.reset();
     } else {
       if (!beat_awaited.exchange(true) && Py_AddPendingCall(beat, nullptr) != 0) beat_awaited = false;
-      write_all(connection.get(), R"({"type":"beats","count":)" + std::to_string(beats) + "}\n");
+      write_all(connection.get(), as_line(reporter::Beats{beats}));
     }
   }
   if (gil) PyGILState_Release(*gil);
@@ -97,9 +99,9 @@ void* answer_for_libraries(void* descriptor) {
     // This takes the loader's lock, and so waits for any library that is being loaded.
     void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (question == 'l') {
-      write_all(connection.get(), "{\"type\":\"loaded\"}\n");
+      write_all(connection.get(), as_line(reporter::Loaded{}));
     } else if (has_primary_context(driver)) {
-      write_all(connection.get(), "{\"type\":\"context\"}\n");
+      write_all(connection.get(), as_line(reporter::Context{}));
     }
   }
   return nullptr;
@@ -122,8 +124,8 @@ void start_heartbeat() {
   static std::atomic<bool> started = false;
   if (!reporter_active() || started.exchange(true)) return;
   // Connected here, so that the supervisor has the heartbeat before it can hear of a fault.
-  static int libraries = tell_supervisor("{\"type\":\"libraries\"}\n");
-  static int python = tell_supervisor("{\"type\":\"heartbeat\"}\n");
+  static int libraries = tell_supervisor(as_line(reporter::LibrariesThread{}));
+  static int python = tell_supervisor(as_line(reporter::PythonThread{}));
   start_deaf_thread(answer_for_libraries, &libraries);
   start_deaf_thread(answer_for_python, &python);
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "python/dlpack_exchange.hpp"
-#include "support/launch_ring.hpp"
+#include "ring/launch_ring.hpp"
 
 namespace pkdb::python {
 

@@ -11,9 +11,9 @@
 
 #include "python/launch_arguments.hpp"
 #include "python/reporter.hpp"
+#include "ring/launch_ring.hpp"
 #include "support/error.hpp"
 #include "support/json.hpp"
-#include "support/launch_ring.hpp"
 
 namespace pkdb::python {
 namespace nb = nanobind;

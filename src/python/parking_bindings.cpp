@@ -6,8 +6,10 @@
 #include <memory>
 
 #include "parking/service.hpp"
+#include "protocol/reporter.hpp"
 #include "python/reporter.hpp"
 #include "support/error.hpp"
+#include "support/link.hpp"
 
 namespace pkdb::python {
 namespace nb = nanobind;
@@ -52,7 +54,7 @@ class LaunchService {
   LaunchService(uint64_t mailbox, uint64_t orders, uint64_t orders_bytes,
                 const std::optional<DriverCalls>& calls) {
     if (calls) gpu_.emplace(*calls);
-    Fd supervisor(tell_supervisor(fmt::format("{{\"type\": \"launch\", \"orders\": {}}}\n", orders)));
+    Fd supervisor(tell_supervisor(as_line(reporter::LaunchService{orders})));
     // Until this byte comes, the supervisor may take what it reads for text.
     if (char ready = 0; !supervisor || !read_all(supervisor.get(), &ready, 1))
       fail("pkdb's supervisor cannot be reached");

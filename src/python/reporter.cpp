@@ -10,9 +10,10 @@
 #include <cstddef>
 #include <string>
 
+#include "protocol/reporter.hpp"
 #include "support/agent_signals.hpp"
 #include "support/exit_status.hpp"
-#include "support/fd.hpp"
+#include "support/link.hpp"
 
 namespace pkdb::python {
 namespace nb = nanobind;
@@ -65,8 +66,8 @@ void wait_for_supervisor(int connection) {
 void bind_reporter(nb::module_& module) {
   module.def("start_reporter", &start_reporter);
   module.def("prepare_rescue", [](nb::callable clean_up) { prepare_rescue(clean_up.release().ptr()); });
-  module.def("report_unwinding", [] { report_to_supervisor("{\"type\":\"unwinding\"}\n"); });
-  module.def("report_cleaned_up", [] { report_to_supervisor("{\"type\":\"cleaned_up\"}\n"); });
+  module.def("report_unwinding", [] { report_to_supervisor(as_line(reporter::Unwinding{})); });
+  module.def("report_cleaned_up", [] { report_to_supervisor(as_line(reporter::CleanedUp{})); });
   module.attr("TAKE_ORDERS_SIGNAL") = agent_signals::take_orders();
   module.attr("QUIT_SIGNAL") = agent_signals::quit();
   module.attr("QUIT_AT_FAULT_SIGNAL") = agent_signals::quit_at_fault();

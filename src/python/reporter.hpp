@@ -3,6 +3,9 @@
 // Each report is a connection of its own to the supervisor's socket. So a signal handler needs no lock and no
 // descriptor that the program might have closed, and a thread that is held goes free when the supervisor
 // hangs up, whether on purpose or by dying. A forked child never reports.
+//
+// python/pkdb/protocol/reporter.py declares the reports. A signal handler must not allocate, so it writes its
+// own by hand.
 #pragma once
 
 #include <cstdint>

@@ -8,8 +8,10 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "protocol/reporter.hpp"
 #include "python/reporter.hpp"
 #include "support/agent_signals.hpp"
+#include "support/link.hpp"
 
 namespace pkdb::python {
 namespace {
@@ -19,7 +21,7 @@ PyObject* rescuing_function = nullptr;
 void* rescue_on_this_thread(void* /*unused*/) {
   PyGILState_Ensure();
   if (PyObject_CallNoArgs(rescuing_function) == nullptr) PyErr_WriteUnraisable(rescuing_function);
-  report_to_supervisor("{\"type\":\"cleaned_up\"}\n");
+  report_to_supervisor(as_line(reporter::CleanedUp{}));
   while (true) pause();
 }
 

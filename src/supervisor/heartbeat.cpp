@@ -24,12 +24,10 @@ void Heartbeat::read() {
   for (Link* const link : {&python_, &libraries_}) {
     try {
       while (const std::optional<Json> answer = link->open() ? link->poll() : std::nullopt) {
-        const std::string type = answer->value("type", "");
-        beats_ = answer->value("count", beats_);
-        stack_ = answer->value("frames", stack_);
-        if (type == "held") --holds_awaited_;
-        if (type == "loaded") --loads_awaited_;
-        if (type == "context") has_context_ = true;
+        match(
+            answer->get<reporter::Answer>(), [&](const reporter::Beats& beats) { beats_ = beats.count; },
+            [&](const reporter::Stack& stack) { stack_ = stack; }, [&](reporter::Held) { --holds_awaited_; },
+            [&](reporter::Loaded) { --loads_awaited_; }, [&](reporter::Context) { has_context_ = true; });
       }
     } catch (const std::exception&) {
       link->close();
@@ -47,10 +45,10 @@ uint64_t Heartbeat::beats() {
   return beats_;
 }
 
-Json Heartbeat::python_stack() {
-  stack_ = nullptr;
-  if (holds_awaited_ == 0 && ask_thread(python_, 's')) wait_until([&] { return !stack_.is_null(); }, 250ms);
-  return stack_.is_array() ? stack_ : Json::array();
+std::vector<launches::HostFrame> Heartbeat::python_stack() {
+  stack_.reset();
+  if (holds_awaited_ == 0 && ask_thread(python_, 's')) wait_until([&] { return stack_.has_value(); }, 250ms);
+  return stack_.value_or(reporter::Stack{}).frames;
 }
 
 Heartbeat::Hazard Heartbeat::hold(bool needs_context) {

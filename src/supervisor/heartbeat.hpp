@@ -4,14 +4,14 @@
 #include <functional>
 #include <vector>
 
+#include "protocol/supervisor.hpp"
 #include "support/link.hpp"
 
 namespace pkdb {
 
 class Heartbeat {
  public:
-  // What makes this a bad moment for a GPU's debugger to come or go.
-  enum class Hazard { kNone, kLoading, kNoContext, kEnding };
+  using Hazard = supervisor::Hazard;
 
   void connect_python(Link link);
   void connect_libraries(Link link) { libraries_ = std::move(link); }
@@ -22,8 +22,8 @@ class Heartbeat {
   bool has_started() const { return has_started_; }
   // Grows for as long as the program's main thread is running Python.
   uint64_t beats();
-  // [{file, line, function}], innermost first. Empty if Python does not answer soon.
-  Json python_stack();
+  // Empty if Python does not answer soon.
+  std::vector<launches::HostFrame> python_stack();
 
   // Keeps Python from running until `release`, whatever the hazard. Waits only briefly.
   Hazard hold(bool needs_context);
@@ -36,7 +36,7 @@ class Heartbeat {
   Link python_;
   Link libraries_;
   uint64_t beats_ = 0;
-  Json stack_;
+  std::optional<reporter::Stack> stack_;
   int holds_awaited_ = 0;
   int loads_awaited_ = 0;
   bool has_started_ = false;

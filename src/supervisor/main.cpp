@@ -6,10 +6,10 @@
 
 #include <csignal>
 
+#include "ring/launch_ring.hpp"
 #include "supervisor/starter.hpp"
 #include "supervisor/supervisor.hpp"
 #include "support/job_signals.hpp"
-#include "support/launch_ring.hpp"
 #include "support/text.hpp"
 
 int main(int argc, char** argv) {

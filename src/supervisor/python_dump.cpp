@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <csignal>
 #include <filesystem>
 
@@ -43,21 +42,18 @@ std::string without_escapes(std::string_view text) {
   return std::filesystem::path(letters).string();
 }
 
-}  // namespace
-
-bool catches_signal(pid_t program, int number) {
-  const std::string mask = process_status(program, "SigCgt").value_or("");
-  uint64_t caught = 0;
-  std::from_chars(mask.data(), mask.data() + mask.size(), caught, 16);
-  return (caught >> (number - 1) & 1) != 0;
+// Uncaught, the signal would end the program.
+bool ask_for_dump(pid_t program, int signal) {
+  return process_catches(program, signal) && syscall(SYS_tgkill, program, program, signal) == 0;
 }
 
-Json dumped_frames(const std::string& dump) {
+// The frames in faulthandler's lines, such as `  File "/home/me/train.py", line 7 in step`.
+std::vector<launches::HostFrame> dumped_frames(const std::string& dump) {
   std::error_code ignored;
   const std::string own = std::filesystem::canonical("/proc/self/exe", ignored).parent_path().string() + "/";
   const std::string_view opening = "  File \"";
   const std::string_view middle = "\", line ";
-  Json frames = Json::array();
+  std::vector<launches::HostFrame> frames;
   for (const std::string& line : split(dump, '\n')) {
     const size_t end = line.rfind(middle);
     if (!line.starts_with(opening) || end == std::string::npos || end < opening.size()) continue;
@@ -65,19 +61,18 @@ Json dumped_frames(const std::string& dump) {
     const std::string file = std::filesystem::weakly_canonical(name, ignored);
     const std::vector<std::string> words = split_words(line.substr(end + middle.size()));
     if (name.starts_with('<') || file.starts_with(own) || words.size() < 3) continue;
-    frames.push_back({{"file", file},
-                      {"line", parse_integer(words[0]).value_or(0)},
-                      {"function", without_escapes(words[2])}});
+    frames.push_back(
+        {file, static_cast<int>(parse_integer(words[0]).value_or(0)), without_escapes(words[2])});
   }
   return frames;
 }
 
-Json dump_python_stack(pid_t program) {
-  const int signal = SIGRTMAX - 3;
+}  // namespace
+
+std::vector<launches::HostFrame> dump_python_stack(pid_t program) {
   const std::string file = find_dump_file(program);
-  if (file.empty() || !catches_signal(program, signal)) return Json::array();
   const size_t old = read_file(file).value_or("").size();
-  syscall(SYS_tgkill, program, program, signal);
+  if (file.empty() || !ask_for_dump(program, SIGRTMAX - 3)) return {};
   // Nothing marks its end, but it is written in one go.
   std::string dump;
   for (const Deadline deadline = after(500ms); !passed(deadline);) {
@@ -86,6 +81,24 @@ Json dump_python_stack(pid_t program) {
     if (dump.size() > old && dump == before) break;
   }
   return dumped_frames(dump.substr(std::min(old, dump.size())));
+}
+
+std::vector<launches::HostFrame> dump_python_stack(pid_t program, const Fd& pipe) {
+  constexpr size_t kLongestLine = 1 << 16;
+  for (LineBuffer late(kLongestLine); wait_readable({pipe.get()}, Clock::now()) && late.fill(pipe.get());) {
+  }
+  if (!ask_for_dump(program, SIGRTMAX - 2)) return {};
+  std::string dump;
+  LineBuffer lines(kLongestLine);
+  for (const Deadline deadline = after(2s); !passed(deadline);) {
+    if (wait_readable({pipe.get()}, deadline) && !lines.fill(pipe.get())) break;
+    while (const std::optional<std::string> line = lines.next()) {
+      // The agent's command line is the outermost frame, and a long stack is cut.
+      if (*line == "  File \"<string>\", line 1 in <module>" || *line == "  ...") return dumped_frames(dump);
+      dump += *line + "\n";
+    }
+  }
+  return dumped_frames(dump);
 }
 
 }  // namespace pkdb

@@ -1,20 +1,18 @@
 // Python's stack when its main thread is stuck with the GIL, as it is when CuPy loads a module behind a
-// kernel that has faulted. The agent has faulthandler write it into a memory file on a signal
-// (agent/reporter.py).
+// kernel that has faulted, or a rank is blocked in a collective. On a signal the agent has faulthandler write
+// it out, which needs no GIL. The frames are the user's, and there are none if no dump comes.
 #pragma once
 
 #include <sys/types.h>
 
-#include "support/json.hpp"
+#include "protocol/launches.hpp"
+#include "support/fd.hpp"
 
 namespace pkdb {
 
-// [{file, line, function}], innermost first, without pkdb's own frames. Empty if it cannot be had.
-Json dump_python_stack(pid_t program);
-
-// Uncaught, the signal would end the program.
-bool catches_signal(pid_t program, int number);
-// The frames in faulthandler's lines, such as `  File "/home/me/train.py", line 7 in step`.
-Json dumped_frames(const std::string& dump);
+// From the memory file of agent/reporter.py.
+std::vector<launches::HostFrame> dump_python_stack(pid_t program);
+// From the pipe of a rank's agent/observer.py.
+std::vector<launches::HostFrame> dump_python_stack(pid_t program, const Fd& pipe);
 
 }  // namespace pkdb

@@ -42,20 +42,26 @@ void ReporterSocket::accept_callers(pid_t program) {
   }
 }
 
-std::vector<Json> ReporterSocket::poll(pid_t program) {
+std::vector<reporter::Report> ReporterSocket::poll(pid_t program) {
   accept_callers(program);
-  std::vector<Json> events;
+  std::vector<reporter::Report> events;
   for (Caller& caller : callers_) {
     try {
       const std::optional<Json> message = caller.link.poll();
       if (!message) continue;
-      const std::string type = message->at("type");
-      if (type == "heartbeat") heartbeat_.connect_python(std::exchange(caller.link, Link()));
-      if (type == "libraries") heartbeat_.connect_libraries(std::exchange(caller.link, Link()));
-      if (type == "launch") launches_.emplace_back(caller.link.take_socket(), message->at("orders"));
-      if (type == "fault") events.push_back(caller.fault = *message);
-      if (type == "unwinding" || type == "cleaned_up") events.push_back(*message);
-      if (type == "in_driver") threads_in_driver_[message->at("thread")] = message->at("answer");
+      match(
+          message->get<reporter::Report>(),
+          [&](reporter::PythonThread) { heartbeat_.connect_python(std::exchange(caller.link, Link())); },
+          [&](reporter::LibrariesThread) {
+            heartbeat_.connect_libraries(std::exchange(caller.link, Link()));
+          },
+          [&](reporter::LaunchService launch) {
+            launches_.emplace_back(caller.link.take_socket(), launch.orders);
+          },
+          [&](reporter::InDriver said) { threads_in_driver_[said.thread] = said.answer; },
+          [&](reporter::CpuFault fault) { events.push_back(caller.fault.emplace(fault)); },
+          [&](reporter::GpuFault fault) { events.push_back(caller.fault.emplace(fault)); },
+          [&](auto stage_of_exit) { events.emplace_back(stage_of_exit); });
     } catch (const std::exception&) {
       caller.link.close();  // The program has written on a descriptor that was not its own.
     }
@@ -65,16 +71,17 @@ std::vector<Json> ReporterSocket::poll(pid_t program) {
   return events;
 }
 
-Json ReporterSocket::held() const {
-  Json faults = Json::array();
+std::vector<reporter::CpuFault> ReporterSocket::held() const {
+  std::vector<reporter::CpuFault> faults;
   for (const Caller& caller : callers_) {
-    if (caller.fault.contains("thread")) faults.push_back(caller.fault);
+    if (caller.fault && is_any_of<reporter::CpuFault>(*caller.fault))
+      faults.push_back(std::get<reporter::CpuFault>(*caller.fault));
   }
   return faults;
 }
 
 void ReporterSocket::release() {
-  callers_.remove_if([](const Caller& caller) { return !caller.fault.is_null(); });
+  callers_.remove_if([](const Caller& caller) { return caller.fault.has_value(); });
 }
 
 }  // namespace pkdb

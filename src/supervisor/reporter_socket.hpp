@@ -18,10 +18,10 @@ class ReporterSocket {
   void close() { *this = {}; }
   std::vector<int> fds() const;
   // Never waits. The events for the engine since the last call. Only `program` is listened to.
-  std::vector<Json> poll(pid_t program);
+  std::vector<reporter::Report> poll(pid_t program);
 
   // The reports of the threads that are held, oldest first.
-  Json held() const;
+  std::vector<reporter::CpuFault> held() const;
   void release();
 
   // What threads have answered to agent_signals::ask_if_in_driver.
@@ -35,7 +35,7 @@ class ReporterSocket {
  private:
   struct Caller {
     Link link;
-    Json fault;  // null until it has spoken
+    std::optional<reporter::Report> fault;  // It waits to be let go.
   };
 
   void accept_callers(pid_t program);

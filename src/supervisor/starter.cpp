@@ -1,7 +1,6 @@
 #include "supervisor/starter.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -10,10 +9,11 @@
 #include <filesystem>
 #include <map>
 
-#include "supervisor/stack_dump.hpp"
+#include "protocol/ranks.hpp"
+#include "ring/launch_ring.hpp"
+#include "supervisor/python_dump.hpp"
 #include "support/error.hpp"
 #include "support/job_signals.hpp"
-#include "support/launch_ring.hpp"
 #include "support/launched_task.hpp"
 #include "support/link.hpp"
 #include "support/process.hpp"
@@ -25,46 +25,39 @@ namespace {
 
 constexpr auto kEchoTime = std::chrono::seconds(2);
 
-Json identity() {
+ranks::Join identity() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  Json found = {{"type", "join"}, {"host", host.data()}};
-  if (const std::optional<LaunchedTask> task = launched_task()) {
-    const auto known = [](const std::optional<int64_t>& number) { return number ? Json(*number) : Json(); };
-    found.update({{"rank", known(task->rank)}, {"size", known(task->size)}});
-    if (task->local_size) found["local_size"] = *task->local_size;
-  }
-  return found;
+  const LaunchedTask task = launched_task().value_or(LaunchedTask{});
+  return {host.data(), task.rank, task.size, task.local_size};
 }
 
-Json next_from_engine(Link& link) {
-  while (true) {
-    if (std::optional<Json> message = link.poll()) return std::move(*message);
-    if (!link.open()) fail("pkdb has gone, or has refused this rank");
-    wait_readable({link.fd()}, std::nullopt);
-  }
+template <class Message>
+Message next_from_engine(Link& link) {
+  const std::optional<Json> message = link.receive();
+  if (!message) fail("pkdb has gone, or has refused this rank");
+  return message->get<Message>();
 }
 
-// Each side proves that it has read the contact file. Returns the link and the engine's welcome.
-std::pair<Link, Json> join_engine(const Json& contact, const Json& greeting) {
-  Fd socket = connect_to({contact.at("path"), contact.at("host"), contact.at("port")});
-  write_all(socket.get(), contact.at("rank_secret").get<std::string>());
+// Each side proves that it has read the contact file. Returns the link and the rank's ticket.
+std::pair<Link, uint64_t> join_engine(const ranks::Contact& contact, const ranks::Greeting& greeting) {
+  Fd socket = connect_to({contact.path, contact.host, contact.port});
+  write_all(socket.get(), contact.rank_secret);
   Link link(std::move(socket));
   link.send(greeting);
-  Json welcome = next_from_engine(link);
-  if (welcome["secret"] != contact.at("engine_secret")) fail("whatever answered is not this run's pkdb");
-  return {std::move(link), std::move(welcome)};
+  const auto welcome = next_from_engine<ranks::Welcome>(link);
+  if (welcome.secret != contact.engine_secret) fail("whatever answered is not this run's pkdb");
+  return {std::move(link), welcome.ticket};
 }
 
 class Starter {
  public:
-  explicit Starter(const Json& contact) {
-    auto [engine, welcome] = join_engine(contact, identity());
+  explicit Starter(const ranks::Contact& contact) {
+    auto [engine, ticket] = join_engine(contact, identity());
     engine_ = std::move(engine);
-    const Link supervisors =
-        join_engine(contact, {{"type", "supervisor"}, {"ticket", welcome.at("ticket")}}).first;
-    start(supervisors.fd(), next_from_engine(engine_).at("command"));
-    engine_.send({{"type", "started"}, {"pid", program_.pid()}});
+    const Link supervisors = join_engine(contact, ranks::JoinAsSupervisor{ticket}).first;
+    start(supervisors.fd(), next_from_engine<ranks::Start>(engine_).command);
+    engine_.send(ranks::Started{program_.pid()});
   }
 
   ExitStatus serve() {
@@ -76,9 +69,8 @@ class Starter {
       pass_on_own_signals();
       relay();
       if (supervisor_.wait(Clock::now()).value_or(ExitStatus{}).signal != 0) program_.signal(SIGKILL);
-      if (!status && (status = program_.wait(Clock::now()))) {
-        engine_.send({{"type", "ended"}, {"code", status->code}, {"signal", status->signal}});
-      }
+      if (!status && (status = program_.wait(Clock::now())))
+        engine_.send(ranks::Ended{status->code, status->signal});
     }
     supervisor_.wait(after(std::chrono::seconds(signals.were_told_to_end() ? 0 : 10)));
     supervisor_.end();
@@ -90,8 +82,7 @@ class Starter {
     auto [to_agent, agents] = socket_pair();
     auto [to_observer, observers] = socket_pair();
     auto [from_dumps, dumps] = socket_pair();
-    const Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
-    if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
+    const Fd ring = make_launch_ring();
     // The launcher waits for whoever holds its pipes, and signals the rank's whole process group.
     const Fd nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
     const auto number = [](const Fd& fd) { return std::to_string(fd.get()); };
@@ -125,13 +116,13 @@ class Starter {
 
   void relay() {
     while (const std::optional<Json> message = engine_.poll()) {
-      if (message->at("type") == "signal") {
-        const int number = message->at("number");
+      if (ranks::Signal::matches(*message)) {
+        const int number = message->get<ranks::Signal>().number;
         if (!is_echo(number)) program_.signal(number);
-      } else if (message->at("type") == "dump") {
-        engine_.send({{"type", "reply"},
-                      {"id", message->at("id")},
-                      {"frames", dump_python_stack(program_.pid(), dumps_)}});
+      } else if (ranks::Dump::matches(*message)) {
+        Json reply = as_reply(ranks::Dump::Reply{dump_python_stack(program_.pid(), dumps_)});
+        reply.update(message->get<ranks::Numbered>());
+        engine_.send(reply);
       } else {
         observer_.send(*message);
       }
@@ -162,7 +153,7 @@ int keep_rank(const std::string& contact_file) {
       fail("cannot read {}. For ranks on other nodes give pkdb --listen ADDRESS, and share the home folder",
            contact_file);
     }
-    Starter starter(parse_json(*contact));
+    Starter starter(parse_json(*contact).get<ranks::Contact>());
     // The launcher's SIGINT reaches the program too, which is in the same process group.
     for (const int number : {SIGINT, SIGCHLD}) std::signal(number, [](int) {});
     status = starter.serve();

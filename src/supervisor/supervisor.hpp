@@ -30,27 +30,34 @@ class Supervisor {
 
  private:
   void pass_on_agent_messages();
-  void watch_debugger();
-  void answer(const Json& request);
+  void handle(const Json& message);
   bool notice_death();
-  void abandon_debugger();
-  void lose_debugger(const std::string& why);
   void signal_program(int number) const;
   void signal_agent_thread(int64_t thread, int number) const;
   void clean_up();
-  Debugger& frozen_debugger();
 
-  // One for each request; docs/protocols.md describes them.
-  Json watch(const Json& request);
-  Json attach(const Json& request);
-  Json detach(const Json& request);
-  Json freeze(const Json& request);
-  Json resume(const Json& request);
-  Json focus(const Json& request);
-  Json send(const Json& request);
-  Json stacks(const Json& request);
-  Json launches(const Json& request);
-  Json rescue(const Json& request);
+  Done answer(const supervisor::Watch& request);
+  Done answer(const supervisor::Rescue& request);
+
+  // supervisor_debugger.cpp
+  void watch_debugger();
+  void abandon_debugger();
+  void lose_debugger(const std::string& why);
+  void hold_python();
+  Debugger& frozen_debugger();
+  supervisor::Attached answer(const supervisor::Attach& request);
+  Done answer(const supervisor::OpenCore& request);
+  Done answer(const supervisor::Detach& request);
+  supervisor::WhetherParked answer(const supervisor::Freeze& request);
+  Done answer(supervisor::Resume);
+  Done answer(const native::FocusHostThread& request);
+  Done answer(const native::FocusKernel& request);
+  Done answer(const native::FocusGpuThread& request);
+  native::Sent answer(const native::Send& request);
+  native::Stacks answer(const native::ReadStacks& request);
+  native::Survey answer(const native::SurveyGpu& request);
+  native::Code answer(const native::LocateCode& request);
+  native::ThreadState answer(const native::InspectThread& request);
 
   // supervisor_memory.cpp
   void watch_launches();
@@ -58,24 +65,21 @@ class Supervisor {
   MailboxLink* parked_launch();
   void thaw();
   Transport* transport(MailboxLink* launch);
-  Json read(const Json& request);
-  Json write(const Json& request);
-  Json write_orders(const Json& request);
-  Json go_on(const Json& request);
+  BytesRead answer(const Read& request);
+  Done answer(const Write& request);
+  supervisor::Written answer(const supervisor::WriteOrders& request);
+  Done answer(supervisor::GoOn);
 
   // supervisor_diagnosis.cpp
-  void introduce_reporter(Json& greeting);
+  agent::Greeting with_reporter(agent::Greeting greeting);
   void watch_reporter();
-  void hold_python();
-  Json faults(const Json& request);
-  Json heartbeat(const Json& request);
-  Json hold(const Json& request);
-  Json in_driver(const Json& request);
-  Json python_stack(const Json& request);
-  Json open_core(const Json& request);
-  Json survey(const Json& request);
-  Json locate(const Json& request);
-  Json inspect(const Json& request);
+  supervisor::Ring answer(const supervisor::ReadRing& request);
+  supervisor::HeldFaults answer(supervisor::ListFaults);
+  Done answer(supervisor::ReleaseFaults);
+  supervisor::Activity answer(supervisor::AskActivity);
+  supervisor::WhetherHeld answer(const supervisor::HoldPython& request);
+  supervisor::WhetherInDriver answer(supervisor::AskInDriver);
+  questions::Frames answer(supervisor::PythonStack);
 
   Link engine_;
   Link agent_;
@@ -88,7 +92,7 @@ class Supervisor {
   bool is_frozen_briefly_ = false;   // for `send` beside a parked kernel
   std::list<MailboxLink> launches_;  // outer code first
   ReporterSocket reporter_;
-  bool has_greeted_ = false;
+  bool awaits_greeting_ = false;
   bool uses_cuda_ = false;
   std::string why_no_cuda_debugger_;
 };

@@ -1,6 +1,5 @@
 // The supervisor's part in stops: hearing of a parked kernel, and reaching the program's memory.
 #include "supervisor/supervisor.hpp"
-#include "support/text.hpp"
 
 namespace pkdb {
 namespace {
@@ -8,9 +7,10 @@ namespace {
 // Twice this, as hexadecimal text, must fit in a message.
 constexpr size_t kLargestRead = kMaxMessageBytes / 2 - 1024;
 
-Space space_of(const Json& request) {
-  const Json& name = request.at("space");
-  return name == "host" ? Space::kHost : name == "shared" ? Space::kShared : Space::kDevice;
+Space space_of(MemorySpace space) {
+  return space == MemorySpace::kHost     ? Space::kHost
+         : space == MemorySpace::kShared ? Space::kShared
+                                         : Space::kDevice;
 }
 
 // With no debugger and no debug launch, as at a hang that gdb could not look at.
@@ -25,9 +25,9 @@ void Supervisor::watch_launches() {
   for (auto& [socket, orders] : reporter_.take_launches())
     launches_.emplace_back(std::move(socket), orders, [this] { attend_while_waiting(); });
   for (MailboxLink& launch : launches_) {
-    if (const std::optional<Json> event = launch.poll()) {
+    if (launch.poll()) {
       pass_on_agent_messages();  // What the agent said before the stop must arrive before it.
-      engine_.send(*event);
+      engine_.send(supervisor::Parked{});
     }
   }
   launches_.remove_if([](const MailboxLink& launch) { return !launch.open(); });
@@ -45,7 +45,7 @@ MailboxLink* Supervisor::parked_launch() {
 }
 
 void Supervisor::thaw() {
-  if (std::exchange(is_frozen_briefly_, false)) resume({});
+  if (std::exchange(is_frozen_briefly_, false)) answer(supervisor::Resume{});
 }
 
 // A launch's service is frozen with the rest of the program, so a debugger that holds it comes first.
@@ -55,48 +55,44 @@ Transport* Supervisor::transport(MailboxLink* launch) {
   return launch;
 }
 
-Json Supervisor::read(const Json& request) {
-  const Space space = space_of(request);
+BytesRead Supervisor::answer(const Read& request) {
+  const Space space = space_of(request.space);
   Transport* const way = transport(parked_launch());
   std::string bytes;
-  for (const Json& range : request.at("ranges")) {
-    const auto address = range.at(0).get<uint64_t>();
-    const auto size = range.at(1).get<size_t>();
+  for (const auto& [address, size] : request.ranges) {
     if (size > kLargestRead - bytes.size()) fail("at most {} bytes can be read at once", kLargestRead);
     if (size == 0) continue;
     bytes +=
         way != nullptr ? way->read(space, address, size) : running_program(pid_, space).read(address, size);
   }
-  return {{"bytes", to_hex(bytes)}};
+  return {{std::move(bytes)}};
 }
 
-Json Supervisor::write(const Json& request) {
-  const Space space = space_of(request);
-  const auto address = request.at("address").get<uint64_t>();
-  const std::string bytes = from_hex(request.at("bytes").get<std::string>());
+Done Supervisor::answer(const Write& request) {
+  const Space space = space_of(request.space);
+  const std::string& bytes = request.bytes.data;
   Transport* const way = transport(parked_launch());
-  way != nullptr ? way->write(space, address, bytes) : running_program(pid_, space).write(address, bytes);
+  way != nullptr ? way->write(space, request.address, bytes)
+                 : running_program(pid_, space).write(request.address, bytes);
   return {};
 }
 
-Json Supervisor::write_orders(const Json& request) {
-  const auto orders = request.at("orders").get<uint64_t>();
+supervisor::Written Supervisor::answer(const supervisor::WriteOrders& request) {
   watch_launches();
-  const auto launch = std::ranges::find(launches_, orders, &MailboxLink::orders);
+  const auto launch = std::ranges::find(launches_, request.orders, &MailboxLink::orders);
   // Only while the launch lasts, since its memory then becomes the program's again.
-  if (launch == launches_.end()) return {{"written", false}};
+  if (launch == launches_.end()) return {false};
   Transport* const way = transport(&*launch);
   try {
-    for (const Json& piece : request.at("pieces"))
-      way->write(space_of(request), orders + piece.at(0).get<uint64_t>(),
-                 from_hex(piece.at(1).get<std::string>()));
+    for (const auto& [offset, bytes] : request.pieces)
+      way->write(space_of(request.space), request.orders + offset, bytes.data);
   } catch (const Error&) {
     if (launch->open()) throw;
   }
-  return {{"written", launch->open()}};
+  return {launch->open()};
 }
 
-Json Supervisor::go_on(const Json& /*request*/) {
+Done Supervisor::answer(supervisor::GoOn) {
   thaw();
   if (MailboxLink* const launch = parked_launch()) launch->resume();
   return {};

@@ -21,6 +21,10 @@ inline bool passed(const Deadline& deadline) {
   return deadline && Clock::now() >= *deadline;
 }
 
+inline Deadline earlier(const Deadline& a, const Deadline& b) {
+  return !a || (b && *b < *a) ? b : a;
+}
+
 class Fd {
  public:
   Fd() = default;

@@ -5,7 +5,7 @@
 namespace pkdb {
 
 void Link::send(const Json& message) {
-  if (open()) write_all(fd(), dump_json(message) + "\n");
+  if (open()) write_all(fd(), as_line(message));
 }
 
 std::optional<Json> Link::poll() {
@@ -18,6 +18,13 @@ std::optional<Json> Link::poll() {
   Json message = parse_json(*line);
   if (!message.is_object() || !message["type"].is_string()) fail("a message has no type");
   return message;
+}
+
+std::optional<Json> Link::receive() {
+  while (true) {
+    if (std::optional<Json> message = poll(); message || !open()) return message;
+    wait_readable({fd()}, std::nullopt);
+  }
 }
 
 }  // namespace pkdb

@@ -1,4 +1,4 @@
-// A socket that carries one JSON object a line. docs/protocols.md lists the messages.
+// A socket that carries one JSON object a line. python/pkdb/protocol declares the messages.
 #pragma once
 
 #include <optional>
@@ -9,6 +9,10 @@
 namespace pkdb {
 
 inline constexpr size_t kMaxMessageBytes = size_t{64} << 20;
+
+inline std::string as_line(const Json& message) {
+  return dump_json(message) + "\n";
+}
 
 class Link {
  public:
@@ -26,6 +30,8 @@ class Link {
   void send(const Json& message);
   // The next message if it has arrived; never waits. Throws Error on one that is malformed or too long.
   std::optional<Json> poll();
+  // The same, but it waits. None once the peer has gone.
+  std::optional<Json> receive();
 
  private:
   Fd socket_;

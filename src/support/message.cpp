@@ -35,4 +35,22 @@ void refuse_message(const Json& message) {
   fail("a message is not one that pkdb knows: {:.200}", dump_json(message));
 }
 
+Json as_reply(Json answer) {
+  answer["type"] = "reply";
+  return answer;
+}
+
+Json as_failure(const std::string& why) {
+  return as_reply({{"error", why}});
+}
+
+bool is_reply(const Json& message) {
+  return has_constant(message, "type", "reply");
+}
+
+const Json& answer_in(const Json& reply) {
+  if (const auto why = reply.find("error"); why != reply.end()) throw Error(why->get<std::string>());
+  return reply;
+}
+
 }  // namespace pkdb::protocol

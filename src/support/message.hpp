@@ -1,6 +1,7 @@
 // What the generated message types stand on. python/pkdb/protocol declares them.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <span>
@@ -37,7 +38,37 @@ void read_field(const Json& message, const char* key, std::optional<T>& field) {
   if (found != message.end() && !found->is_null()) field.emplace(found->get<T>());
 }
 
+// A reply is its request's `Reply`, or the reason for a failure, under the type "reply".
+Json as_reply(Json answer);
+Json as_failure(const std::string& why);
+bool is_reply(const Json& message);
+// Throws Error with the reason, if it is a failure.
+const Json& answer_in(const Json& reply);
+
+namespace basics {}
+
 }  // namespace pkdb::protocol
+
+namespace pkdb {
+
+using namespace protocol;
+using namespace protocol::basics;
+
+// Calls the handler that takes what the variant holds. One that is missing is an error at compile time.
+template <class Variant, class... Handler>
+decltype(auto) match(Variant&& message, Handler... handlers) {
+  struct Overloads : Handler... {
+    using Handler::operator()...;
+  };
+  return std::visit(Overloads{handlers...}, std::forward<Variant>(message));
+}
+
+template <class... Message, class Variant>
+bool is_any_of(const Variant& message) {
+  return (std::holds_alternative<Message>(message) || ...);
+}
+
+}  // namespace pkdb
 
 // Not for a Json itself, whose conversions to an optional would become ambiguous.
 template <class T>

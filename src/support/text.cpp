@@ -6,6 +6,7 @@
 
 #include <array>
 #include <charconv>
+#include <cmath>
 
 #include "support/error.hpp"
 #include "support/fd.hpp"
@@ -20,6 +21,12 @@ int hex_digit(char digit) {
   if (digit >= 'a' && digit <= 'f') return digit - 'a' + 10;
   if (digit >= 'A' && digit <= 'F') return digit - 'A' + 10;
   fail("'{}' is not a hexadecimal digit", digit);
+}
+
+std::string real_as_python(auto value) {
+  if (std::isnan(value)) return "nan";
+  const std::string text = fmt::format("{}", value);
+  return text.find_first_of(".ei") == std::string::npos ? text + ".0" : text;
 }
 
 }  // namespace
@@ -88,6 +95,14 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   int64_t value = 0;
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
+}
+
+std::string python_float(float value) {
+  return real_as_python(value);
+}
+
+std::string python_float(double value) {
+  return real_as_python(value);
 }
 
 std::string to_hex(std::string_view bytes) {

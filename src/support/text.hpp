@@ -21,6 +21,10 @@ std::pair<std::string, std::string> split_first_word(std::string_view text);
 // The whole text as a decimal integer, or as a hexadecimal one after 0x.
 std::optional<int64_t> parse_integer(std::string_view text);
 
+// As Python writes it.
+std::string python_float(float value);
+std::string python_float(double value);
+
 std::string to_hex(std::string_view bytes);
 // Throws Error on anything but pairs of hexadecimal digits.
 std::string from_hex(std::string_view hex);

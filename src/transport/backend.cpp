@@ -63,20 +63,21 @@ void Backend::write_bytes(MiSession& mi, const std::string& address, std::string
   mi.run(fmt::format("-data-write-memory-bytes {} {}", mi_quote(address), to_hex(bytes)));
 }
 
-DebuggerChoice choose_debugger(const std::string& device) {
-  if (device == "hip") {
+DebuggerChoice choose_debugger(Device device) {
+  if (device == Device::kHip) {
     const auto program = locate_debugger("HIP_GDB", "rocgdb", environment_or("ROCM_PATH", "/opt/rocm"));
     if (!program) fail("rocgdb was not found; install ROCm's rocm-gdb package, or set HIP_GDB to its path");
     return {*program, std::make_unique<Rocgdb>()};
   }
-  if (device == "cpu") {
+  if (device == Device::kCpu) {
     if (const auto program = locate_debugger("GDB", "gdb", ""))
       return {*program, std::make_unique<Backend>()};
   }
   const auto program =
       locate_debugger("CUDA_GDB", "cuda-gdb", environment_or("CUDA_HOME", "/usr/local/cuda"));
   if (program) return {*program, std::make_unique<CudaGdb>(device), repair_cuda_gdb};
-  if (device == "cpu") fail("gdb was not found; install it (apt-get install gdb), or set GDB to its path");
+  if (device == Device::kCpu)
+    fail("gdb was not found; install it (apt-get install gdb), or set GDB to its path");
   fail("cuda-gdb was not found; install it with the CUDA toolkit, or set CUDA_GDB to its path");
 }
 

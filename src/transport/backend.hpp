@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "protocol/basics.hpp"
 #include "transport/mi_session.hpp"
 
 namespace pkdb {
@@ -33,8 +34,8 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  // "cpu", "cuda" or "hip". Each also debugs the CPU.
-  virtual std::string device() const { return "cpu"; }
+  // Each also debugs the CPU.
+  virtual Device device() const { return Device::kCpu; }
   virtual std::vector<std::string> before_attach(pid_t pid) const;
   // Throws Error if the debugger has attached to the process but not to its device.
   virtual void check_attached(MiSession& /*mi*/, const std::string& /*warning*/) {}
@@ -61,6 +62,6 @@ struct DebuggerChoice {
 
 // The debugger for a device, from $GDB, $CUDA_GDB, $HIP_GDB or the usual places. Throws Error if there is
 // none.
-DebuggerChoice choose_debugger(const std::string& device);
+DebuggerChoice choose_debugger(Device device);
 
 }  // namespace pkdb

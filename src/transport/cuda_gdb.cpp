@@ -65,15 +65,15 @@ std::optional<std::string> dump_memory(MiSession& mi, DeviceAddress address, siz
   return bytes && bytes->size() == size ? bytes : std::nullopt;
 }
 
-// The rows of the one table in an answer to -cuda-info-*.
-Json table_rows(const MiReply& reply) {
-  for (const Json& table : reply.fields) {
-    if (table.is_object() && table.contains("body")) return table["body"];
+}  // namespace
+
+Json table_rows(MiSession& mi, const std::string& command) {
+  MiReply reply = mi.attempt(command);
+  for (Json& table : reply.fields) {
+    if (table.is_object() && table["body"].is_array()) return std::move(table["body"]);
   }
   return Json::array();
 }
-
-}  // namespace
 
 std::vector<std::string> CudaGdb::before_attach(pid_t /*pid*/) const {
   // At every stop cuda-gdb unwinds into the caller, in a time that doubles with each inlined call there:
@@ -83,7 +83,7 @@ std::vector<std::string> CudaGdb::before_attach(pid_t /*pid*/) const {
 }
 
 void CudaGdb::check_attached(MiSession& mi, const std::string& warning) {
-  if (device_ == "cpu" || !table_rows(mi.attempt("-cuda-info-devices")).empty()) return;
+  if (device_ == Device::kCpu || !table_rows(mi, "-cuda-info-devices").empty()) return;
   fail(
       "cuda-gdb cannot debug this GPU{}; it must be no older than the driver's CUDA, and the GPU must not be "
       "under MPS or another debugger (`pkdb doctor` tries it)",
@@ -98,7 +98,7 @@ bool CudaGdb::enter_device(MiSession& mi, const KernelClues& clues) {
                       call.find(clues.name) != std::string::npos && !call.starts_with("nccl"),
                       parse_integer(kernel.value("grid", "")).value_or(0));
   };
-  auto kernels = table_rows(mi.attempt("-cuda-info-kernels")).get<std::vector<Json>>();
+  auto kernels = table_rows(mi, "-cuda-info-kernels").get<std::vector<Json>>();
   std::erase_if(kernels, [](const Json& kernel) { return kernel.value("status", "") != "Active"; });
   std::stable_sort(kernels.begin(), kernels.end(),
                    [&](const Json& a, const Json& b) { return likeness(a) > likeness(b); });

@@ -5,12 +5,15 @@
 
 namespace pkdb {
 
+// The rows of the one table in the answer to a -cuda-info-* command; none if it is refused.
+Json table_rows(MiSession& mi, const std::string& command);
+
 class CudaGdb : public Backend {
  public:
-  // `device` is "cpu" where it only stands in for gdb, and the program may not have started CUDA yet.
-  explicit CudaGdb(std::string device = "cuda") : device_(std::move(device)) {}
+  // `device` is the CPU where it only stands in for gdb, and the program may not have started CUDA yet.
+  explicit CudaGdb(Device device = Device::kCuda) : device_(device) {}
 
-  std::string device() const override { return device_; }
+  Device device() const override { return device_; }
   std::vector<std::string> before_attach(pid_t pid) const override;
   void check_attached(MiSession& mi, const std::string& warning) override;
   bool enter_device(MiSession& mi, const KernelClues& clues) override;
@@ -19,7 +22,7 @@ class CudaGdb : public Backend {
   void write(MiSession& mi, DeviceAddress address, std::string_view bytes) override;
 
  private:
-  std::string device_;
+  Device device_;
 };
 
 }  // namespace pkdb

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "support/text.hpp"
+#include "transport/cuda_gdb.hpp"
 
 namespace pkdb {
 namespace {
@@ -11,7 +12,7 @@ namespace {
 using Triple = std::array<uint64_t, 3>;
 
 constexpr size_t kMostKernels = 16;
-constexpr size_t kMostParameterWords = 64;
+constexpr size_t kParameterWords = 48;
 
 // The number that `text` starts with, as in "0x7f00 <gather+240>" and "-8".
 std::optional<uint64_t> leading_number(std::string_view text) {
@@ -46,14 +47,6 @@ std::optional<Triple> triple_field(const Json& row, const char* key) {
   return triple;
 }
 
-Json table_rows(MiSession& mi, const std::string& command) {
-  MiReply reply = mi.attempt(command);
-  for (Json& table : reply.fields) {
-    if (table.is_object() && table["body"].is_array()) return std::move(table["body"]);
-  }
-  return Json::array();
-}
-
 std::optional<uint64_t> value_of(MiSession& mi, const std::string& expression) {
   return number_field(mi.attempt("-data-evaluate-expression " + mi_quote(expression)).fields, "value");
 }
@@ -67,11 +60,12 @@ std::string between(const std::string& text, std::string_view before, char end) 
 }
 
 // cuda-gdb merges neighbouring threads that share an address into one row, across blocks too.
-Json thread_runs(MiSession& mi, uint64_t kernel, const Triple& grid, const Triple& block) {
+std::vector<native::Run> thread_runs(MiSession& mi, uint64_t kernel, const Triple& grid,
+                                     const Triple& block) {
   const auto flat = [](const Triple& at, const Triple& size) {
     return (at[2] * size[1] + at[1]) * size[0] + at[0];
   };
-  Json runs = Json::array();
+  std::vector<native::Run> runs;
   Json rows = table_rows(mi, fmt::format("-cuda-info-threads kernel {}", kernel));
   if (rows.empty() && !mi.attempt(MiSession::console(fmt::format("cuda kernel {}", kernel))).failed)
     rows = table_rows(mi, "-cuda-info-threads");
@@ -88,17 +82,17 @@ Json thread_runs(MiSession& mi, uint64_t kernel, const Triple& grid, const Tripl
   return runs;
 }
 
-Json current_focus(MiSession& mi) {
+std::optional<native::GpuThread> current_focus(MiSession& mi) {
   const Json focus = mi.attempt("-cuda-focus-query kernel block thread").fields.value("CudaFocus", Json());
   const auto kernel = number_field(focus, "kernel");
   const auto block = triple_field(focus, "blockIdx");
   const auto thread = triple_field(focus, "threadIdx");
-  if (!kernel || !block || !thread) return nullptr;
-  return {{"kernel", *kernel}, {"block", *block}, {"thread", *thread}};
+  if (!kernel || !block || !thread) return std::nullopt;
+  return native::GpuThread{*kernel, *block, *thread};
 }
 
 // cuda-gdb focuses on a thread that has faulted. If the warp has exited since, only what it printed tells.
-Json current_fault(MiSession& mi, bool has_focus) {
+std::optional<native::GpuException> current_fault(MiSession& mi, bool has_focus) {
   const std::string said = mi.said();
   std::string name;
   for (const Json& lane : has_focus ? table_rows(mi, "-cuda-info-lanes") : Json::array()) {
@@ -110,34 +104,27 @@ Json current_fault(MiSession& mi, bool has_focus) {
   if (const size_t at = said.rfind("signal-name=\"CUDA_EXCEPTION"); name.empty() && at != std::string::npos)
     name = between(said.substr(at, said.find('\n', at) - at), "signal-meaning=\"", '"');
   if (name.empty() && said.find("\nAssertion failed.\n") != std::string::npos) name = "Warp Assert";
-  if (name.empty()) return nullptr;
+  if (name.empty()) return std::nullopt;
 
-  Json fault = {{"name", name}, {"in_focus", in_focus}};
   std::optional<uint64_t> address = has_focus ? value_of(mi, "$errorpc") : std::nullopt;
   if (address.value_or(0) == 0) address = leading_number(between(said, "was triggered at PC ", '\n'));
   if (address.value_or(0) == 0) address = leading_number(between(said, ",pc=\"", '"'));
-  if (address.value_or(0) != 0) fault["address"] = *address;
-  return fault;
+  return native::GpuException{name, in_focus, address.value_or(0)};
 }
 
-Json current_frames(MiSession& mi) {
-  Json frames = Json::array();
+std::vector<uint64_t> current_frames(MiSession& mi) {
+  std::vector<uint64_t> frames;
   for (const Json& frame : mi.list_frames("0 31").fields.value("stack", Json::array())) {
-    if (const auto address = number_field(frame, "addr")) {
-      frames.push_back({{"address", *address},
-                        {"function", text_field(frame, "func")},
-                        {"file", text_field(frame, frame.contains("fullname") ? "fullname" : "file")},
-                        {"line", number_field(frame, "line").value_or(0)}});
-    }
+    if (const auto address = number_field(frame, "addr")) frames.push_back(*address);
   }
   return frames;
 }
 
 }  // namespace
 
-Json survey_cuda(MiSession& mi, bool with_threads) {
-  Json survey = {{"focus", current_focus(mi)}, {"kernels", Json::array()}};
-  survey["fault"] = current_fault(mi, !survey["focus"].is_null());
+native::Survey survey_cuda(MiSession& mi, bool with_threads) {
+  native::Survey survey{.focus = current_focus(mi)};
+  survey.fault = current_fault(mi, survey.focus.has_value());
   for (const Json& row : table_rows(mi, "-cuda-info-kernels")) {
     const auto id = number_field(row, "kernel");
     const auto grid = triple_field(row, "gridDim");
@@ -145,79 +132,67 @@ Json survey_cuda(MiSession& mi, bool with_threads) {
     const std::string status = text_field(row, "status");
     if (!id || !grid || !block || status == "Pending" || status == "Terminated") continue;
     if ((*grid)[0] * (*grid)[1] * (*grid)[2] == 0 || (*block)[0] * (*block)[1] * (*block)[2] == 0) continue;
-    if (survey["kernels"].size() == kMostKernels) break;
+    if (survey.kernels.size() == kMostKernels) break;
     const std::string call = text_field(row, "invocation");
-    survey["kernels"].push_back(
-        {{"id", *id},
-         {"launch_id", text_field(row, "device") + "/" + text_field(row, "grid")},
-         {"name", call.substr(0, call.find('(', 1))},
-         {"grid", *grid},
-         {"block", *block},
-         {"runs", with_threads ? thread_runs(mi, *id, *grid, *block) : Json::array()}});
+    survey.kernels.push_back({*id, text_field(row, "device") + "/" + text_field(row, "grid"),
+                              call.substr(0, call.find('(', 1)), *grid, *block});
+    if (with_threads) survey.kernels.back().runs = thread_runs(mi, *id, *grid, *block);
   }
   return survey;
 }
 
-Json locate_cuda_code(MiSession& mi, uint64_t address) {
+native::Code locate_cuda_code(MiSession& mi, uint64_t address) {
   // "pipeline(int*) + 384 in section .text._Z8pipelinePi of /tmp/cuda-dbg/7/session1/elf.1.2.o.3hmQ7n"
   const std::string answer =
       mi.attempt(MiSession::console(fmt::format("info symbol {:#x}", address))).console;
   const std::string line = answer.substr(0, answer.find('\n'));
   const std::string_view marker = " in section ";
   const size_t section_at = line.find(marker);
-  if (section_at == std::string::npos) return Json::object();
+  if (section_at == std::string::npos) return {};
   const std::string place = line.substr(0, section_at);
   const std::string rest = line.substr(section_at + marker.size());
   const std::string section = rest.substr(0, rest.find(' '));
   const size_t file_at = rest.find(" of ");
   const uint64_t start = address - leading_number(between(place, " + ", '\n')).value_or(0);
-  Json code = {{"name", place.substr(0, place.rfind(" + "))},
-               {"start", start},
-               {"symbol", section.starts_with(".text.") ? section.substr(6) : ""},
-               {"module", file_at == std::string::npos ? "" : rest.substr(file_at + 4)}};
+  native::Code code{.start = start,
+                    .name = place.substr(0, place.rfind(" + ")),
+                    .symbol = section.starts_with(".text.") ? section.substr(6) : "",
+                    .module = file_at == std::string::npos ? "" : rest.substr(file_at + 4)};
   // `Line 16 of "/home/me/gather.py" starts at address ...`
   const std::string source = mi.attempt(MiSession::console(fmt::format("info line *{:#x}", address))).console;
   if (source.starts_with("Line ")) {
-    code["line"] = leading_number(source.substr(5)).value_or(0);
-    code["file"] = between(source.substr(0, source.find("\" ")), " of \"", '\n');
+    code.line = static_cast<int>(leading_number(source.substr(5)).value_or(0));
+    code.file = between(source.substr(0, source.find("\" ")), " of \"", '\n');
   }
   return code;
 }
 
-Json inspect_cuda_thread(MiSession& mi, const Json& request) {
-  if (request.contains("kernel")) {
-    const auto block = request.at("block").get<Triple>();
-    const auto thread = request.at("thread").get<Triple>();
-    const std::string focus =
-        fmt::format("cuda kernel {} block ({},{},{}) thread ({},{},{})", request["kernel"].get<uint64_t>(),
-                    block[0], block[1], block[2], thread[0], thread[1], thread[2]);
-    if (mi.attempt(MiSession::console(focus)).failed) return Json::object();
+native::ThreadState inspect_cuda_thread(MiSession& mi, const native::InspectThread& request) {
+  if (request.focus) {
+    const auto& [kernel, block, thread] = *request.focus;
+    const std::string focus = fmt::format("cuda kernel {} block ({},{},{}) thread ({},{},{})", kernel,
+                                          block[0], block[1], block[2], thread[0], thread[1], thread[2]);
+    if (mi.attempt(MiSession::console(focus)).failed) return {};
   }
-  Json found = Json::object();
-  if (request.value("frames", false)) found["frames"] = current_frames(mi);
-  for (const std::string name : request.value("registers", Json::array())) {
-    if (const auto value = value_of(mi, "$" + name)) found[name] = *value & UINT32_MAX;
+  native::ThreadState found;
+  if (request.frames) found.frames = current_frames(mi);
+  for (const std::string& name : request.registers) {
+    if (const auto value = value_of(mi, "$" + name)) found.registers[name] = *value & UINT32_MAX;
   }
-  if (request.contains("shared")) {
-    const auto word =
-        value_of(mi, fmt::format("*(@shared unsigned long*){}", request["shared"].get<uint64_t>()));
-    if (word) found["shared"] = *word;
-  }
-  if (request.value("cluster", false)) {
+  if (request.shared)
+    found.shared = value_of(mi, fmt::format("*(@shared unsigned long*){}", *request.shared));
+  if (request.cluster) {
     // "{x = 4, y = 1, z = 1}", or zeros for a kernel without clusters.
     const std::string size = text_field(mi.attempt("-data-evaluate-expression clusterDim").fields, "value");
-    for (const char* const axis : {"x = ", "y = ", "z = "})
-      found["cluster"].push_back(leading_number(between(size, axis, '}')).value_or(0));
+    const auto along = [&](const char* axis) { return leading_number(between(size, axis, '}')).value_or(0); };
+    found.cluster = {along("x = "), along("y = "), along("z = ")};
   }
-  if (request.contains("parameters")) {
-    // Their size is not known, and a read that goes past the end fails as a whole.
-    const auto start = request["parameters"].at(0).get<uint64_t>();
-    const size_t words = std::min(request["parameters"].at(1).get<size_t>(), kMostParameterWords);
-    for (uint64_t at = start; at < start + 8 * words; at += 8) {
-      const auto word = value_of(mi, fmt::format("*(@parameter unsigned long*){}", at));
-      if (!word) break;
-      found["parameters"].push_back(*word);
-    }
+  // Their size is not known, and a read that goes past the end fails as a whole.
+  for (size_t count = 0; request.parameters && count < kParameterWords; ++count) {
+    const auto word =
+        value_of(mi, fmt::format("*(@parameter unsigned long*){}", *request.parameters + 8 * count));
+    if (!word) break;
+    found.parameters.push_back(*word);
   }
   return found;
 }

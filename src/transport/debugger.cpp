@@ -87,7 +87,7 @@ Debugger::Debugger(MiSession mi, std::unique_ptr<Backend> backend, const std::st
   mi_.run_console("target cudacore " + core);
 }
 
-std::optional<Json> Debugger::await_stop(Clock::time_point deadline, bool freezing) {
+std::optional<Halt> Debugger::await_stop(Clock::time_point deadline, bool freezing) {
   while (const std::optional<Json> stop = mi_.next_stop(deadline)) {
     if (stop->value("reason", "").starts_with("exited")) {
       state_ = State::kEnded;
@@ -96,30 +96,28 @@ std::optional<Json> Debugger::await_stop(Clock::time_point deadline, bool freezi
     state_ = State::kFrozen;
     const std::string signal = stop->value("signal-name", "");
     is_at_host_trap_ = backend_->is_trap(*stop) && !stop->contains("CudaFocus") && !stop->contains("lane-id");
-    if (backend_->is_trap(*stop)) return Json{{"reason", "trap"}};
-    if (signal.empty()) return Json{{"reason", "other"}, {"meaning", stop->value("reason", "")}};
-    if (signal != signal_name(kFreezingSignal)) {
-      return Json{{"reason", "signal"}, {"signal", signal}, {"meaning", stop->value("signal-meaning", "")}};
-    }
+    if (backend_->is_trap(*stop)) return Halt::kTrap;
+    if (signal.starts_with("CUDA_EXCEPTION")) return Halt::kGpuException;
+    if (signal != signal_name(kFreezingSignal)) return Halt::kOther;
     // Ours is kept from the program, and the terminal's is not.
     if (std::exchange(has_signalled_, false)) mi_.attempt(MiSession::console("queue-signal 0"));
-    if (freezing) return Json{{"reason", "interrupt"}};
+    if (freezing) return Halt::kAskedTo;
     resume();  // The terminal's or the shell's, or a freeze that a trap overtook.
   }
   return std::nullopt;
 }
 
-std::optional<Json> Debugger::poll() {
+std::optional<Halt> Debugger::poll() {
   return await_stop(Clock::now(), false);
 }
 
-std::optional<Json> Debugger::freeze() {
-  if (std::optional<Json> stop = poll()) return stop;
-  if (state_ == State::kFrozen) return Json{{"reason", "interrupt"}};
+std::optional<Halt> Debugger::freeze() {
+  if (const std::optional<Halt> stop = poll()) return stop;
+  if (state_ == State::kFrozen) return Halt::kAskedTo;
   if (state_ == State::kEnded) return std::nullopt;
   has_signalled_ = true;
   kill(pid_, kFreezingSignal);
-  std::optional<Json> stop = await_stop(Clock::now() + kStopPatience, true);
+  const std::optional<Halt> stop = await_stop(Clock::now() + kStopPatience, true);
   if (state_ == State::kRunning) throw DebuggerLost("the program did not stop for the debugger");
   return stop;
 }
@@ -127,7 +125,7 @@ std::optional<Json> Debugger::freeze() {
 void Debugger::resume() {
   if (state_ != State::kFrozen) return;
   // A GPU's debugger also makes traps for its own ends, and one of those must not kill the program.
-  if (is_at_host_trap_ && (backend_->device() == "cpu" || process_catches(pid_, SIGTRAP))) {
+  if (is_at_host_trap_ && (backend_->device() == Device::kCpu || process_catches(pid_, SIGTRAP))) {
     mi_.run_console("signal SIGTRAP&");
   } else {
     mi_.run("-exec-continue");
@@ -178,25 +176,22 @@ std::vector<std::pair<std::string, int64_t>> Debugger::host_threads() {
   return threads;
 }
 
-bool Debugger::select_host_thread(int64_t native_id) {
-  for (const auto& [id, native] : host_threads()) {
-    if (native == native_id) return !mi_.attempt("-thread-select " + id).failed;
+void Debugger::select_host_thread(int64_t native_id) {
+  for (const auto& [id, thread] : host_threads()) {
+    if (thread == native_id) mi_.attempt("-thread-select " + id);
   }
-  return false;
 }
 
-Json Debugger::host_stacks() {
-  Json stacks = Json::array();
-  for (const auto& [id, native] : host_threads()) {
+std::vector<native::Stack> Debugger::host_stacks() {
+  std::vector<native::Stack> stacks;
+  for (const auto& [id, thread] : host_threads()) {
     const MiReply reply = mi_.list_frames(fmt::format("--thread {} 0 {}", id, kDeepestStack));
-    Json frames = Json::array();
+    stacks.push_back({thread});
     for (const Json& frame : reply.fields.value("stack", Json::array())) {
-      frames.push_back({{"function", frame.value("func", "")},
-                        {"file", frame.value("fullname", frame.value("file", ""))},
-                        {"line", parse_integer(frame.value("line", "")).value_or(0)},
-                        {"library", frame.value("from", "")}});
+      stacks.back().frames.push_back(
+          {frame.value("func", ""), frame.value("fullname", frame.value("file", "")),
+           static_cast<int>(parse_integer(frame.value("line", "")).value_or(0)), frame.value("from", "")});
     }
-    stacks.push_back({{"thread", native}, {"frames", std::move(frames)}});
   }
   return stacks;
 }

@@ -8,6 +8,7 @@
 
 #include <set>
 
+#include "protocol/native.hpp"
 #include "transport/backend.hpp"
 #include "transport/host_memory.hpp"
 #include "transport/transport.hpp"
@@ -31,10 +32,9 @@ class Debugger : public Transport {
   bool frozen() const { return state_ == State::kFrozen; }
   bool program_ended() const { return state_ == State::kEnded; }
 
-  // Never waits. Why the program has just frozen: {"reason": "trap" | "signal" | "other", "signal", ...}.
-  std::optional<Json> poll() override;
-  // As poll(), with the reason "interrupt" unless something else stopped the program first.
-  std::optional<Json> freeze();
+  std::optional<Halt> poll() override;
+  // kAskedTo, unless something else has stopped the program first. None if it has ended.
+  std::optional<Halt> freeze();
   // A SIGTRAP at which it stands is the program's to handle.
   void resume() override;
   std::string read(Space space, uint64_t address, size_t size) override;
@@ -45,15 +45,14 @@ class Debugger : public Transport {
 
   // Loads the symbols of the libraries whose path holds `name`.
   void load_symbols(const std::string& name);
-  // Selects the host thread with this kernel id. False if there is none.
-  bool select_host_thread(int64_t native_id);
-  // [{thread, frames: [{function, file, line, library}]}], innermost first. `thread` is the kernel's id.
-  Json host_stacks();
+  // Selects the host thread with this kernel id, if there is one.
+  void select_host_thread(int64_t native_id);
+  std::vector<native::Stack> host_stacks();
 
  private:
   enum class State { kRunning, kFrozen, kEnded };
 
-  std::optional<Json> await_stop(Clock::time_point deadline, bool freezing);
+  std::optional<Halt> await_stop(Clock::time_point deadline, bool freezing);
   HostMemory& host_memory();
   // Pairs of gdb's id and the kernel's.
   std::vector<std::pair<std::string, int64_t>> host_threads();

@@ -45,13 +45,13 @@ std::string MailboxLink::await_answer() {
   fail("the launch has ended");
 }
 
-std::optional<Json> MailboxLink::poll() {
+std::optional<Halt> MailboxLink::poll() {
   try {
     while (open() && wait_readable({fd()}, Clock::now())) receive();
   } catch (const Error&) {
     // The answer to a request that has been given up.
   }
-  return std::exchange(has_news_, false) ? std::optional(Json{{"type", "parked"}}) : std::nullopt;
+  return std::exchange(has_news_, false) ? std::optional(Halt::kParked) : std::nullopt;
 }
 
 void MailboxLink::resume() {

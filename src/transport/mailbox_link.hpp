@@ -22,7 +22,7 @@ class MailboxLink : public Transport {
   bool is_parked() const { return is_parked_; }
 
   int fd() const override { return socket_.get(); }
-  std::optional<Json> poll() override;
+  std::optional<Halt> poll() override;
   void resume() override;
   std::string read(Space space, uint64_t address, size_t size) override;
   void write(Space space, uint64_t address, std::string_view bytes) override;

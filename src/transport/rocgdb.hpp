@@ -10,7 +10,7 @@ namespace pkdb {
 
 class Rocgdb : public Backend {
  public:
-  std::string device() const override { return "hip"; }
+  Device device() const override { return Device::kHip; }
   std::vector<std::string> before_attach(pid_t pid) const override;
   void check_attached(MiSession& mi, const std::string& warning) override;
   bool enter_device(MiSession& mi, const KernelClues& clues) override;

@@ -2,13 +2,17 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "parking/wire.hpp"
-#include "support/json.hpp"
 
 namespace pkdb {
 
 using parking::Space;
+
+// What has stopped the program.
+enum class Halt { kParked, kAskedTo, kTrap, kGpuException, kOther };
 
 class Transport {
  public:
@@ -16,8 +20,8 @@ class Transport {
 
   // Readable when `poll` may have news.
   virtual int fd() const = 0;
-  // Never waits. The event for the engine, if the program has just stopped.
-  virtual std::optional<Json> poll() = 0;
+  // Never waits. Set if the program has just stopped.
+  virtual std::optional<Halt> poll() = 0;
   virtual void resume() = 0;
   // A shared address is in the block that has stopped, or that has the focus. These throw Error.
   virtual std::string read(Space space, uint64_t address, size_t size) = 0;

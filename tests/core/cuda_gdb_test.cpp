@@ -25,7 +25,7 @@ class RecordedYax : public testing::Test {
     debugger_.resume();
     EXPECT_EQ(debugger_.poll(), std::nullopt);
     // A trap that comes first takes the place of the interrupt.
-    EXPECT_EQ(debugger_.freeze().value().at("reason"), "trap");
+    EXPECT_EQ(debugger_.freeze(), Halt::kTrap);
   }
 
   std::string read(DeviceAddress address, size_t size) {

@@ -50,7 +50,7 @@ class UnderGdb : public testing::Test {
     ASSERT_GE(child_, 0);
     if (child_ == 0) be_debugged();
     while (!with_child->is_ready) usleep(1000);
-    DebuggerChoice choice = choose_debugger("cpu");
+    DebuggerChoice choice = choose_debugger(Device::kCpu);
     MiSession mi(start_mi_debugger(choice.program, Debugger::start_commands(*choice.backend, child_)));
     debugger_ = std::make_unique<Debugger>(std::move(mi), std::move(choice.backend), child_);
   }
@@ -77,7 +77,7 @@ TEST_F(UnderGdb, AFreezeMayMeetATrap) {
 TEST_F(UnderGdb, TheProgramHearsOfAResizeAndNotOfAFreeze) {
   for (int turn = 0; turn < 20; ++turn) {
     debugger_->resume();
-    EXPECT_EQ(debugger_->freeze().value().at("reason"), "interrupt");
+    EXPECT_EQ(debugger_->freeze(), Halt::kAskedTo);
   }
   EXPECT_EQ(with_child->resizes, 0);
 

@@ -12,13 +12,14 @@ namespace pkdb {
 namespace {
 
 IterationSpace space_from(const char* policy) {
-  return IterationSpace(parse_json(policy));
+  return IterationSpace(parse_json(policy).get<launches::Policy>());
 }
 
 ProbeTables one_function_tables() {
   return ProbeTables(parse_json(R"({"names": ["i"], "sites": [{"function": 0, "line": 5}],
       "functions": [{"name": "k", "file": "/a/k.py", "line": 3, "parameters": ["i"], "locals": ["i", "x", "y"],
-                     "declared": {"x": 4, "y": 6}, "enclosing": null, "final_pass": null}]})"));
+                     "declared": {"x": 4, "y": 6}, "enclosing": null, "final_pass": null}]})")
+                         .get<probes::Probes>());
 }
 
 TEST(IterationSpace, NumbersATupleFromItsOwnBeginning) {
@@ -58,8 +59,7 @@ TEST(ProbeTables, SaysWhyAVariableHasNoValue) {
       "0000010400010400"
       "0700000000000000"
       "0700000000000000");
-  const Json variables =
-      one_function_tables().read_record(record, {0x1000, "host", "host"}).at(0).scope.variables;
+  const Json variables = one_function_tables().read_record(record, {.address = 0x1000}).at(0).scope.variables;
   EXPECT_EQ(variables[0]["value"]["bytes"], "07000000");
   EXPECT_EQ(variables[0]["value"]["address"], 0x1010);
   EXPECT_EQ(variables[1]["value"]["reason"], "out of scope");

@@ -41,7 +41,7 @@ Debugger stopped_in_a_wave(const std::string& rest) {
 < *stopped,reason="signal-received",signal-name="SIGTRAP",thread-id="5",lane-id="8",stopped-threads="all"
 )mi" + rest);
   debugger.resume();
-  EXPECT_EQ(debugger.freeze().value().at("reason"), "trap");
+  EXPECT_EQ(debugger.freeze(), Halt::kTrap);
   return debugger;
 }
 

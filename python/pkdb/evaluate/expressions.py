@@ -19,7 +19,7 @@ from pkdb.evaluate.scope import Assignments, Context, Scope
 if TYPE_CHECKING:
     from pkdb.conditions.tree import Node
     from pkdb.protocol import evaluator as messages
-    from pkdb.protocol.questions import Completions
+    from pkdb.protocol.evaluator import Completions
     from pkdb.protocol.values import Names
 
 _TERM = "__term__"

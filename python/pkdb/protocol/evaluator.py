@@ -11,7 +11,6 @@ from pkdb.protocol.agent import LaunchingFrame
 from pkdb.protocol.basics import Count, Done, Line, MemorySpace
 from pkdb.protocol.launches import Variable
 from pkdb.protocol.probes import PointerArgument
-from pkdb.protocol.questions import Completions
 from pkdb.protocol.values import Modules, Names, Sharing, StridedMemory
 
 
@@ -116,6 +115,10 @@ class Complete(TypedDict):
     type: Literal["complete"]
     text: str
     scope: Scope
+
+
+class Completions(TypedDict):
+    matches: list[str]
 
 
 Namespace = Literal["locals", "globals"]

@@ -7,6 +7,7 @@ the program. While the program runs, its observer answers `Stack`, `Show` and `I
 from typing import Literal, NotRequired, TypedDict
 
 from pkdb.protocol.basics import Count, Done, Line
+from pkdb.protocol.evaluator import Completions, Located
 from pkdb.protocol.launches import HostFrame
 from pkdb.protocol.orders import Orders
 
@@ -63,10 +64,6 @@ class Complete(TypedDict):
     text: str  # a dotted name in the selected frame
 
 
-class Completions(TypedDict):
-    matches: list[str]
-
-
 class Stack(TypedDict):
     type: Literal["stack"]
 
@@ -116,6 +113,7 @@ class Raised(TypedDict):
 REPLIES = {
     FindFunction: Definition,
     SearchPath: Folders,
+    Locate: Located,
     CheckSwap: Done,
     Complete: Completions,
     Stack: Frames,

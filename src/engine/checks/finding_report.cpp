@@ -1,6 +1,5 @@
 #include "engine/checks/finding_report.hpp"
 
-#include "engine/diagnosis/report.hpp"
 #include "support/error.hpp"
 
 namespace pkdb {
@@ -20,10 +19,10 @@ Json locals_as_json(SharedState& shared, const KernelStop& stop) {
 
 }  // namespace
 
-void report_finding(SharedState& shared, KernelStop& stop, const std::string& file) {
+Json finding_as_json(SharedState& shared, KernelStop& stop) {
   const Finding finding = stop.finding().value_or(Finding{});
-  const Json& launch = stop.launch();
-  Json group = {{"kernel", launch.at("kernel")},
+  const launches::Launch& launch = stop.launch();
+  Json group = {{"kernel", launch.kernel},
                 {"threads", 1},
                 {"first_thread", stop.describe_focus()},
                 {"notes", finding.notes},
@@ -34,20 +33,15 @@ void report_finding(SharedState& shared, KernelStop& stop, const std::string& fi
                               {"line", frame.line},
                               {"in_kernel", frame.in_kernel}});
   }
-  shared.diagnoses.push_back({{"kind", "check"},
-                              {"headline", finding.headline},
-                              {"reason", finding.kind},
-                              {"kernel", launch.at("kernel")},
-                              {"space", launch.at("space")},
-                              {"launch", {{"count", launch.at("count")}, {"policy", launch.at("policy")}}},
-                              {"remarks", Json::array()},
-                              {"text", stop.diagnosis()},
-                              {"groups", Json::array({group})}});
-  try {
-    write_report(file, shared.diagnoses);
-  } catch (const Error& error) {
-    shared.console.error(error.what());
-  }
+  return {{"kind", "check"},
+          {"headline", finding.headline},
+          {"reason", name_of_finding(finding.kind)},
+          {"kernel", launch.kernel},
+          {"space", launch.space},
+          {"launch", {{"count", launch.count}, {"policy", launch.policy}}},
+          {"remarks", Json::array()},
+          {"text", stop.diagnosis()},
+          {"groups", Json::array({group})}};
 }
 
 }  // namespace pkdb

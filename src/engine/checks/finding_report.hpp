@@ -5,7 +5,7 @@
 
 namespace pkdb {
 
-// `stop` must have a finding. A file that cannot be written is an error on the console.
-void report_finding(SharedState& shared, KernelStop& stop, const std::string& file);
+// `stop` must have a finding.
+Json finding_as_json(SharedState& shared, KernelStop& stop);
 
 }  // namespace pkdb

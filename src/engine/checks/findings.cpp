@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 #include "engine/checks/tile_findings.hpp"
@@ -29,18 +28,11 @@ T found_part(const uint64_t* words, size_t part = 0) {
   return value;
 }
 
-// As Python writes it.
-template <class T>
-std::string real_text(T value) {
-  if (std::isnan(value)) return "nan";
-  const std::string text = fmt::format("{}", value);
-  return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
-}
-
 template <class T>
 std::string complex_text(const uint64_t* words) {
-  const std::string imaginary = real_text(found_part<T>(words, 1));
-  return fmt::format("({}{}{}j)", real_text(found_part<T>(words)), imaginary[0] == '-' ? "" : "+", imaginary);
+  const std::string imaginary = python_float(found_part<T>(words, 1));
+  return fmt::format("({}{}{}j)", python_float(found_part<T>(words)), imaginary[0] == '-' ? "" : "+",
+                     imaginary);
 }
 
 std::string found_text(const probe::Finding& finding, const uint64_t* words) {
@@ -49,9 +41,9 @@ std::string found_text(const probe::Finding& finding, const uint64_t* words) {
     case Type::kBool:
       return found_part<uint8_t>(words) != 0 ? "True" : "False";
     case Type::kFloat32:
-      return real_text(found_part<float>(words));
+      return python_float(found_part<float>(words));
     case Type::kFloat64:
-      return real_text(found_part<double>(words));
+      return python_float(found_part<double>(words));
     case Type::kComplex64:
       return complex_text<float>(words);
     case Type::kComplex128:
@@ -71,7 +63,7 @@ bool is_watching(const Breakpoint& breakpoint, uint64_t rank) {
 }
 
 std::string finding_headline(const char* event, const Frame& place, const std::string& detail) {
-  return fmt::format("{} at {}:{}: {}", event, base_name(place.file), place.line, detail);
+  return fmt::format("{} at {}: {}", event, short_place(place), detail);
 }
 
 std::vector<int64_t> found_axes(const probe::Finding& finding, const int64_t* words) {
@@ -81,17 +73,15 @@ std::vector<int64_t> found_axes(const probe::Finding& finding, const int64_t* wo
 }  // namespace
 
 Findings::Findings(SharedState& shared, const ProbeTables& tables,
-                   std::shared_ptr<const EvaluationContext> context, const Json& launch)
+                   std::shared_ptr<const EvaluationContext> context, const launches::Launch& launch,
+                   std::vector<std::string> names)
     : shared_(shared),
       tables_(tables),
       context_(std::move(context)),
       launch_(launch),
-      kinds_at_start_(launch.at("probes").contains("checks") ? shared.settings.checks.kinds_for(names()) : 0),
+      names_(std::move(names)),
+      kinds_at_start_(tables.is_checked ? shared.settings.checks.kinds_for(names_) : 0),
       kinds_resting_(kinds_at_start_ & resting_kinds()) {}
-
-std::vector<std::string> Findings::names() const {
-  return launch_.at("names");
-}
 
 uint8_t Findings::resting_kinds() const {
   uint8_t kinds = 0;
@@ -110,23 +100,22 @@ void Findings::account(uint64_t bad_accesses, const std::string& lapse) {
   coverage.note_unshown(bad_accesses - std::min(bad_accesses, bad_accesses_shown_));
   if (kinds_at_start_ == 0) return;
   const std::string why = kinds_resting_ == kinds_at_start_ ? "it had failed the check before" : lapse;
-  why.empty() ? coverage.note_checked(names()) : coverage.note_missed(names(), why);
+  why.empty() ? coverage.note_checked(names_) : coverage.note_missed(names_, why);
 }
 
 std::string Findings::key_of(uint8_t kind, const std::string& file, int line) const {
   const bool by_statement = kind == probe::kBounds;
   return fmt::format("{} {} {}:{}", context_->target->rank(), name_of_finding(kind),
-                     by_statement ? file : launch_.value("file", ""),
-                     by_statement ? line : launch_.value("line", 0));
+                     by_statement ? file : launch_.file, by_statement ? line : launch_.line);
 }
 
 void Findings::arm(probe::CheckOrders& orders) {
   orders = {};
-  if (!launch_.at("probes").contains("checks")) return;
+  if (!tables_.is_checked) return;
   const CheckSettings& settings = shared_.settings.checks;
-  orders.kinds = settings.kinds_for(names()) & ~resting_kinds();
+  orders.kinds = settings.kinds_for(names_) & ~resting_kinds();
   for (size_t site = 0; !settings.reported.empty() && site < tables_.sites.size(); ++site) {
-    const ProbeSite& each = tables_.sites[site];
+    const probes::Site& each = tables_.sites[site];
     if (settings.reported.contains(
             key_of(probe::kBounds, tables_.functions.at(each.function).file, each.line))) {
       orders.muted[site / 8] |= 1 << site % 8;
@@ -146,12 +135,12 @@ void Findings::arm_watchpoints(probe::CheckOrders& orders) {
     orders.ask = orders.ask || breakpoint.ignore > 0 || !breakpoint.condition.empty();
     low = std::min(low, watched.low() - std::min(watched.low(), kWidestElement));
     high = std::max(high, watched.high());
-    if (watched.space == "host" && launch_.at("device") != "cpu" &&
+    if (watched.space == MemorySpace::kHost && launch_.device != Device::kCpu &&
         !std::exchange(watched.warned_of_copy, true)) {
       shared_.console.notice(fmt::format(
           "Watchpoint {} is on host memory. If {} works on a copy of it on the GPU, its writes are "
           "not seen: watch the kernel's own view, from a kernel prompt.",
-          id, launch_.value("kernel", "")));
+          id, launch_.kernel));
     }
   }
   if (orders.watch_count == 0) return;
@@ -172,9 +161,9 @@ std::vector<Breakpoint*> Findings::watchpoints_of(const probe::Finding& write) c
 }
 
 std::string Findings::subject_of(const probe::Finding& finding) const {
-  if (tables_.gated) return tile_subject(launch_.at("probes"), finding);
-  const Json& check = launch_.at("probes").at("checks").at(finding.check);
-  return name_element(check.at("name"), found_axes(finding, finding.index), check.value("chained", false));
+  if (tables_.gated) return tile_subject(*tables_.gated, finding);
+  const probes::Check& check = tables_.checks.at(finding.check);
+  return name_element(check.name, found_axes(finding, finding.index), check.chained == true);
 }
 
 Finding Findings::describe_write(const probe::Finding& write, const Watched& watched,
@@ -182,7 +171,7 @@ Finding Findings::describe_write(const probe::Finding& write, const Watched& wat
   const std::string element = watched.element_at(write.address);
   const std::string change =
       fmt::format("{} {} -> {}", element, found_text(write, write.old_value), found_text(write, write.value));
-  Finding finding{name_of_finding(write.kind), finding_headline("Watchpoint hit", place, change), {}};
+  Finding finding{write.kind, finding_headline("Watchpoint hit", place, change), {}};
   if (const std::string subject = subject_of(write); subject != element)
     finding.notes.push_back(fmt::format("To the kernel it is {}.", subject));
   if (write.element_bytes != watched.element_bytes) {
@@ -197,34 +186,35 @@ Finding Findings::describe_failure(const probe::Finding& failure, const Frame& p
   latest_key_ = key_of(failure.kind, place.file, place.line);
   shared_.settings.checks.reported.insert(latest_key_);
   shared_.coverage.note_finding();
-  Finding finding{name_of_finding(failure.kind), "", {}};
+  Finding finding{failure.kind, "", {}};
   if (failure.kind == probe::kBounds) {
     ++bad_accesses_shown_;
     finding.can_be_skipped = tables_.gated || failure.rank != 0;
     tables_.gated ? describe_tile_bounds(failure, place, finding) : describe_bounds(failure, place, finding);
     return finding;
   }
-  const Json& check = launch_.at("probes").at("checks").at(failure.check);
+  const probes::TileCheck* const tile = tables_.gated ? &tile_check(*tables_.gated, failure.check) : nullptr;
+  const std::string verb =
+      tile != nullptr ? tile->verb.value_or("became") : tables_.checks.at(failure.check).verb;
   const std::string subject = subject_of(failure);
   const std::string value = found_text(failure, failure.value);
-  const std::string detail = failure.loaded
-                                 ? fmt::format("loaded {} from {}", value, subject)
-                                 : fmt::format("{} {} {}", subject, check.value("verb", "became"), value);
+  const std::string detail = failure.loaded ? fmt::format("loaded {} from {}", value, subject)
+                                            : fmt::format("{} {} {}", subject, verb, value);
   const bool is_nan = failure.kind == probe::kNan;
   finding.headline = finding_headline(is_nan ? "NaN check failed" : "Inf check failed", place, detail);
-  if (const auto note = tile_element_note(failure); note && tables_.gated && !check.contains("name"))
+  if (const auto note = tile_element_note(failure); note && tile != nullptr && !tile->name)
     finding.notes.push_back(*note);
   if (failure.loaded) {
     finding.notes.emplace_back("It was there before this statement, which has not run yet.");
   }
   finding.notes.push_back(fmt::format("After continue, {} in {} is not reported again.",
-                                      is_nan ? "a NaN" : "an infinity", launch_.value("kernel", "")));
+                                      is_nan ? "a NaN" : "an infinity", launch_.kernel));
   return finding;
 }
 
 void Findings::describe_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
-  const Json& check = launch_.at("probes").at("checks").at(failure.check);
-  const std::string name = check.at("name");
+  const probes::Check& check = tables_.checks.at(failure.check);
+  const std::string& name = check.name;
   const bool is_part = failure.rank == 0;
   const std::vector<int64_t> index = found_axes(failure, failure.index);
   const std::vector<int64_t> extent = found_axes(failure, failure.extent);
@@ -235,16 +225,16 @@ void Findings::describe_bounds(const probe::Finding& failure, const Frame& place
                                           name, counted(failure.extent[bad], "element"));
   const std::string size = extent.size() == 1 ? counted(extent[0], "element")
                                               : fmt::format("{} elements", fmt::join(extent, " x "));
-  finding.headline = finding_headline(
-      "Bounds check failed", place,
-      is_part
-          ? "the subview's index " + outside
-          : fmt::format("{} is outside {} ({})", name_element(name, index, check.at("chained")), name, size));
+  finding.headline =
+      finding_headline("Bounds check failed", place,
+                       is_part ? "the subview's index " + outside
+                               : fmt::format("{} is outside {} ({})",
+                                             name_element(name, index, check.chained == true), name, size));
   if (index.size() > 1) finding.notes.push_back("Index " + outside + ".");
 
-  const Json& products = check.at("products");
-  if (const auto wrap =
-          explain_wrap(axis < products.size() ? products[axis] : Json(), failure.index[bad], place)) {
+  const auto product =
+      check.products && axis < check.products->size() ? (*check.products)[axis] : std::nullopt;
+  if (const auto wrap = product ? explain_wrap(*product, failure.index[bad], place) : std::nullopt) {
     finding.notes.push_back(*wrap);
   } else if (failure.index[bad] < 0 && failure.index[bad] >= -failure.extent[bad]) {
     finding.notes.emplace_back("In a kernel a negative index does not count from the end.");
@@ -255,21 +245,20 @@ void Findings::describe_bounds(const probe::Finding& failure, const Frame& place
 }
 
 void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
-  const Json& probes = launch_.at("probes");
-  finding.headline = finding_headline("Bounds check failed", place, tile_overreach(probes, failure));
+  finding.headline = finding_headline("Bounds check failed", place, tile_overreach(*tables_.gated, failure));
   if (const auto note = tile_element_note(failure)) finding.notes.push_back(*note);
-  for (const Json& product : probes.at("checks").at(failure.check).at("products")) {
+  const probes::TileCheck& check = tile_check(*tables_.gated, failure.check);
+  for (const probes::Product& product : check.products.value_or(std::vector<probes::Product>())) {
     const std::string wrapped = evaluate(
         fmt::format(
             "(lambda np: (lambda exact: next((f'{{each}}, but became {{each.astype(np.int32)}}' for each "
             "in exact[exact != exact.astype(np.int32)]), None))(np.ravel(np.asarray({}, np.int64) * "
             "np.asarray({}, np.int64))))(__import__('numpy'))",
-            product.at("left").get<std::string>(), product.at("right").get<std::string>()),
+            product.left, product.right),
         place);
     if (wrapped == "None") continue;
     finding.notes.push_back(fmt::format("A 32-bit product has wrapped: {} is {}. Compute it in tl.int64.",
-                                        product.at("text").get<std::string>(),
-                                        wrapped.substr(1, wrapped.size() - 2)));
+                                        product.text, wrapped.substr(1, wrapped.size() - 2)));
     break;
   }
   finding.notes.emplace_back(kAccessChoices);
@@ -287,40 +276,32 @@ std::string Findings::evaluate(const std::string& expression, const Frame& place
 
 // The evaluator has Python's integers. If they give another index with the same low 32 bits, the kernel's
 // arithmetic has wrapped.
-std::optional<std::string> Findings::explain_wrap(const Json& product, int64_t index, const Frame& place) {
-  if (!product.is_string()) return std::nullopt;
-  const std::string text = product;
+std::optional<std::string> Findings::explain_wrap(const std::string& product, int64_t index,
+                                                  const Frame& place) {
   const std::string exact = evaluate(
       fmt::format(
           "(lambda exact: int(exact) if exact != {0} and (exact - ({0})) % 2**32 == 0 else None)({1})", index,
-          text),
+          product),
       place);
   if (exact == "None") return std::nullopt;
-  return fmt::format("A 32-bit product has wrapped: {} is {}, but became {}. Compute it in pk.int64.", text,
-                     exact, index);
+  return fmt::format("A 32-bit product has wrapped: {} is {}, but became {}. Compute it in pk.int64.",
+                     product, exact, index);
 }
 
-Json checks_for_agent(SharedState& shared, uint64_t rank) {
-  Json watches = Json::array();
-  Json ids = Json::array();
-  for (const auto& entry : shared.breakpoints.all()) {
-    const std::optional<Watched>& watched = entry.second.watched;
-    if (!is_watching(entry.second, rank)) continue;
-    watches.push_back(Json::array({watched->low(), watched->high()}));
-    ids.push_back(entry.first);
-  }
+std::optional<orders::Checks> checks_for_agent(SharedState& shared, uint64_t rank) {
+  using orders::CheckKind;
   const CheckSettings& settings = shared.settings.checks;
-  if (settings.kinds != 0) shared.coverage.note_settings(settings);
-  if (settings.kinds == 0 && watches.empty()) return nullptr;
-  Json kinds = Json::array();
-  for (const uint8_t kind : {probe::kBounds, probe::kNan, probe::kInfinity}) {
-    if ((settings.kinds & kind) != 0) kinds.push_back(name_of_finding(kind));
+  orders::Checks checks{.on = settings.kinds != 0, .kernels = settings.kernels};
+  for (const CheckKind kind : {CheckKind::kBounds, CheckKind::kNan, CheckKind::kInf}) {
+    if ((settings.kinds & finding_bit(kind)) != 0) checks.kinds.push_back(kind);
   }
-  return {{"on", settings.kinds != 0},
-          {"kinds", kinds},
-          {"kernels", settings.kernels},
-          {"watches", watches},
-          {"watch_ids", ids}};
+  for (const auto& [id, breakpoint] : shared.breakpoints.all()) {
+    if (!is_watching(breakpoint, rank)) continue;
+    checks.watches.emplace_back(breakpoint.watched->low(), breakpoint.watched->high());
+    checks.watch_ids.push_back(id);
+  }
+  if (checks.on) shared.coverage.note_settings(settings);
+  return checks.on || !checks.watches.empty() ? std::optional(checks) : std::nullopt;
 }
 
 void end_watchpoint(SharedState& shared, int id) {

@@ -13,9 +13,9 @@ namespace pkdb {
 
 class Findings {
  public:
-  // `launch` is the agent's message.
+  // `names` are those that the user may give to `set check`.
   Findings(SharedState& shared, const ProbeTables& tables, std::shared_ptr<const EvaluationContext> context,
-           const Json& launch);
+           const launches::Launch& launch, std::vector<std::string> names);
 
   // Arms nothing unless this is a checked variant.
   void arm(probe::CheckOrders& orders);
@@ -32,8 +32,6 @@ class Findings {
   void account(uint64_t bad_accesses, const std::string& lapse);
 
  private:
-  // As the user may give it to `set check`.
-  std::vector<std::string> names() const;
   uint8_t resting_kinds() const;
   std::string subject_of(const probe::Finding& finding) const;
   void arm_watchpoints(probe::CheckOrders& orders);
@@ -41,21 +39,22 @@ class Findings {
   void describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding);
   // Its `repr`; "None" if it fails.
   std::string evaluate(const std::string& expression, const Frame& place);
-  std::optional<std::string> explain_wrap(const Json& product, int64_t index, const Frame& place);
+  std::optional<std::string> explain_wrap(const std::string& product, int64_t index, const Frame& place);
   std::string key_of(uint8_t kind, const std::string& file = "", int line = 0) const;
 
   SharedState& shared_;
   const ProbeTables& tables_;
   std::shared_ptr<const EvaluationContext> context_;
-  const Json& launch_;
+  const launches::Launch& launch_;
+  std::vector<std::string> names_;
   uint8_t kinds_at_start_;  // of the checks that concern the launch
   uint8_t kinds_resting_;   // those of them that have had their one finding in an earlier launch
   std::string latest_key_;
   uint64_t bad_accesses_shown_ = 0;
 };
 
-// The `checks` of the agent's settings; null if nothing is checked or watched.
-Json checks_for_agent(SharedState& shared, uint64_t rank);
+// None if nothing is checked or watched.
+std::optional<orders::Checks> checks_for_agent(SharedState& shared, uint64_t rank);
 // Its array has been freed.
 void end_watchpoint(SharedState& shared, int id);
 // For a new process: addresses mean nothing there, and findings are news again.

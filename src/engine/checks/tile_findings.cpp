@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include "engine/checks/check_settings.hpp"
 #include "engine/checks/watched.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -36,65 +35,66 @@ std::vector<int64_t> tile_index(const probe::Finding& finding) {
 }
 
 // The argument that the address belongs to: the nearest of those that the pointer may have come from.
-std::optional<Watched> owner_of(const Json& probes, const probe::Finding& finding) {
-  const Json& origin = probes.at("checks").at(finding.check).at("origin");
-  const Json& arrays = probes.at("arrays");
+std::optional<Watched> owner_of(const probes::GatedProbes& gated, const probe::Finding& finding) {
+  const std::optional<uint64_t> origin = tile_check(gated, finding.check).origin;
   std::optional<Watched> nearest;
   const auto distance = [&](const Watched& each) {
     return finding.address < each.low()     ? each.low() - finding.address
            : finding.address >= each.high() ? finding.address - each.high() + 1
                                             : 0;
   };
-  for (const Json& each : arrays) {
-    const Json& array = each.at("array");
-    if (array.is_null() ||
-        (origin.is_number() && each.at("group") != arrays.at(origin.get<size_t>()).at("group")))
-      continue;
-    const StridedMemory memory{array.at("address"), array.at("shape"), array.at("strides")};
-    const Watched whole{.array_name = each.at("name"),
-                        .element_bytes = array.at("element_bytes"),
+  for (const probes::PointerArgument& each : gated.arrays) {
+    if (each.array.is_null() || (origin && each.group != gated.arrays.at(*origin).group)) continue;
+    const auto array = each.array.get<values::MeasuredArray>();
+    const StridedMemory memory{array.address, array.shape, array.strides};
+    const Watched whole{.array_name = each.name,
+                        .element_bytes = static_cast<uint32_t>(array.element_bytes),
                         .array = memory,
                         .elements = memory};
     if (!nearest || distance(whole) < distance(*nearest)) nearest = whole;
   }
-  if (nearest && !origin.is_number() && distance(*nearest) != 0) return std::nullopt;
+  if (nearest && !origin && distance(*nearest) != 0) return std::nullopt;
   return nearest;
 }
 
 }  // namespace
 
-uint8_t kind_of_check(const Json& check) {
-  for (const uint8_t kind : {probe::kBounds, probe::kNan, probe::kInfinity}) {
-    if (check.at("kind") == name_of_finding(kind)) return kind;
-  }
-  return probe::kWrite;
+uint8_t finding_bit(orders::CheckKind kind) {
+  constexpr std::array kBits = {probe::kBounds, probe::kNan, probe::kInfinity, probe::kWrite};
+  return kBits.at(static_cast<size_t>(kind));
 }
 
-std::vector<probe::Finding> examine_evidence(const Json& check, size_t number,
+const probes::TileCheck& tile_check(const probes::GatedProbes& gated, size_t number) {
+  if (!gated.checks) fail("a variant without checks has a finding");
+  return gated.checks->at(number);
+}
+
+std::vector<probe::Finding> examine_evidence(const probes::TileCheck& check, size_t number,
                                              const probe::CheckOrders& orders,
                                              const std::function<std::string(const Json&, size_t)>& read) {
-  const Json& evidence = check.at("evidence");
-  const std::vector<int64_t> shape = evidence.at("bad").value("shape", std::vector<int64_t>());
+  const probes::Evidence& evidence = check.evidence;
+  const auto element_bytes = static_cast<uint8_t>(check.element_bytes.value_or(0));
+  const std::vector<int64_t> shape = evidence.bad.value("shape", std::vector<int64_t>());
   size_t count = 1;
   for (const int64_t extent : shape) count *= extent;
-  const auto fetch = [&](const char* name) {
-    if (!evidence.contains(name)) return Exhibit{};
-    Exhibit exhibit = exhibit_of(evidence[name].at("dtype"));
-    exhibit.bytes = read(evidence[name], count * exhibit.element_bytes);
+  const auto fetch = [&](const std::optional<Json>& leaf) {
+    if (!leaf) return Exhibit{};
+    Exhibit exhibit = exhibit_of(leaf->at("dtype"));
+    exhibit.bytes = read(*leaf, count * exhibit.element_bytes);
     return exhibit;
   };
-  const Exhibit bad = fetch("bad");
-  const Exhibit addresses = fetch("address");
-  const Exhibit values = fetch("value");
-  const Exhibit old_values = fetch("old");
+  const Exhibit bad = fetch(evidence.bad);
+  const Exhibit addresses = fetch(evidence.address);
+  const Exhibit values = fetch(evidence.value);
+  const Exhibit old_values = fetch(evidence.old);
 
   const auto finding_at = [&](size_t element) {
     probe::Finding finding{.check = static_cast<uint16_t>(number),
-                           .kind = kind_of_check(check),
+                           .kind = finding_bit(check.kind),
                            .type = values.type,
-                           .element_bytes = check.value<uint8_t>("element_bytes", 0),
+                           .element_bytes = element_bytes,
                            .rank = static_cast<uint8_t>(std::min<size_t>(shape.size(), probe::kMaxRank)),
-                           .loaded = check.value("loaded", false),
+                           .loaded = check.loaded == true,
                            .address = addresses.at(element),
                            .value = {values.at(element)},
                            .old_value = {old_values.at(element)}};
@@ -103,8 +103,7 @@ std::vector<probe::Finding> examine_evidence(const Json& check, size_t number,
     }
     return finding;
   };
-  const bool is_write = kind_of_check(check) == probe::kWrite;
-  const auto element_bytes = check.value<uint32_t>("element_bytes", 0);
+  const bool is_write = check.kind == orders::CheckKind::kWatch;
   std::vector<probe::Finding> findings;
   for (uint32_t watch = 0; watch < (is_write ? orders.watch_count : 1); ++watch) {
     for (size_t element = 0; element < count; ++element) {
@@ -117,17 +116,17 @@ std::vector<probe::Finding> examine_evidence(const Json& check, size_t number,
   return findings;
 }
 
-std::string tile_subject(const Json& probes, const probe::Finding& finding) {
-  const Json& check = probes.at("checks").at(finding.check);
-  if (check.contains("name")) return name_element(check["name"], tile_index(finding), false);
-  const std::optional<Watched> owner = owner_of(probes, finding);
+std::string tile_subject(const probes::GatedProbes& gated, const probe::Finding& finding) {
+  if (const std::optional<std::string>& name = tile_check(gated, finding.check).name)
+    return name_element(*name, tile_index(finding), false);
+  const std::optional<Watched> owner = owner_of(gated, finding);
   const bool is_inside = owner && finding.address >= owner->low() && finding.address < owner->high();
   return is_inside ? owner->element_at(finding.address)
                    : fmt::format("the element at {:#x}", finding.address);
 }
 
-std::string tile_overreach(const Json& probes, const probe::Finding& finding) {
-  const std::optional<Watched> owner = owner_of(probes, finding);
+std::string tile_overreach(const probes::GatedProbes& gated, const probe::Finding& finding) {
+  const std::optional<Watched> owner = owner_of(gated, finding);
   if (!owner) return fmt::format("{:#x} is outside every argument", finding.address);
   const std::vector<int64_t>& shape = owner->array.shape;
   const int64_t offset = static_cast<int64_t>(finding.address - owner->array.address) / owner->element_bytes;

@@ -9,19 +9,19 @@
 
 namespace pkdb {
 
-// Of an entry of the launch's `checks`.
-uint8_t kind_of_check(const Json& check);
+uint8_t finding_bit(orders::CheckKind kind);
+const probes::TileCheck& tile_check(const probes::GatedProbes& gated, size_t number);
 
 // `read` fetches one part of the evidence. A write is a finding for each watchpoint that it touches. A
 // finding's index and extents are the tile's.
-std::vector<probe::Finding> examine_evidence(const Json& check, size_t number,
+std::vector<probe::Finding> examine_evidence(const probes::TileCheck& check, size_t number,
                                              const probe::CheckOrders& orders,
                                              const std::function<std::string(const Json&, size_t)>& read);
 
 // "x[3, 4]": the element of the variable, or of the argument that was loaded from or stored to.
-std::string tile_subject(const Json& probes, const probe::Finding& finding);
+std::string tile_subject(const probes::GatedProbes& gated, const probe::Finding& finding);
 // "table[4100] is outside table (4096 elements)"
-std::string tile_overreach(const Json& probes, const probe::Finding& finding);
+std::string tile_overreach(const probes::GatedProbes& gated, const probe::Finding& finding);
 // Says which element of the tile made the access; nothing for a scalar.
 std::optional<std::string> tile_element_note(const probe::Finding& finding);
 

@@ -38,8 +38,8 @@ std::string name_element(const std::string& array, const std::vector<int64_t>& i
   return index.empty() ? array : fmt::format("{}[{}]", array, fmt::join(index, chained ? "][" : ", "));
 }
 
-Watched Watched::from(const protocol::evaluator::Located& located) {
-  Watched watched{located.text,          located.name,  located.chained, name_of(located.space),
+Watched Watched::from(const evaluator::Located& located) {
+  Watched watched{located.text,          located.name,  located.chained, located.space,
                   located.element_bytes, located.array, located.elements};
   if (moving_axes(watched.elements).size() > probe::kMaxRank) {
     fail("A watchpoint can span {} dimensions at most", probe::kMaxRank);

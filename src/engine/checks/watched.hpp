@@ -13,11 +13,11 @@ namespace probe {
 struct Watch;
 }
 
-using protocol::values::StridedMemory;
+using values::StridedMemory;
 
 struct Watched {
   // Throws Error if a kernel could not test for them.
-  static Watched from(const protocol::evaluator::Located& located);
+  static Watched from(const evaluator::Located& located);
 
   probe::Watch orders() const;
   uint64_t low() const;
@@ -28,7 +28,7 @@ struct Watched {
   std::string text;  // "a[10:20]"
   std::string array_name;
   bool chained = false;  // its elements are written a[1][2]
-  std::string space;
+  MemorySpace space{};
   uint32_t element_bytes = 0;
   StridedMemory array;
   StridedMemory elements;

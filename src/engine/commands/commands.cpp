@@ -77,15 +77,12 @@ std::vector<std::string> complete(Session& session, const std::string& line) {
   }
   if (before == std::vector<std::string>{"set"}) {
     for (const Setting& setting : all_settings()) candidates.emplace_back(setting.name);
-  } else if (!names_a_topic && session.target().is_stopped() && !session.target().host_prompt().raw) {
+  } else if (!names_a_topic && session.target().is_stopped() && !session.target().host().prompt().raw) {
     try {
-      const protocol::questions::Completions reply =
+      const evaluator::Completions reply =
           stop != nullptr ? session.shared().evaluator.ask(evaluator::Complete{word, stop->frame().scope},
                                                            stop->context())
-                          : session.target()
-                                .link()
-                                .ask_agent(protocol::questions::Complete{word})
-                                .get<protocol::questions::Completions>();
+                          : session.target().link().ask_agent(questions::Complete{word});
       candidates.insert(candidates.end(), reply.matches.begin(), reply.matches.end());
     } catch (const Error&) {
       // The commands are still worth offering.

@@ -6,7 +6,6 @@
 #include "engine/commands/places.hpp"
 #include "engine/live/launch_list.hpp"
 #include "support/error.hpp"
-#include "support/launch_ring.hpp"
 #include "support/text.hpp"
 
 namespace pkdb {
@@ -31,7 +30,7 @@ void list_swaps(Session& session) {
   const std::vector<Swap>& rules = session.shared().swaps.all();
   if (rules.empty()) session.console().line("No kernel is swapped.");
   for (const Swap& each : rules)
-    session.console().line(fmt::format("Hotswap {}: {}", each.id, each.describe()));
+    session.console().line(fmt::format("Hotswap {}: {}", each.id, describe(each)));
 }
 
 void clear_swaps(Session& session, const std::vector<std::string>& numbers) {
@@ -45,7 +44,7 @@ void clear_swaps(Session& session, const std::vector<std::string>& numbers) {
   }
   for (const Swap& each : chosen) {
     if (swaps.remove(each.id))
-      session.console().line(fmt::format("Cleared hotswap {}: {}", each.id, each.describe()));
+      session.console().line(fmt::format("Cleared hotswap {}: {}", each.id, describe(each)));
   }
 }
 
@@ -68,7 +67,7 @@ void place_swap(Session& session, Swap& swap, const std::string& where) {
   if (place.in_kernel) {
     session.console().line(
         fmt::format("Line {} of {} is kernel code; the rule holds only if that launches {}.", *line,
-                    base_name(place.file), swap.old_name));
+                    base_name(place.file), swap.old));
   }
   swap.file = place.file;
   swap.line = static_cast<int>(*line);
@@ -85,15 +84,12 @@ void hotswap(Session& session, const std::string& argument) {
   if (new_name.empty()) fail("Usage: hotswap OLD NEW [LINE | FILE:LINE], hotswap clear [N], or hotswap");
   need_kernel_name(old_name);
   need_kernel_name(new_name);
-  Swap swap{.old_name = old_name, .new_name = new_name};
+  Swap swap{.old = old_name, .new_ = new_name};
   if (!where.empty()) place_swap(session, swap, where);
-  if (session.target().state() == Target::State::kAtHost) {
-    const Json verdict =
-        session.target().link().ask_agent({{"type", "check_swap"}, {"old", old_name}, {"new", new_name}});
-    if (verdict.contains("error")) throw Error(verdict["error"].get<std::string>());
-  }
+  if (session.target().state() == Target::State::kAtHost)
+    session.target().link().ask_agent(questions::CheckSwap{old_name, new_name});
   const Swap& added = session.shared().swaps.add(std::move(swap));
-  session.console().line(fmt::format("Hotswap {}: {}", added.id, added.describe()));
+  session.console().line(fmt::format("Hotswap {}: {}", added.id, describe(added)));
 }
 
 void reload_kernels(Session& session, const std::string& kernel) {
@@ -116,8 +112,7 @@ void show_launches(Session& session, const std::string& argument) {
   need_agent(session, "launches");
   const int64_t most = argument.empty() ? kLaunchesListed : parse_integer(argument).value_or(0);
   if (most < 1) fail("Usage: launches [COUNT]");
-  const Json request = {{"type", "launches"}, {"most", std::min<int64_t>(most, kLaunchSlots)}};
-  session.console().write(list_launches(session.target().link().request(request).at("launches")));
+  session.console().write(list_launches(session.target().link().recent_launches(most)));
 }
 
 }  // namespace

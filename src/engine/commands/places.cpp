@@ -12,20 +12,20 @@ namespace {
 // The selected frame's file, then the others of a kernel stop.
 std::vector<std::string> files_in_view(Session& session) {
   const KernelStop* const stop = session.target().kernel_stop();
-  if (stop == nullptr) return {session.target().host_prompt().file};
+  if (stop == nullptr) return {session.target().host().prompt().file};
   std::vector<std::string> files = {stop->frame().file};
   const auto add = [&](const std::string& file) {
     if (std::count(files.begin(), files.end(), file) == 0) files.push_back(file);
   };
   if (const DebugLaunch* const launch = session.target().debug_launch()) {
-    for (const ProbedFunction& function : launch->tables().functions) add(function.file);
+    for (const probes::Function& function : launch->tables().functions) add(function.file);
   }
   for (const Frame& frame : stop->frames()) add(frame.file);
   return files;
 }
 
 Place ask_place(Session& session, evaluator::FindPlace request) {
-  request.path = session.target().search_path().get<std::vector<std::string>>();
+  request.path = session.target().search_path();
   for (const std::string& file : files_in_view(session))
     request.path.push_back(std::filesystem::path(file).parent_path());
   request.running = session.shared().evaluator.running_texts();
@@ -33,16 +33,21 @@ Place ask_place(Session& session, evaluator::FindPlace request) {
   return {found.file, found.line, found.function.value_or(""), found.kernel};
 }
 
+std::optional<questions::Definition> ask_agent_for_function(Target& target, const std::string& name) {
+  if (target.state() != Target::State::kAtHost) return std::nullopt;
+  try {
+    return target.link().ask_agent(questions::FindFunction{name});
+  } catch (const Error&) {
+    if (target.link().has_lost_agent()) throw;
+    return std::nullopt;
+  }
+}
+
 Place resolve_function(Session& session, const std::string& name) {
-  if (session.target().state() == Target::State::kAtHost) {
-    const Json found = session.target().link().ask_agent({{"type", "find_function"}, {"name", name}});
-    if (!found.contains("error")) {
-      Place place = ask_place(
-          session, {.file = found.at("file"), .line = found.at("line").get<int>(), .definition = true});
-      if (!place.in_kernel)
-        place.line = found["line"];  // Which line that is depends on the Python's version.
-      return place;
-    }
+  if (const auto found = ask_agent_for_function(session.target(), name)) {
+    Place place = ask_place(session, {.file = found->file, .line = found->line, .definition = true});
+    if (!place.in_kernel) place.line = found->line;  // Which line that is depends on the Python's version.
+    return place;
   }
   std::vector<evaluator::FindPlace> guesses;
   for (const std::string& file : files_in_view(session)) guesses.push_back({.file = file, .function = name});

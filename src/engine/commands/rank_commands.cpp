@@ -99,7 +99,7 @@ void switch_rank(Session& session, const std::string& argument) {
     session.console().write(describe_location(session.shared(), stop->frame()));
   } else if (const std::vector<Frame> frames = python_stack(target); !frames.empty()) {
     const auto selected = std::find_if(frames.begin(), frames.end(), [&](const Frame& frame) {
-      return !runs && frame.file == target.host_prompt().file && frame.line == target.host_prompt().line;
+      return !runs && frame.file == target.host().prompt().file && frame.line == target.host().prompt().line;
     });
     session.console().write(
         describe_location(session.shared(), selected != frames.end() ? *selected : frames[0]));
@@ -110,24 +110,24 @@ void switch_rank(Session& session, const std::string& argument) {
 void run_on_running_rank(Session& session, const Command* command, const std::string& argument) {
   Target& target = session.target();
   if (is_one_of(command, {"backtrace"})) {
-    const Json frames = inspect_program(target, {{"type", "stack"}}).at("frames");
-    return session.console().write(describe_stack(host_frames(frames, 0)));
+    return session.console().write(
+        describe_stack(host_frames(inspect_program(target, questions::Stack{}).frames, 0)));
   }
   if (!target.ignores_interrupt() || !is_one_of(command, {"print", "p", "pp"}))
     fail("This rank is running; `ranks` shows where, and `ranks wait` with Ctrl-C stops it");
-  const Json value = inspect_program(target, {{"type", "show"}, {"expression", argument}});
-  session.console().line(
-      command->names[0] != "print"
-          ? value.value("text", "")
-          : fmt::format("{} = {}\n  (type: {})", argument, value.value("text", ""), value.value("kind", "")));
+  const questions::Shown value = inspect_program(target, questions::Show{argument});
+  session.console().line(command->names[0] != "print"
+                             ? value.text
+                             : fmt::format("{} = {}\n  (type: {})", argument, value.text, value.kind));
 }
 
 }  // namespace
 
 bool run_for_job(Session& session, const Command* command, const std::string& argument) {
   Targets& targets = session.targets();
-  const bool at_entry = std::all_of(targets.all().begin(), targets.all().end(),
-                                    [](const auto& each) { return each->host_stop_reason() == "entry"; });
+  const bool at_entry = std::all_of(targets.all().begin(), targets.all().end(), [](const auto& each) {
+    return each->host().reason() == StopReason::kEntry;
+  });
   if (argument.empty() && (is_one_of(command, {"continue"}) || (is_one_of(command, {"run"}) && at_entry))) {
     for (const auto& target : targets.all()) {
       // A stop that came while the user was typing has yet to be shown.

@@ -40,7 +40,8 @@ void restart(Session& session, const std::string& argument) {
 }
 
 void run_or_restart(Session& session, const std::string& argument) {
-  if (!argument.empty() || session.target().host_stop_reason() != "entry") return restart(session, argument);
+  if (!argument.empty() || session.target().host().reason() != StopReason::kEntry)
+    return restart(session, argument);
   session.target().host_command("continue");
 }
 

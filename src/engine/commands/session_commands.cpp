@@ -64,13 +64,11 @@ void send_to_debugger(Session& session, const std::string& argument) {
   KernelStop& stop = session.kernel_stop();
   session.target().attach_at_stop();
   stop.focus_native_debugger();
-  const Json reply = session.target().link().request({{"type", "send"},
-                                                      {"command", command},
-                                                      {"console", !is_mi},
-                                                      {"library", stop.launch().value("library", "")}});
-  session.console().write(reply.value("console", ""));
-  session.console().line(reply.value("result", ""));
-  if (reply.value("running", false)) session.target().kernel_resumed();
+  const native::Sent reply = session.target().link().request(
+      native::Send{.command = command, .console = !is_mi, .library = stop.launch().library});
+  session.console().write(reply.console);
+  session.console().line(reply.result);
+  if (reply.running) session.target().kernel_resumed();
 }
 
 }  // namespace

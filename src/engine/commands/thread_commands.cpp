@@ -42,11 +42,12 @@ void switch_thread(Session& session, const std::string& argument) {
   show_new_focus(session, session.kernel_stop().focus_thread(static_cast<uint32_t>(number)));
 }
 
-void switch_gpu_thread(Session& session, const std::string& argument, const std::string& device) {
+template <Device device>
+void switch_gpu_thread(Session& session, const std::string& argument) {
   KernelStop& stop = session.kernel_stop();
-  if (stop.launch().value("device", "") != device) {
-    fail("This kernel runs on {}; use `{}`", stop.launch().value("space", ""),
-         stop.on_gpu() ? stop.launch().value("device", "") + " thread BLOCK THREAD" : "thread N");
+  if (stop.launch().device != device) {
+    fail("This kernel runs on {}; use `{}`", stop.launch().space,
+         stop.on_gpu() ? std::string(name_of(stop.launch().device)) + " thread BLOCK THREAD" : "thread N");
   }
   const auto [word, rest] = split_first_word(argument);
   if (word == "thread" && rest.empty()) return show_new_focus(session, false);
@@ -55,16 +56,8 @@ void switch_gpu_thread(Session& session, const std::string& argument, const std:
   const std::vector<int64_t> block = parse_index(rest.substr(0, end));
   const std::vector<int64_t> thread = parse_index(rest.substr(end));
   if (word != "thread" || block.empty() || thread.empty())
-    fail("Usage: {} thread BLOCK THREAD, each N or (X,Y,Z)", device);
+    fail("Usage: {} thread BLOCK THREAD, each N or (X,Y,Z)", name_of(device));
   show_new_focus(session, stop.focus_gpu_thread(block, thread));
-}
-
-void switch_cuda_thread(Session& session, const std::string& argument) {
-  switch_gpu_thread(session, argument, "cuda");
-}
-
-void switch_hip_thread(Session& session, const std::string& argument) {
-  switch_gpu_thread(session, argument, "hip");
 }
 
 void switch_iteration(Session& session, const std::string& argument) {
@@ -75,7 +68,7 @@ void switch_iteration(Session& session, const std::string& argument) {
 }
 
 void switch_program(Session& session, const std::string& argument) {
-  if (session.kernel_stop().launch().value("policy", Json::object()).value("kind", "") != "grid")
+  if (session.kernel_stop().launch().policy.kind != launches::PolicyKind::kGrid)
     fail("Only Triton and Gluon kernels have programs; use `iteration N`");
   if (!argument.empty() && parse_index(argument).empty()) fail("Usage: program X [Y [Z]]");
   switch_iteration(session, argument);
@@ -139,7 +132,7 @@ void show_divergence(Session& session, const std::string& /*argument*/) {
   const std::vector<KernelThread> threads = stop.threads();
   const auto focus =
       std::find_if(threads.begin(), threads.end(), [](const KernelThread& each) { return each.is_focus; });
-  const uint32_t lanes = stop.launch().value("device", "") == "hip" ? 2 * kLanesInWarp : kLanesInWarp;
+  const uint32_t lanes = stop.launch().device == Device::kHip ? 2 * kLanesInWarp : kLanesInWarp;
   const uint32_t warp = focus != threads.end() ? focus->number / lanes : 0;
   std::map<std::string, std::vector<uint64_t>> by_place;
   for (const KernelThread& thread : threads) {
@@ -177,12 +170,12 @@ CommandGroup thread_commands() {
            "thread BLOCK THREAD",
            "Focus on a CUDA thread, running it forward to this line if need be. Each is N or (X,Y,Z).",
            nullptr,
-           switch_cuda_thread},
+           switch_gpu_thread<Device::kCuda>},
           {{"hip"},
            "thread BLOCK THREAD",
            "As cuda, on an AMD GPU (compiled, not run on hardware).",
            nullptr,
-           switch_hip_thread},
+           switch_gpu_thread<Device::kHip>},
           {{"iteration"},
            "[N]",
            "Focus on an iteration, running forward to this line if it has not got there. N is an index, a "

@@ -13,9 +13,7 @@ evaluator::Located locate_elements(Session& session, const std::string& expressi
   if (const KernelStop* const stop = session.target().kernel_stop())
     return session.shared().evaluator.ask(evaluator::Locate{expression, stop->frame().scope},
                                           stop->context());
-  const Json reply = session.target().link().ask_agent(protocol::questions::Locate{expression});
-  if (reply.contains("error")) throw Error(reply["error"].get<std::string>());
-  return reply.get<evaluator::Located>();
+  return session.target().link().ask_agent(questions::Locate{expression});
 }
 
 void watch_elements(Session& session, const std::string& argument) {
@@ -46,7 +44,7 @@ Breakpoint& add_watchpoint(Session& session, const std::string& expression, cons
 void say_if_unchecked(Session& session) {
   const DebugLaunch* const launch = session.target().debug_launch();
   if (session.target().kernel_stop() == nullptr) return;
-  if (launch != nullptr && launch->description().at("probes").contains("checks")) return;
+  if (launch != nullptr && launch->tables().is_checked) return;
   session.console().line("This launch was built without checks, so it applies from the next launch.");
 }
 

@@ -9,13 +9,15 @@
 namespace pkdb {
 
 // None if no thread is in the launch's kernel.
-std::optional<Diagnosis> diagnose_cpu_hang(SharedState& shared, TargetLink& link, const Json& launch);
+std::optional<Diagnosis> diagnose_cpu_hang(SharedState& shared, TargetLink& link,
+                                           const RecordedLaunch& launch);
 
 // `faults` are the reporter's reports, oldest first. None if no thread that faulted is the kernel's.
-std::optional<Diagnosis> diagnose_cpu_fault(SharedState& shared, TargetLink& link, const Json& launch,
-                                            const Json& faults);
+std::optional<Diagnosis> diagnose_cpu_fault(SharedState& shared, TargetLink& link,
+                                            const RecordedLaunch& launch,
+                                            const std::vector<reporter::CpuFault>& faults);
 // "illegal address (SIGSEGV)"
-std::string describe_cpu_fault(const Json& fault);
+std::string describe_cpu_fault(const reporter::CpuFault& fault);
 
 // For a process with no agent: its kernel if it is in one, else its native stacks.
 Diagnosis diagnose_cpu_process(SharedState& shared, TargetLink& link, int process);

@@ -27,37 +27,30 @@ std::string GpuKernel::describe(uint64_t thread) const {
                      fmt::join(coordinates_in(block, thread % block_size()), ","));
 }
 
-Json GpuKernel::inspection(uint64_t thread) const {
-  return {{"type", "inspect"},
-          {"kernel", id},
-          {"block", coordinates_in(grid, thread / block_size())},
-          {"thread", coordinates_in(block, thread % block_size())}};
+native::GpuThread GpuKernel::thread_at(uint64_t thread) const {
+  return {id, coordinates_in(grid, thread / block_size()), coordinates_in(block, thread % block_size())};
 }
 
-Json unrecorded_launch(const std::string& kernel, const std::string& device, const std::string& space) {
-  return {{"kernel", kernel},
-          {"device", device},
-          {"space", space},
-          {"file", ""},
-          {"line", 0},
-          {"library", ""},
-          {"count", 0},
-          {"host", Json::array()},
-          {"arguments", Json::array()},
-          {"detail", ""}};
+RecordedLaunch unrecorded_launch(const std::string& kernel, const std::string& space) {
+  return {.kernel = kernel, .device = Device::kCpu, .space = space};
 }
 
-Diagnosis unlocated_fault(const Json& launch, const std::string& reason, const std::string& why) {
-  const StackGroup group{.frames = {{.function = launch.at("kernel")}}, .launch = launch};
-  return {.kind = Diagnosis::Kind::kFault,
+RecordedLaunch unrecorded_gpu_launch(const std::string& kernel,
+                                     const std::vector<launches::HostFrame>& python_stack) {
+  return {.kernel = kernel, .device = Device::kCuda, .space = "CUDA", .host = python_stack};
+}
+
+Diagnosis unlocated_fault(const RecordedLaunch& launch, const std::string& reason, const std::string& why) {
+  const StackGroup group{.frames = {{.function = launch.kernel}}, .launch = launch};
+  return {.kind = StopCause::kFault,
           .reason = reason,
           .groups = {group},
           .remarks = {"the line is not known: " + why}};
 }
 
-Diagnosis unlocated_hang(const Json& launch, const std::string& why) {
+Diagnosis unlocated_hang(const RecordedLaunch& launch, const std::string& why) {
   const StackGroup group{.label = "The launch that has not returned",
-                         .frames = {{launch.at("kernel"), launch.at("file"), launch.at("line")}},
+                         .frames = {{launch.kernel, launch.file, launch.line}},
                          .launch = launch};
   return {.groups = {group},
           .remarks = {"the line is not known, so the kernel's definition is shown: " + why}};

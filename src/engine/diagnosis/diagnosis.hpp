@@ -5,6 +5,7 @@
 
 namespace pkdb {
 
+using launches::RecordedLaunch;
 using Extent = std::array<uint64_t, 3>;
 
 // A kernel that is running on a GPU. Its threads are numbered through the whole grid, block by block.
@@ -19,8 +20,7 @@ struct GpuKernel {
   std::string block_of(uint64_t thread) const;
   // "block (11,0,0), thread (32,0,0)"
   std::string describe(uint64_t thread) const;
-  // The supervisor's request to focus on a thread.
-  Json inspection(uint64_t thread) const;
+  native::GpuThread thread_at(uint64_t thread) const;
 };
 
 struct ThreadRun {
@@ -34,16 +34,14 @@ struct StackGroup {
   std::vector<ThreadRun> members;  // on a GPU, empty for a warp that has exited since it faulted
   std::vector<Frame> frames;       // the kernel's, innermost first, without scopes
   std::vector<std::string> notes;  // what they wait for
-  Json launch;                     // as in the ring; see unrecorded_launch
+  RecordedLaunch launch;           // see unrecorded_launch
   GpuKernel kernel;
   Json facts = Json::object();  // the label and the notes as data, for --report
 };
 
 struct Diagnosis {
-  enum class Kind { kHang, kFault, kIdle };
-
-  Kind kind = Kind::kHang;
-  std::string reason;  // of a fault; for kIdle, the whole headline
+  StopCause kind = StopCause::kHang;  // or kFault, or kIdle
+  std::string reason;                 // of a fault; for kIdle, the whole headline
   // Never empty. The one to look at first comes first; at a fault it is the thread that faulted.
   std::vector<StackGroup> groups;
   std::vector<std::string> remarks;   // what is missing or uncertain
@@ -51,11 +49,14 @@ struct Diagnosis {
 };
 
 // Stands in for the ring's entry where a launch has none.
-Json unrecorded_launch(const std::string& kernel, const std::string& device, const std::string& space);
+RecordedLaunch unrecorded_launch(const std::string& kernel, const std::string& space);
+RecordedLaunch unrecorded_gpu_launch(const std::string& kernel,
+                                     const std::vector<launches::HostFrame>& python_stack);
+inline constexpr const char* kUnknownKernel = "<unknown kernel>";
 
 // A fault that the native debugger could not be asked about, and `why`.
-Diagnosis unlocated_fault(const Json& launch, const std::string& reason, const std::string& why);
+Diagnosis unlocated_fault(const RecordedLaunch& launch, const std::string& reason, const std::string& why);
 // The same for a CPU launch that has not returned. Its frame is at the kernel's definition.
-Diagnosis unlocated_hang(const Json& launch, const std::string& why);
+Diagnosis unlocated_hang(const RecordedLaunch& launch, const std::string& why);
 
 }  // namespace pkdb

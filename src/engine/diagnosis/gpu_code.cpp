@@ -59,10 +59,9 @@ bool GpuFunction::is_kernel() const {
   return !cubin || cubin->find(symbol)->kernel;
 }
 
-const Json& GpuCode::locate(uint64_t address) {
-  const auto [entry, fresh] = located_.try_emplace(address, Json::object());
-  if (fresh && located_.size() <= kMostLookUps)
-    entry->second = link_.request({{"type", "locate"}, {"address", address}});
+const native::Code& GpuCode::locate(uint64_t address) {
+  const auto [entry, fresh] = located_.try_emplace(address);
+  if (fresh && located_.size() <= kMostLookUps) entry->second = link_.request(native::LocateCode{address});
   return entry->second;
 }
 
@@ -70,15 +69,15 @@ const GpuFunction* GpuCode::function_at(uint64_t address) {
   for (const GpuFunction& each : functions_) {
     if (address - each.start < each.size()) return &each;
   }
-  const Json& place = locate(address);
-  if (!place.contains("start")) return nullptr;
+  const native::Code& place = locate(address);
+  if (!place.start) return nullptr;
   for (const GpuFunction& each : functions_) {
-    if (each.start == place["start"]) return &each;
+    if (each.start == *place.start) return &each;
   }
   GpuFunction& function = functions_.emplace_back();
-  function.symbol = place.at(place["symbol"].get<std::string>().empty() ? "name" : "symbol");
+  function.symbol = place.symbol.empty() ? place.name : place.symbol;
   function.name = debuginfo::function_name(function.symbol);
-  function.start = place["start"];
+  function.start = *place.start;
   find_cubin(function, place);
   return &function;
 }
@@ -87,27 +86,25 @@ const GpuFunction* GpuCode::function_at(uint64_t address) {
 void GpuCode::find_launched_copy(GpuFunction& function) {
   const std::string code(function.cubin ? function.cubin->code(function.symbol) : "");
   std::set<std::string> tried;
-  for (const Json& launch : clues_.launches) {
-    const std::string library = launch.at("library");
-    const bool may_hold =
-        library.ends_with(".cubin") ? launch["kernel"] == function.symbol : !library.empty();
-    if (launch["device"] != "cuda" || !may_hold || !tried.insert(library).second) continue;
+  for (const RecordedLaunch& launch : clues_.launches) {
+    const std::string& library = launch.library;
+    const bool may_hold = library.ends_with(".cubin") ? launch.kernel == function.symbol : !library.empty();
+    if (launch.device != Device::kCuda || !may_hold || !tried.insert(library).second) continue;
     std::optional<Cubin> cubin = cubin_with(library, function.symbol);
     if (!cubin || cubin->find(function.symbol) == nullptr) continue;
     if (!code.empty() && !cubin->has_code(function.symbol, code)) continue;
     function.libraries.push_back(library);
     if (function.libraries.size() > 1) continue;
-    cubin->set_kernel_file(function.symbol, launch.at("file"));
+    cubin->set_kernel_file(function.symbol, launch.file);
     function.cubin = std::move(cubin);
     if (code.empty()) break;  // With nothing to compare, the newest of that name is the best guess.
   }
 }
 
-void GpuCode::find_cubin(GpuFunction& function, const Json& place) {
+void GpuCode::find_cubin(GpuFunction& function, const native::Code& place) {
   std::string damage = "cuda-gdb keeps no copy of its module";
   try {
-    const std::string module = place.value("module", "");
-    if (auto bytes = debuginfo::read_regular_file(module))
+    if (auto bytes = debuginfo::read_regular_file(place.module))
       function.cubin.emplace(std::move(*bytes), "its module");
   } catch (const Error& error) {
     damage = error.what();
@@ -152,8 +149,8 @@ debuginfo::Stack GpuCode::stack_at(uint64_t address) {
   const GpuFunction* const function = function_at(address);
   if (function == nullptr) return {{"<unknown function>"}};
   if (address - function->start >= function->size()) {
-    const Json& place = locate(address);
-    return {{function->name, place.value("file", ""), place.value("line", 0U)}};
+    const native::Code& place = locate(address);
+    return {{function->name, place.file, static_cast<uint32_t>(place.line)}};
   }
   debuginfo::Stack stack = function->cubin->stack_at(function->symbol, address - function->start);
   if (!has_callers(address) && debuginfo::is_python_file(stack.back().file))

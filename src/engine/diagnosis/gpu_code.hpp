@@ -10,18 +10,14 @@
 
 #include "debuginfo/cubin.hpp"
 #include "debuginfo/waits.hpp"
-#include "engine/diagnosis/diagnosis.hpp"
+#include "engine/diagnosis/gpu_diagnosis.hpp"
 
 namespace pkdb {
 
 // What is known besides the GPU's own state.
-struct GpuClues {
-  Json launches = Json::array();  // the ring, newest first
-  Json python_stack = Json::array();
-  int process = 0;     // whose environment names the caches
-  std::string folder;  // where else sources and PTX may be
-  bool has_agent = false;
-  bool fault_reported = false;
+struct GpuClues : GpuOrigin {
+  std::vector<RecordedLaunch> launches;  // the ring, newest first
+  std::string folder;                    // where else sources and PTX may be
 };
 
 struct GpuFunction {
@@ -51,14 +47,14 @@ class GpuCode {
   const std::vector<std::string>& remarks() const { return remarks_; }
 
  private:
-  const Json& locate(uint64_t address);
-  void find_cubin(GpuFunction& function, const Json& place);
+  const native::Code& locate(uint64_t address);
+  void find_cubin(GpuFunction& function, const native::Code& place);
   void find_launched_copy(GpuFunction& function);
 
   TargetLink& link_;
   const GpuClues& clues_;
   std::list<GpuFunction> functions_;
-  std::map<uint64_t, Json> located_;
+  std::map<uint64_t, native::Code> located_;
   std::vector<std::string> remarks_;
 };
 

@@ -8,7 +8,7 @@
 #include "engine/diagnosis/gpu_clusters.hpp"
 #include "engine/diagnosis/gpu_launch.hpp"
 #include "engine/diagnosis/gpu_waits.hpp"
-#include "support/launch_ring.hpp"
+#include "ring/launch_ring.hpp"
 
 namespace pkdb {
 namespace {
@@ -36,14 +36,14 @@ std::string plain_reason(std::string name) {
   return name;
 }
 
-GpuKernel kernel_of(const Json& row) {
-  return {row.at("id"), row.at("grid"), row.at("block")};
+GpuKernel kernel_of(const native::Kernel& row) {
+  return {row.id, row.grid, row.block};
 }
 
 // mbarrier waits first, then warps that run. Those at any other barrier are only waiting for one of these.
 auto interest(const WarpGroup& warps) {
   const int rank = !warps.wait ? 1 : warps.wait->kind == Wait::Kind::kMbarrier ? 0 : 2;
-  return std::tuple(rank, -warps.group.facts["warps"].get<int64_t>(), warps.group.members[0].first);
+  return std::tuple(rank, -static_cast<int64_t>(warps.count), warps.group.members[0].first);
 }
 
 class GpuExamination {
@@ -51,9 +51,9 @@ class GpuExamination {
   GpuExamination(SharedState& shared, TargetLink& link, const GpuClues& clues)
       : shared_(shared), link_(link), clues_(clues), code_(link, clues) {}
 
-  std::optional<Diagnosis> run(const Json& survey) {
+  std::optional<Diagnosis> run(const native::Survey& survey) {
     add_fault(survey);
-    for (const Json& kernel : survey.at("kernels")) add_kernel(kernel);
+    for (const native::Kernel& kernel : survey.kernels) add_kernel(kernel);
     if (diagnosis_.groups.empty()) return std::nullopt;
     diagnosis_.remarks.insert(diagnosis_.remarks.end(), code_.remarks().begin(), code_.remarks().end());
     return std::move(diagnosis_);
@@ -70,11 +70,9 @@ class GpuExamination {
     Place place{code_.stack_at(address), address};
     if (kernel == nullptr || !code_.has_callers(address) || ++native_stacks_ > kMostNativeStacks)
       return place;
-    Json request = kernel->inspection(thread);
-    request["frames"] = true;
     uint64_t previous = 0;
-    for (const Json& frame : link_.request(request).value("frames", Json::array())) {
-      const auto at = frame.at("address").get<uint64_t>();
+    for (const uint64_t at :
+         link_.request(native::InspectThread{.focus = kernel->thread_at(thread), .frames = true}).frames) {
       const uint64_t callee = std::exchange(previous, at);
       if (callee == 0 || callee == at) continue;
       // A caller's address is where the call returns to.
@@ -103,57 +101,55 @@ class GpuExamination {
     return frames;
   }
 
-  Json launch_at(const Place& place, const GpuKernel* kernel, uint64_t thread, const std::string& name) {
+  RecordedLaunch launch_at(const Place& place, const GpuKernel* kernel, uint64_t thread,
+                           const std::string& name) {
     if (kernel != nullptr && launches_.contains(kernel->id)) return launches_[kernel->id];
     const GpuFunction unknown{.symbol = name, .name = name};
     const GpuFunction* const function = code_.function_at(place.outermost);
-    Json launch = find_gpu_launch(link_, clues_, function != nullptr ? *function : unknown, kernel, thread,
-                                  place.stack, diagnosis_.remarks);
+    RecordedLaunch launch = find_gpu_launch(link_, clues_, function != nullptr ? *function : unknown, kernel,
+                                            thread, place.stack, diagnosis_.remarks);
     if (kernel != nullptr) launches_[kernel->id] = launch;
     return launch;
   }
 
-  void add_fault(const Json& survey) {
-    const Json& fault = survey.at("fault");
-    const Json& focus = survey.at("focus");
+  void add_fault(const native::Survey& survey) {
+    const std::optional<native::GpuException>& fault = survey.fault;
+    const std::optional<native::GpuThread>& focus = survey.focus;
     // The focus is on the thread that faulted, unless its warp has exited.
     std::optional<GpuKernel> kernel;
-    std::string name = "<unknown kernel>";
+    std::string name = kUnknownKernel;
     uint64_t thread = 0;
     uint64_t stopped_at = 0;
-    for (const Json& row : survey.at("kernels")) {
-      if (focus.is_null() || row["id"] != focus["kernel"] || (!fault.is_null() && fault["in_focus"] != true))
-        continue;
+    for (const native::Kernel& row : survey.kernels) {
+      if (!focus || row.id != focus->kernel || (fault && !fault->in_focus)) continue;
       kernel = kernel_of(row);
-      name = row.at("name");
-      thread = kernel->number(focus.at("block"), focus.at("thread"));
-      for (const Json& run : row.at("runs")) {
-        if (thread - run[0].get<uint64_t>() < run[1].get<uint64_t>()) stopped_at = run[2];
+      name = row.name;
+      thread = kernel->number(focus->block, focus->thread);
+      for (const native::Run& run : row.runs) {
+        if (thread - run.first < run.count) stopped_at = run.address;
       }
     }
-    uint64_t address = fault.is_null() ? 0 : fault.value("address", uint64_t{0});
+    uint64_t address = fault ? fault->address : 0;
     // `trap` raises no exception under a debugger. In a program of pkdb's the driver has said if there was
     // one.
-    const bool may_trap = stopped_at != 0 && (!fault.is_null() || clues_.fault_reported || !clues_.has_agent);
+    const bool may_trap = stopped_at != 0 && (fault || clues_.fault_reported || !clues_.has_agent);
     const bool trapped = may_trap && address == 0 && code_.is_trap_at(stopped_at - kInstructionBytes);
-    if (fault.is_null() && !trapped && !(may_trap && code_.is_trap_at(stopped_at))) return;
+    if (!fault && !trapped && !(may_trap && code_.is_trap_at(stopped_at))) return;
 
-    diagnosis_.kind = Diagnosis::Kind::kFault;
-    diagnosis_.reason = fault.is_null() || (address != 0 && code_.is_trap_at(address))
-                            ? "trap"
-                            : plain_reason(fault.at("name"));
+    diagnosis_.kind = StopCause::kFault;
+    diagnosis_.reason =
+        !fault || (address != 0 && code_.is_trap_at(address)) ? "trap" : plain_reason(fault->name);
     if (address == 0 && stopped_at != 0) {
       // An assert is a call, and its thread stands where that returns to.
       const bool is_past = trapped || diagnosis_.reason == "device assert";
       address = stopped_at - (is_past ? kInstructionBytes : 0);
-      if (!is_past && !fault.is_null())
+      if (!is_past && fault)
         diagnosis_.remarks.emplace_back(
             "the GPU did not record the instruction, which may be before this line");
     }
     if (address == 0) {
-      diagnosis_ = unlocated_fault(unrecorded_launch(name, "cuda", "CUDA"), diagnosis_.reason,
+      diagnosis_ = unlocated_fault(unrecorded_gpu_launch(name, clues_.python_stack), diagnosis_.reason,
                                    "the GPU did not record the instruction; CUDA_LAUNCH_BLOCKING=1 may help");
-      diagnosis_.groups[0].launch["host"] = clues_.python_stack;
       return;
     }
     const Place place = place_of(address, kernel ? &*kernel : nullptr, thread);
@@ -170,10 +166,10 @@ class GpuExamination {
     diagnosis_.groups.push_back(std::move(group));
   }
 
-  void add_kernel(const Json& row) {
+  void add_kernel(const native::Kernel& row) {
     const GpuKernel kernel = kernel_of(row);
     std::map<uint64_t, std::vector<ThreadRun>> by_address;
-    for (const Json& run : row.at("runs")) by_address[run.at(2)].push_back({run[0], run[1]});
+    for (const native::Run& run : row.runs) by_address[run.address].push_back({run.first, run.count});
 
     std::vector<WarpGroup> groups;
     std::optional<Place> sample;
@@ -196,14 +192,14 @@ class GpuExamination {
       if (!sample || !sample->stack.back().file.ends_with(".py")) sample = place;
     }
     if (!sample) return;
-    for (WarpGroup& warps : groups) label_warps(warps.group);
+    for (WarpGroup& warps : groups) label_warps(warps);
     std::sort(groups.begin(), groups.end(),
               [](const WarpGroup& a, const WarpGroup& b) { return interest(a) < interest(b); });
-    if (diagnosis_.kind == Diagnosis::Kind::kHang) {
+    if (diagnosis_.kind == StopCause::kHang) {
       explain_waits(link_, groups);
       explain_clusters(link_, groups);
     }
-    const Json launch = launch_at(*sample, &kernel, groups[0].group.members[0].first, row.at("name"));
+    const RecordedLaunch launch = launch_at(*sample, &kernel, groups[0].group.members[0].first, row.name);
     for (WarpGroup& warps : groups) {
       warps.group.launch = launch;
       diagnosis_.groups.push_back(std::move(warps.group));
@@ -223,25 +219,26 @@ class GpuExamination {
   const GpuClues& clues_;
   GpuCode code_;
   Diagnosis diagnosis_;
-  std::map<uint64_t, Json> launches_;  // by kernel
+  std::map<uint64_t, RecordedLaunch> launches_;  // by kernel
   size_t native_stacks_ = 0;
 };
 
 }  // namespace
 
+GpuOrigin origin_in_program(TargetLink& link) {
+  return {.process = link.program().pid(),
+          .has_agent = true,
+          .python_stack = link.request(supervisor::PythonStack{}).frames};
+}
+
 std::optional<Diagnosis> diagnose_gpu(SharedState& shared, TargetLink& link, const GpuOrigin& origin) {
-  Json survey = link.request({{"type", "survey"}, {"threads", true}});
-  Json& kernels = survey.at("kernels");
-  if (kernels.empty() && survey["fault"].is_null()) return std::nullopt;
-  std::stable_partition(kernels.begin(), kernels.end(),
-                        [&](const Json& each) { return each["launch_id"] == origin.first_kernel; });
+  native::Survey survey = link.request(native::SurveyGpu{.threads = true});
+  if (survey.kernels.empty() && !survey.fault) return std::nullopt;
+  std::ranges::stable_partition(
+      survey.kernels, [&](const native::Kernel& each) { return each.launch_id == origin.first_kernel; });
   const GpuClues clues{
-      .launches = link.request({{"type", "launches"}, {"most", kLaunchSlots}}).at("launches"),
-      .python_stack = origin.python_stack,
-      .process = origin.process,
-      .folder = origin.core.empty() ? "" : std::filesystem::absolute(origin.core).parent_path().string(),
-      .has_agent = origin.has_agent,
-      .fault_reported = origin.fault_reported};
+      origin, link.recent_launches(kLaunchSlots),
+      origin.core.empty() ? "" : std::filesystem::absolute(origin.core).parent_path().string()};
   return GpuExamination(shared, link, clues).run(survey);
 }
 

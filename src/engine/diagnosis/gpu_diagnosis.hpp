@@ -10,10 +10,13 @@ struct GpuOrigin {
   int process = 0;
   std::string core;
   bool has_agent = false;
-  bool fault_reported = false;        // the driver has said that there is one
-  Json python_stack = Json::array();  // taken before the program was frozen
-  std::string first_kernel;           // the `launch_id` to put first, where several are running
+  bool fault_reported = false;                    // the driver has said that there is one
+  std::vector<launches::HostFrame> python_stack;  // taken before the program was frozen
+  std::string first_kernel;                       // the `launch_id` to put first, where several are running
 };
+
+// For a program of pkdb's that is about to be frozen.
+GpuOrigin origin_in_program(TargetLink& link);
 
 // cuda-gdb must hold the program, or the core. None if no kernel is running and none has faulted.
 std::optional<Diagnosis> diagnose_gpu(SharedState& shared, TargetLink& link, const GpuOrigin& origin);

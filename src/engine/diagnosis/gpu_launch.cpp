@@ -7,25 +7,28 @@
 namespace pkdb {
 namespace {
 
-using Launches = std::vector<const Json*>;
+using Launches = std::vector<const RecordedLaunch*>;
 
 // Keeps those with the highest score.
 template <class Score>
 void keep_best(Launches& launches, Score score) {
   size_t best = 0;
-  for (const Json* launch : launches) best = std::max<size_t>(best, score(*launch));
-  std::erase_if(launches, [&](const Json* launch) { return static_cast<size_t>(score(*launch)) < best; });
+  for (const RecordedLaunch* launch : launches) best = std::max<size_t>(best, score(*launch));
+  std::erase_if(launches,
+                [&](const RecordedLaunch* launch) { return static_cast<size_t>(score(*launch)) < best; });
 }
 
 // How many of a launch's addresses and integers are among the parameters, in their order.
-size_t arguments_found(const Json& launch, std::string_view parameters) {
+size_t arguments_found(const RecordedLaunch& launch, std::string_view parameters) {
   size_t found = 0;
-  for (const Json& argument : launch.at("arguments")) {
-    const Json& value = argument.at("value");
-    const std::optional<int64_t> number =
-        value["kind"] == "array" ? value["address"].get<int64_t>() : parse_integer(value.value("text", ""));
+  for (const launches::Variable& argument : launch.arguments) {
+    const Json& value = argument.value;
+    const bool is_array = values::Array::matches(value);
+    std::optional<int64_t> number;
+    if (is_array) number = static_cast<int64_t>(value.get<values::Array>().address);
+    if (values::Constant::matches(value)) number = parse_integer(value.get<values::Constant>().text);
     if (!number) continue;
-    const std::string_view bytes(reinterpret_cast<const char*>(&*number), value["kind"] == "array" ? 8 : 4);
+    const std::string_view bytes(reinterpret_cast<const char*>(&*number), is_array ? 8 : 4);
     // An integer may be a constant that is not passed, so it must not pass over what follows it.
     const size_t reach = std::min(parameters.size(), bytes.size() == 8 ? parameters.size() : size_t{8});
     for (size_t at = 0; at < reach; at += 4) {
@@ -41,48 +44,44 @@ size_t arguments_found(const Json& launch, std::string_view parameters) {
 std::string read_parameters(TargetLink& link, const GpuFunction& function, const GpuKernel& kernel,
                             uint64_t thread) {
   const int architecture = function.cubin ? function.cubin->architecture() : 90;
-  Json request = kernel.inspection(thread);
-  request["parameters"] = {architecture >= 100 ? 0x380 : architecture >= 90 ? 0x210 : 0x160, 48};
+  const uint64_t start = architecture >= 100 ? 0x380 : architecture >= 90 ? 0x210 : 0x160;
   std::string bytes;
-  for (const uint64_t word : link.request(request).value("parameters", Json::array()))
-    bytes.append(reinterpret_cast<const char*>(&word), sizeof word);
+  for (const uint64_t word :
+       link.request(native::InspectThread{.focus = kernel.thread_at(thread), .parameters = start}).parameters)
+    bytes += bytes_of(word);
   return bytes;
 }
 
 Launches launches_of(const GpuClues& clues, const GpuFunction& function, const debuginfo::Stack& stack) {
   Launches launches;
-  for (const Json& launch : clues.launches) {
+  for (const RecordedLaunch& launch : clues.launches) {
     const bool has_code =
-        std::count(function.libraries.begin(), function.libraries.end(), launch["library"]) != 0;
-    const bool is_named = launch["kernel"] == function.symbol ||
+        std::count(function.libraries.begin(), function.libraries.end(), launch.library) != 0;
+    const bool is_named = launch.kernel == function.symbol ||
                           std::any_of(stack.begin(), stack.end(), [&](const debuginfo::Frame& frame) {
-                            return launch["kernel"] == frame.function && launch["file"] == frame.file;
+                            return launch.kernel == frame.function && launch.file == frame.file;
                           });
-    if (launch["device"] == "cuda" && (function.libraries.empty() ? is_named : has_code))
+    if (launch.device == Device::kCuda && (function.libraries.empty() ? is_named : has_code))
       launches.push_back(&launch);
   }
   // One library may hold several kernels.
-  keep_best(launches, [&](const Json& launch) {
+  keep_best(launches, [&](const RecordedLaunch& launch) {
     return std::any_of(stack.begin(), stack.end(),
-                       [&](const auto& frame) { return launch["kernel"] == frame.function; });
+                       [&](const auto& frame) { return launch.kernel == frame.function; });
   });
   return launches;
 }
 
-bool was_captured(const Json& launch) {
-  return launch.value("detail", "").find("captured into a CUDA graph") != std::string::npos;
+bool was_captured(const RecordedLaunch& launch) {
+  return launch.detail.find("captured into a CUDA graph") != std::string::npos;
 }
 
 // What runs is a replay, so the host's frames are the replay's.
-Json as_replayed(Json launch, const GpuClues& clues) {
-  if (!launch["host"].empty()) {
-    const Json& site = launch["host"][0];
-    launch["detail"] = fmt::format("{} at {}:{}", launch.value("detail", ""),
-                                   base_name(site.value("file", "")), site.value("line", 0));
-  }
-  for (const Json& replay : clues.launches) {
-    if (replay["kernel"] != "<CUDA graph replay>" || replay["serial"] < launch["serial"]) continue;
-    launch["host"] = replay["host"];
+RecordedLaunch as_replayed(RecordedLaunch launch, const GpuClues& clues) {
+  if (!launch.host.empty()) launch.detail += " at " + short_place(launch.host[0]);
+  for (const RecordedLaunch& replay : clues.launches) {
+    if (replay.kernel != "<CUDA graph replay>" || replay.serial < launch.serial) continue;
+    launch.host = replay.host;
     break;
   }
   return launch;
@@ -90,37 +89,38 @@ Json as_replayed(Json launch, const GpuClues& clues) {
 
 }  // namespace
 
-Json find_gpu_launch(TargetLink& link, const GpuClues& clues, const GpuFunction& function,
-                     const GpuKernel* kernel, uint64_t thread, const debuginfo::Stack& stack,
-                     std::vector<std::string>& remarks) {
+RecordedLaunch find_gpu_launch(TargetLink& link, const GpuClues& clues, const GpuFunction& function,
+                               const GpuKernel* kernel, uint64_t thread, const debuginfo::Stack& stack,
+                               std::vector<std::string>& remarks) {
   Launches launches = launches_of(clues, function, stack);
   if (launches.empty()) {
     const bool is_python = std::string_view(stack.back().file).ends_with(".py");
-    Json launch = unrecorded_launch(is_python ? stack.back().function : function.name, "cuda", "CUDA");
-    launch["host"] = clues.python_stack;
+    RecordedLaunch launch =
+        unrecorded_gpu_launch(is_python ? stack.back().function : function.name, clues.python_stack);
     if (clues.has_agent) {
       remarks.push_back(
-          fmt::format("the launch of {} was not recorded{}", launch.value("kernel", ""),
+          fmt::format("the launch of {} was not recorded{}", launch.kernel,
                       clues.python_stack.empty() ? "" : ", so the host's frames show where Python is now"));
     }
     return launch;
   }
   if (kernel != nullptr && launches.size() > 1) {
-    keep_best(launches, [&](const Json& launch) { return launch["policy"]["end"] == Json(kernel->grid); });
+    keep_best(launches, [&](const RecordedLaunch& launch) {
+      return std::ranges::equal(launch.policy.end, kernel->grid, std::cmp_equal<int64_t, uint64_t>);
+    });
     const std::string parameters =
         launches.size() > 1 ? read_parameters(link, function, *kernel, thread) : "";
-    keep_best(launches, [&](const Json& launch) { return arguments_found(launch, parameters); });
+    keep_best(launches, [&](const RecordedLaunch& launch) { return arguments_found(launch, parameters); });
   }
-  const Json& newest = *launches[0];
+  const RecordedLaunch& newest = *launches[0];
   if (was_captured(newest)) return as_replayed(newest, clues);
-  const auto other = std::find_if(launches.begin(), launches.end(), [&](const Json* launch) {
-    return !(*launch)["host"].empty() && (*launch)["host"] != newest["host"];
+  const auto other = std::find_if(launches.begin(), launches.end(), [&](const RecordedLaunch* launch) {
+    return !launch->host.empty() && Json(launch->host) != Json(newest.host);
   });
   if (other != launches.end()) {
-    const Json& site = (**other)["host"][0];
     remarks.push_back(
-        fmt::format("this is the newest launch that fits; an earlier one, from {}:{}, looks the same",
-                    base_name(site.value("file", "")), site.value("line", 0)));
+        fmt::format("this is the newest launch that fits; an earlier one, from {}, looks the same",
+                    short_place((*other)->host[0])));
   }
   return newest;
 }

@@ -9,8 +9,8 @@
 namespace pkdb {
 
 // Where none matches, an unrecorded launch with Python's present stack. `thread` is any that is running.
-Json find_gpu_launch(TargetLink& link, const GpuClues& clues, const GpuFunction& function,
-                     const GpuKernel* kernel, uint64_t thread, const debuginfo::Stack& stack,
-                     std::vector<std::string>& remarks);
+RecordedLaunch find_gpu_launch(TargetLink& link, const GpuClues& clues, const GpuFunction& function,
+                               const GpuKernel* kernel, uint64_t thread, const debuginfo::Stack& stack,
+                               std::vector<std::string>& remarks);
 
 }  // namespace pkdb

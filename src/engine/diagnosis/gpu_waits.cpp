@@ -47,66 +47,76 @@ std::vector<uint64_t> sample_threads(const WarpGroup& warps) {
   return sample;
 }
 
-// The barrier as one thread sees it; empty if it cannot be read.
-Json read_mbarrier(TargetLink& link, const WarpGroup& warps, uint64_t thread) {
-  const Wait& wait = *warps.wait;
-  Json request = warps.group.kernel.inspection(thread);
-  request["registers"] = wait.address_registers;
-  if (!wait.parity_register.empty()) request["registers"].push_back(wait.parity_register);
-  const Json registers = link.request(request);
+// An mbarrier as one thread sees it.
+struct SeenBarrier {
+  uint64_t thread = 0;
+  uint64_t address = 0;
+  uint64_t word = 0;
+  std::string state;
+  std::optional<uint64_t> awaited_phase;
+};
+
+std::optional<SeenBarrier> read_mbarrier(TargetLink& link, const WarpGroup& warps, const Wait& wait,
+                                         uint64_t thread) {
+  native::InspectThread request{.focus = warps.group.kernel.thread_at(thread),
+                                .registers = wait.address_registers};
+  if (!wait.parity_register.empty()) request.registers.push_back(wait.parity_register);
+  std::map<std::string, uint64_t> registers = link.request(request).registers;
   auto address = static_cast<uint64_t>(wait.displacement);
   for (const std::string& name : wait.address_registers) {
-    if (!registers.contains(name)) return {};
-    address += registers[name].get<uint64_t>();
+    if (!registers.contains(name)) return std::nullopt;
+    address += registers[name];
   }
   address &= kSharedOffsetMask;
-  const Json memory = link.request({{"type", "inspect"}, {"shared", address}});
-  if (!memory.contains("shared")) return {};
-
-  const auto word = memory["shared"].get<uint64_t>();
-  Json facts = {{"kind", "mbarrier"},
-                {"block", warps.group.kernel.block_of(thread)},
-                {"shared_address", address},
-                {"word", fmt::format("{:#018x}", word)},
-                {"state", debuginfo::describe_mbarrier(word, warps.architecture)}};
+  const std::optional<uint64_t> word = link.request(native::InspectThread{.shared = address}).shared;
+  if (!word) return std::nullopt;
+  SeenBarrier seen{thread, address, *word, debuginfo::describe_mbarrier(*word, warps.architecture)};
   if (wait.parity_register.empty() || registers.contains(wait.parity_register))
-    facts["awaited_phase"] = registers.value(wait.parity_register, uint64_t{0}) >> 31;
-  if (const auto state = debuginfo::decode_mbarrier(word, warps.architecture)) {
+    seen.awaited_phase = registers[wait.parity_register] >> 31;
+  return seen;
+}
+
+void take_as_example(WarpGroup& warps, const SeenBarrier& seen, Json& facts) {
+  warps.example = seen.thread;
+  warps.mbarrier = seen.address;
+  facts.update({{"block", warps.group.kernel.block_of(seen.thread)},
+                {"shared_address", seen.address},
+                {"word", fmt::format("{:#018x}", seen.word)},
+                {"state", seen.state}});
+  if (seen.awaited_phase) facts["awaited_phase"] = *seen.awaited_phase;
+  if (const auto state = debuginfo::decode_mbarrier(seen.word, warps.architecture)) {
+    warps.bytes_outstanding = state->bytes_outstanding;
     facts.update({{"phase", state->phase},
                   {"arrivals", state->arrived},
                   {"expected_arrivals", state->expected},
                   {"bytes_outstanding", state->bytes_outstanding}});
   }
-  return facts;
 }
 
-void explain_mbarrier(TargetLink& link, WarpGroup& warps) {
-  std::vector<Json> states;
+void explain_mbarrier(TargetLink& link, WarpGroup& warps, const Wait& wait) {
+  std::vector<SeenBarrier> states;
   for (const uint64_t thread : sample_threads(warps)) {
-    const Json facts = read_mbarrier(link, warps, thread);
-    const auto same = [&](const Json& each) { return each["state"] == facts["state"]; };
-    if (facts.empty() || std::any_of(states.begin(), states.end(), same)) continue;
-    if (states.empty()) warps.example = thread;
-    states.push_back(facts);
+    const std::optional<SeenBarrier> seen = read_mbarrier(link, warps, wait, thread);
+    if (seen && std::ranges::count(states, seen->state, &SeenBarrier::state) == 0) states.push_back(*seen);
   }
   std::vector<std::string>& notes = warps.group.notes;
-  for (const Json& each : states) {
-    notes.push_back("waiting on mbarrier: " + each.value("state", "") +
-                    (states.size() > 1 ? ", in block " + each.value("block", "") : ""));
+  for (const SeenBarrier& each : states) {
+    notes.push_back("waiting on mbarrier: " + each.state +
+                    (states.size() > 1 ? ", in block " + warps.group.kernel.block_of(each.thread) : ""));
   }
   if (states.empty()) notes.emplace_back("waiting on mbarrier: its state cannot be read");
-  Json facts = states.empty() ? Json{{"kind", "mbarrier"}} : states[0];
+  Json& facts = warps.group.facts["wait"] = {{"kind", "mbarrier"}};
   const std::optional<std::string> name = debuginfo::barrier_name(warps.stack);
   std::string line = name ? "the barrier is `" + *name + "`" : "";
   if (name) facts["name"] = *name;
   if (!states.empty()) {
-    line += fmt::format("{} at shared address {:#x}", name ? "," : "the barrier is",
-                        facts["shared_address"].get<uint64_t>());
+    const SeenBarrier& first = states[0];
+    take_as_example(warps, first, facts);
+    line += fmt::format("{} at shared address {:#x}", name ? "," : "the barrier is", first.address);
+    if (first.awaited_phase)
+      line += fmt::format("; the wait is for the end of phase {}", *first.awaited_phase);
   }
-  if (facts.contains("awaited_phase"))
-    line += fmt::format("; the wait is for the end of phase {}", facts["awaited_phase"].get<int>());
   if (!line.empty()) notes.push_back(line);
-  warps.group.facts["wait"] = facts;
 }
 
 void explain_block_barrier(WarpGroup& warps, const std::vector<WarpGroup>& all) {
@@ -157,14 +167,14 @@ void explain_cluster_barrier(WarpGroup& warps) {
 
 }  // namespace
 
-void label_warps(StackGroup& group) {
+void label_warps(WarpGroup& warps) {
+  StackGroup& group = warps.group;
   std::sort(group.members.begin(), group.members.end(),
             [](const ThreadRun& a, const ThreadRun& b) { return a.first < b.first; });
   const auto blocks = warps_by_block(group.members, group.kernel.block_size());
-  size_t warps = 0;
-  for (const auto& entry : blocks) warps += entry.second.size();
-  group.label = counted(warps, "warp") + " in " + counted(blocks.size(), "block");
-  group.facts.update({{"warps", warps}, {"blocks", blocks.size()}});
+  for (const auto& entry : blocks) warps.count += entry.second.size();
+  group.label = counted(warps.count, "warp") + " in " + counted(blocks.size(), "block");
+  group.facts.update({{"warps", warps.count}, {"blocks", blocks.size()}});
 }
 
 void explain_waits(TargetLink& link, std::vector<WarpGroup>& groups) {
@@ -172,7 +182,7 @@ void explain_waits(TargetLink& link, std::vector<WarpGroup>& groups) {
   constexpr size_t kMostExplained = 12;
   for (size_t i = 0; i < std::min(groups.size(), kMostExplained); ++i) {
     WarpGroup& warps = groups[i];
-    if (warps.wait && warps.wait->kind == Wait::Kind::kMbarrier) explain_mbarrier(link, warps);
+    if (warps.wait && warps.wait->kind == Wait::Kind::kMbarrier) explain_mbarrier(link, warps, *warps.wait);
     if (warps.wait && warps.wait->kind == Wait::Kind::kBlockBarrier) explain_block_barrier(warps, groups);
     if (warps.wait && warps.wait->kind == Wait::Kind::kClusterBarrier) explain_cluster_barrier(warps);
   }

@@ -12,11 +12,14 @@ struct WarpGroup {
   std::optional<debuginfo::Wait> wait;
   std::vector<ThreadRun> waiting;  // the members that are at `wait`
   int architecture = 0;
-  std::optional<uint64_t> example;  // the thread whose wait is described, if a cluster's peers could end it
+  size_t count = 0;                  // of warps
+  std::optional<uint64_t> example;   // the thread whose wait is described, if a cluster's peers could end it
+  std::optional<uint64_t> mbarrier;  // the shared address of the one that it waits on
+  int64_t bytes_outstanding = 0;     // there
 };
 
-// "4 warps in 1 block". Also sorts the group's members.
-void label_warps(StackGroup& group);
+// "4 warps in 1 block". Also counts them, and sorts the group's members.
+void label_warps(WarpGroup& warps);
 
 // Adds the notes and facts to each of one kernel's groups.
 void explain_waits(TargetLink& link, std::vector<WarpGroup>& groups);

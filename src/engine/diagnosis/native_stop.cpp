@@ -21,18 +21,16 @@ Extent index_within(const std::vector<int64_t>& index, const Extent& size, const
 }
 
 // An array that a helper is given by name is the caller's own, so it is as well known there.
-Json arrays_passed(const Frame& callee, const Frame& caller) {
+Variables arrays_passed(const Frame& callee, const Frame& caller, const Variables& known) {
   const auto position = [](const Frame& frame) {
     return debuginfo::Frame{frame.function, frame.file, static_cast<uint32_t>(frame.line)};
   };
-  const Json& known = caller.scope.variables;
-  const auto is_array = [](const Json& each) { return each["value"]["kind"] == "array"; };
-  Json arrays = Json::array();
+  const auto is_array = [](const launches::Variable& each) { return values::Array::matches(each.value); };
+  Variables arrays;
   if (std::none_of(known.begin(), known.end(), is_array)) return arrays;
   for (const auto& [parameter, name] : debuginfo::passed_names(position(callee), position(caller))) {
-    for (const Json& each : known) {
-      if (each["name"] == name && is_array(each))
-        arrays.push_back({{"name", parameter}, {"value", each["value"]}});
+    for (const launches::Variable& each : known) {
+      if (each.name == name && is_array(each)) arrays.push_back({parameter, each.value});
     }
   }
   return arrays;
@@ -42,6 +40,7 @@ Json arrays_passed(const Frame& callee, const Frame& caller) {
 
 NativeStop::NativeStop(SharedState& shared, TargetLink& link, Diagnosis diagnosis)
     : shared_(shared), link_(link), diagnosis_(std::move(diagnosis)) {
+  cause_ = diagnosis_.kind;
   const StackGroup& first = diagnosis_.groups.at(0);
   focus_on(first, first.members.empty() ? 0 : first.members[0].first);
 }
@@ -49,32 +48,27 @@ NativeStop::NativeStop(SharedState& shared, TargetLink& link, Diagnosis diagnosi
 void NativeStop::focus_on(const StackGroup& group, uint64_t thread) {
   group_ = &group;
   focus_ = thread;
-  launch_ = group.launch;
-  Json frames = launch_.at("host");
-  for (Json& frame : frames) {
-    frame["locals"] = Json::object();
-    frame["module"] = frame["file"];
-    for (const Json& variable :
-         unrecorded_locals({.file = frame["file"], .line = frame["line"]}, Json::array())) {
-      frame["locals"][variable["name"].get<std::string>()] = variable["value"];
-    }
+  launch_ = common_part(group.launch);
+  std::vector<agent::LaunchingFrame> frames;
+  for (const auto& [file, line, function] : group.launch.host) {
+    frames.push_back({.file = file, .line = line, .function = function, .module = file});
+    for (const auto& [name, value] : unrecorded_locals({.file = file, .line = line}, {}))
+      frames.back().locals[name] = value;
   }
   context_ = std::make_shared<EvaluationContext>(EvaluationContext{&link_, {.frames = frames}});
   frames_ = stack_of(group);
   selected_ = 0;
 }
 
-Json NativeStop::unrecorded_locals(const Frame& frame, const Json& known) const {
-  Json variables = Json::array();
+Variables NativeStop::unrecorded_locals(const Frame& frame, const Variables& known) const {
+  Variables variables;
   const SourceFunction* const function =
       frame.file.empty() ? nullptr : shared_.evaluator.source(frame.file).function_at(frame.line);
   if (function == nullptr) return variables;
   for (const std::string& name : function->locals) {
-    const auto covers = [&](const Json& each) {
-      return split(each["name"].get<std::string>(), '.')[0] == name;
-    };
+    const auto covers = [&](const launches::Variable& each) { return split(each.name, '.')[0] == name; };
     if (std::any_of(known.begin(), known.end(), covers)) continue;
-    variables.push_back({{"name", name}, {"value", protocol::values::Absent{}}});
+    variables.push_back({name, values::Absent{}});
   }
   return variables;
 }
@@ -84,28 +78,26 @@ std::vector<Frame> NativeStop::stack_of(const StackGroup& group) const {
   const Frame& outermost = group.frames.back();
   const SourceFunction* const kernel =
       outermost.file.empty() ? nullptr : shared_.evaluator.source(outermost.file).function_at(outermost.line);
+  Variables callers;
   for (size_t i = frames.size(); i-- > 0;) {
     Frame& frame = frames[i];
     // Every frame sees the launch's arguments, but a helper's own names hide them.
     const bool in_kernel = kernel == nullptr || (frame.file == outermost.file &&
                                                  kernel->first <= frame.line && frame.line <= kernel->last);
-    Json variables = group.launch.at("arguments");
-    Json own = in_kernel ? Json::array() : arrays_passed(frame, frames[i + 1]);
-    for (Json& variable : unrecorded_locals(frame, in_kernel ? variables : own))
+    Variables variables = group.launch.arguments;
+    Variables own = in_kernel ? Variables() : arrays_passed(frame, frames[i + 1], callers);
+    for (launches::Variable& variable : unrecorded_locals(frame, in_kernel ? variables : own))
       own.push_back(std::move(variable));
-    for (const Json& variable : own) {
-      const auto hidden = [&](const Json& each) {
-        return split(each["name"].get<std::string>(), '.')[0] == variable["name"];
-      };
-      variables.erase(std::remove_if(variables.begin(), variables.end(), hidden), variables.end());
-    }
+    for (const launches::Variable& variable : own)
+      std::erase_if(variables, [&](const launches::Variable& each) {
+        return split(each.name, '.')[0] == variable.name;
+      });
     variables.insert(variables.end(), own.begin(), own.end());
-    frame.scope = {
-        .variables = variables, .file = frame.file, .launch = group.launch.at("count").get<int64_t>()};
-    if (!group.launch["host"].empty()) frame.scope.frame = 0;
+    frame.scope = {.variables = variables, .file = frame.file, .launch = group.launch.count};
+    if (!group.launch.host.empty()) frame.scope.frame = 0;
+    callers = std::move(variables);
   }
-  for (Frame& frame : host_frames(group.launch.at("host"), group.launch.at("count")))
-    frames.push_back(std::move(frame));
+  for (Frame& frame : host_frames(group.launch.host, group.launch.count)) frames.push_back(std::move(frame));
   return frames;
 }
 
@@ -167,8 +159,11 @@ uint64_t NativeStop::active_threads() {
 
 void NativeStop::focus_native_debugger() {
   if (group_->members.empty()) return;
-  link_.request(on_gpu() ? group_->kernel.inspection(focus_)
-                         : Json{{"type", "focus"}, {"native_thread", diagnosis_.host_threads.at(focus_)}});
+  if (on_gpu()) {
+    link_.request(native::InspectThread{.focus = group_->kernel.thread_at(focus_)});
+  } else {
+    link_.request(native::FocusHostThread{diagnosis_.host_threads.at(focus_)});
+  }
 }
 
 bool NativeStop::focus_thread(uint32_t number) {
@@ -193,7 +188,7 @@ bool NativeStop::focus_gpu_thread(const std::vector<int64_t>& block, const std::
 }
 
 void NativeStop::refuse(const char* what) const {
-  if (launch_.at("count") == 0) fail("pkdb did not build this kernel for debugging, so it {}", what);
+  if (launch_.count == 0) fail("pkdb did not build this kernel for debugging, so it {}", what);
   fail(
       "This launch runs the optimised kernel, which {}. `break {}:{}` stops there from the next launch, or "
       "after `restart`.",
@@ -206,7 +201,7 @@ bool NativeStop::focus_iteration(const std::vector<int64_t>& /*index*/) {
 
 void NativeStop::resume(Motion motion, int /*line*/) {
   if (motion == Motion::kContinue || motion == Motion::kDetach) return;
-  if (diagnosis_.kind == Diagnosis::Kind::kFault)
+  if (diagnosis_.kind == StopCause::kFault)
     fail(
         "A kernel cannot be stepped past a fault; `continue` lets the program fail, and `restart` runs it "
         "again");

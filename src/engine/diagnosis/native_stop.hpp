@@ -27,7 +27,7 @@ class NativeStop : public KernelStop {
   const StackGroup* group_of(uint64_t thread) const;
   void focus_on(const StackGroup& group, uint64_t thread);
   std::vector<Frame> stack_of(const StackGroup& group) const;
-  Json unrecorded_locals(const Frame& frame, const Json& known) const;
+  Variables unrecorded_locals(const Frame& frame, const Variables& known) const;
   [[noreturn]] void refuse(const char* what) const;
 
   SharedState& shared_;

@@ -16,44 +16,43 @@ constexpr int kGeneratedLinesShown = 20;  // on each side
 
 std::vector<Frame> whole_stack(const StackGroup& group) {
   std::vector<Frame> frames = group.frames;
-  for (Frame& frame : host_frames(group.launch.at("host"), 0)) frames.push_back(std::move(frame));
+  for (Frame& frame : host_frames(group.launch.host, 0)) frames.push_back(std::move(frame));
   return frames;
 }
 
 std::string headline(const Diagnosis& diagnosis) {
-  if (diagnosis.kind == Diagnosis::Kind::kIdle) return diagnosis.reason;
+  if (diagnosis.kind == StopCause::kIdle) return diagnosis.reason;
   const StackGroup& first = diagnosis.groups[0];
-  const std::string space = first.launch.at("space");
-  const std::string kernel = first.launch.at("kernel");
-  if (diagnosis.kind == Diagnosis::Kind::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
+  const std::string& space = first.launch.space;
+  const std::string& kernel = first.launch.kernel;
+  if (diagnosis.kind == StopCause::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
   const Frame& frame = first.frames[0];
-  const std::string place =
-      frame.line > 0 ? fmt::format("at {}:{}", base_name(frame.file), frame.line) : "in " + kernel;
+  const std::string place = frame.line > 0 ? "at " + short_place(frame) : "in " + kernel;
   return fmt::format("{} kernel fault {}: {}", space, place, diagnosis.reason);
 }
 
 std::string describe_argument(const Json& value) {
-  if (value["kind"] == "absent") return "<not recorded>";
-  if (value["kind"] != "array") return value.value("text", "");
-  return fmt::format("{}[{}]", value.value("dtype", ""),
-                     fmt::join(value["shape"].get<std::vector<int64_t>>(), ", "));
+  if (values::Absent::matches(value)) return "<not recorded>";
+  if (values::Constant::matches(value)) return value.get<values::Constant>().text;
+  const auto array = value.get<values::Array>();
+  return fmt::format("{}[{}]", array.dtype, fmt::join(array.shape, ", "));
 }
 
-std::string describe_launch(const Json& launch, bool with_arguments) {
+std::string describe_launch(const RecordedLaunch& launch, bool with_arguments) {
   std::string text;
   std::vector<std::string> arguments;
-  for (const Json& each : launch.at("arguments"))
-    arguments.push_back(each.value("name", "") + "=" + describe_argument(each.at("value")));
+  for (const launches::Variable& each : launch.arguments)
+    arguments.push_back(each.name + "=" + describe_argument(each.value));
   if (with_arguments && !arguments.empty())
     text += fmt::format("  arguments: {}\n", fmt::join(arguments, ", "));
-  if (const std::string detail = launch.at("detail"); !detail.empty()) text += "  " + detail + "\n";
+  if (!launch.detail.empty()) text += "  " + launch.detail + "\n";
   return text;
 }
 
 // The user has never seen a kernel that torch.compile wrote, so its lines mean nothing without their text.
 std::string generated_source(SharedState& shared, const StackGroup& group) {
   const Frame& frame = group.frames.back();
-  if (!frame.file.ends_with(".py") || group.launch["device"] == "cpu") return "";
+  if (!frame.file.ends_with(".py") || group.launch.device == Device::kCpu) return "";
   const SourceFile& source = shared.evaluator.source(frame.file, frame.function);
   const SourceFunction* const function = source.function_at(frame.line);
   const auto marks_inductor = [](const std::string& line) { return line.starts_with("@triton_heuristics."); };
@@ -85,7 +84,7 @@ Json group_as_json(const StackGroup& group) {
   Json report = group.facts;
   uint64_t threads = 0;
   for (const ThreadRun& run : group.members) threads += run.count;
-  report.update({{"kernel", group.launch.at("kernel")}, {"threads", threads}, {"notes", group.notes}});
+  report.update({{"kernel", group.launch.kernel}, {"threads", threads}, {"notes", group.notes}});
   if (!group.members.empty()) report["first_thread"] = describe_thread(group, group.members[0].first);
   for (const Frame& frame : whole_stack(group)) {
     report["stack"].push_back({{"function", frame.function},
@@ -96,18 +95,20 @@ Json group_as_json(const StackGroup& group) {
   return report;
 }
 
-Json launch_as_json(const Json& launch) {
-  if (launch.at("count") == 0) return nullptr;
-  Json report = {{"count", launch["count"]}, {"detail", launch["detail"]}, {"arguments", Json::object()}};
-  if (launch.contains("policy")) report["policy"] = launch["policy"];
-  for (const Json& each : launch.at("arguments")) {
-    const Json& value = each.at("value");
-    report["arguments"][each.value("name", "")] =
-        value["kind"] == "array" ? Json{{"dtype", value["dtype"]},
-                                        {"shape", value["shape"]},
-                                        {"strides", value["strides"]},
-                                        {"address", fmt::format("{:#x}", value["address"].get<uint64_t>())}}
-                                 : Json(describe_argument(value));
+Json launch_as_json(const RecordedLaunch& launch) {
+  if (launch.count == 0) return nullptr;
+  Json report = {{"count", launch.count},
+                 {"detail", launch.detail},
+                 {"arguments", Json::object()},
+                 {"policy", launch.policy}};
+  for (const launches::Variable& each : launch.arguments) {
+    Json& shown = report["arguments"][each.name] = describe_argument(each.value);
+    if (!values::Array::matches(each.value)) continue;
+    const auto array = each.value.get<values::Array>();
+    shown = {{"dtype", array.dtype},
+             {"shape", array.shape},
+             {"strides", array.strides},
+             {"address", fmt::format("{:#x}", array.address)}};
   }
   return report;
 }
@@ -115,10 +116,10 @@ Json launch_as_json(const Json& launch) {
 }  // namespace
 
 std::string describe_thread(const StackGroup& group, uint64_t thread) {
-  const std::string kernel = group.launch.at("kernel");
+  const std::string& kernel = group.launch.kernel;
   if (group.members.empty()) return kernel + ", thread unknown";
-  return group.launch["device"] == "cpu" ? fmt::format("{}, thread {}", kernel, thread)
-                                         : kernel + ", " + group.kernel.describe(thread);
+  return group.launch.device == Device::kCpu ? fmt::format("{}, thread {}", kernel, thread)
+                                             : kernel + ", " + group.kernel.describe(thread);
 }
 
 std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
@@ -127,8 +128,7 @@ std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
   for (const StackGroup& group : diagnosis.groups) {
     if (group.label.empty() || ++shown > most) continue;
     const bool elsewhere = group.kernel.id != diagnosis.groups[0].kernel.id;
-    text += group.label + (elsewhere ? " of " + group.launch.value("kernel", "") : "") + ":\n" +
-            describe_group(group);
+    text += group.label + (elsewhere ? " of " + group.launch.kernel : "") + ":\n" + describe_group(group);
   }
   if (shown > most)
     text += fmt::format("... and {}; `threads` lists them all\n", counted(shown - most, "more place"));
@@ -137,7 +137,7 @@ std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
 
 std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) {
   const StackGroup& first = diagnosis.groups[0];
-  const bool is_fault = diagnosis.kind == Diagnosis::Kind::kFault;
+  const bool is_fault = diagnosis.kind == StopCause::kFault;
   std::string text = headline(diagnosis) + "\n";
   text += is_fault ? describe_group(first) : describe_groups(diagnosis, kGroupsInDiagnosis);
   text += describe_launch(first.launch, is_fault) + generated_source(shared, first);
@@ -146,19 +146,28 @@ std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) 
 }
 
 Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
-  const Json& launch = diagnosis.groups[0].launch;
-  Json report = {{"kind", diagnosis.kind == Diagnosis::Kind::kHang    ? "hang"
-                          : diagnosis.kind == Diagnosis::Kind::kFault ? "fault"
-                                                                      : "idle"},
+  const RecordedLaunch& launch = diagnosis.groups[0].launch;
+  Json report = {{"kind", diagnosis.kind == StopCause::kHang    ? "hang"
+                          : diagnosis.kind == StopCause::kFault ? "fault"
+                                                                : "idle"},
                  {"headline", headline(diagnosis)},
-                 {"reason", diagnosis.kind == Diagnosis::Kind::kFault ? Json(diagnosis.reason) : Json()},
-                 {"kernel", launch.at("kernel")},
-                 {"space", launch.at("space")},
+                 {"reason", diagnosis.kind == StopCause::kFault ? Json(diagnosis.reason) : Json()},
+                 {"kernel", launch.kernel},
+                 {"space", launch.space},
                  {"launch", launch_as_json(launch)},
                  {"remarks", diagnosis.remarks},
                  {"text", describe_diagnosis(shared, diagnosis)}};
   for (const StackGroup& group : diagnosis.groups) report["groups"].push_back(group_as_json(group));
   return report;
+}
+
+void add_to_report(SharedState& shared, Json entry, const std::string& file) {
+  shared.diagnoses.push_back(std::move(entry));
+  try {
+    write_report(file, shared.diagnoses);
+  } catch (const Error& error) {
+    shared.console.error(error.what());
+  }
 }
 
 void write_report(const std::string& file, const std::vector<Json>& diagnoses, const Json& verdict) {

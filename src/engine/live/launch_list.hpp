@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "support/json.hpp"
+#include "protocol/launches.hpp"
 
 namespace pkdb {
 
 // `launches` are the ring's, newest first; the table ends with the newest. Whole lines.
-std::string list_launches(const Json& launches);
+std::string list_launches(const std::vector<launches::RecordedLaunch>& launches);
 
 }  // namespace pkdb

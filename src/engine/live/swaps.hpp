@@ -4,20 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "support/json.hpp"
+#include "protocol/orders.hpp"
 
 namespace pkdb {
 
-struct Swap {
-  int id = 0;
-  std::string old_name;
-  std::string new_name;
-  std::string file;  // empty: wherever it is launched
-  int line = 0;
+using orders::Swap;
 
-  // "scale -> scale_off at variants.py:28"
-  std::string describe() const;
-};
+// "scale -> scale_off at variants.py:28"
+std::string describe(const Swap& swap);
 
 class Swaps {
  public:
@@ -26,7 +20,6 @@ class Swaps {
   // False if there is no such rule.
   bool remove(int64_t id);
   const std::vector<Swap>& all() const { return rules_; }
-  Json for_agent() const;
 
  private:
   std::vector<Swap> rules_;

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "support/error.hpp"
-#include "support/text.hpp"
 
 namespace pkdb {
 namespace {
@@ -21,9 +20,9 @@ constexpr size_t kOrdersHead = offsetof(Orders, begin);
 
 }  // namespace
 
-ControlBlock::ControlBlock(TargetLink& link, const Json& launch, const ProbeTables& tables,
+ControlBlock::ControlBlock(TargetLink& link, const launches::Launch& launch, const ProbeTables& tables,
                            const IterationSpace& iterations, bool on_gpu)
-    : ProbeLink(link, on_gpu ? "device" : "host", offsetof(Control, orders)),
+    : ProbeLink(link, on_gpu ? MemorySpace::kDevice : MemorySpace::kHost, offsetof(Control, orders)),
       launch_(launch),
       tables_(tables) {
   std::copy(iterations.begin().begin(), iterations.begin().end(), orders_->begin);
@@ -36,7 +35,7 @@ ControlBlock::ControlBlock(TargetLink& link, const Json& launch, const ProbeTabl
   orders_->tracked_threads = on_gpu ? std::min(threads, kMostTrackedThreads) : 0;
 }
 
-Json ControlBlock::opening() {
+agent::Opening ControlBlock::opening() {
   orders_->version = 2;
   written_ = bytes_of(*orders_);
   const uint64_t tables = 2 * orders_->tracked_threads + 4 * (orders_->tracked_iterations / 32 + 1);
@@ -44,8 +43,8 @@ Json ControlBlock::opening() {
 }
 
 bool ControlBlock::write_orders() {
-  const auto version = [&] { return Json::array({0, to_hex(bytes_of(++orders_->version))}); };
-  Json pieces = Json::array({version()});
+  const auto version = [&] { return Pieces::value_type(0, {std::string(bytes_of(++orders_->version))}); };
+  Pieces pieces = {version()};
   find_changes(bytes_of(*orders_), kOrdersHead, pieces);
   pieces.push_back(version());
   return write_pieces(pieces);
@@ -97,7 +96,7 @@ std::vector<probe::Finding> ControlBlock::read_findings(uint32_t member) {
 
 RecordOrigin ControlBlock::origin_of(const probe::Member& member) const {
   return {address_ + offsetof(Control, arena) + member.record, space_,
-          launch_.at("device") == "cpu" ? "host" : "device", true, launch_.at("count")};
+          launch_.device == Device::kCpu ? MemorySpace::kHost : MemorySpace::kDevice, true, launch_.count};
 }
 
 std::vector<Frame> ControlBlock::frames(const OpenStop& open, uint32_t member) const {

@@ -8,11 +8,10 @@ namespace pkdb {
 
 class ControlBlock : public ProbeLink {
  public:
-  // `launch` is the agent's message.
-  ControlBlock(TargetLink& link, const Json& launch, const ProbeTables& tables,
+  ControlBlock(TargetLink& link, const launches::Launch& launch, const ProbeTables& tables,
                const IterationSpace& iterations, bool on_gpu);
 
-  Json opening() override;
+  agent::Opening opening() override;
   bool write_orders() override;
   void read_step() override;
   OpenStop read_stop() override;
@@ -28,7 +27,7 @@ class ControlBlock : public ProbeLink {
   const std::string& record_of(const OpenStop& open, uint32_t member) const;
   RecordOrigin origin_of(const probe::Member& member) const;
 
-  const Json& launch_;
+  const launches::Launch& launch_;
   const ProbeTables& tables_;
 };
 

@@ -17,11 +17,9 @@ constexpr uint32_t kWarpLanes = 32;
 constexpr uint32_t kPatience = 30'000;
 constexpr uint32_t kTeamPatience = 500;
 
-// Moves the bulky parts out of the agent's message.
-std::shared_ptr<const EvaluationContext> take_context(TargetLink& link, Json& message) {
-  const auto take = [&](const char* part) { return std::exchange(message[part], Json()); };
-  evaluator::Context context{take("frames"), std::make_optional(take("modules")),
-                             std::make_optional(take("terms")), std::make_optional(take("shared"))};
+std::shared_ptr<const EvaluationContext> context_of(TargetLink& link, const agent::DebugLaunch& message) {
+  evaluator::Context context{message.frames, std::make_optional(message.modules),
+                             std::make_optional(message.terms), std::make_optional(message.shared)};
   return std::make_shared<EvaluationContext>(EvaluationContext{&link, std::move(context)});
 }
 
@@ -32,29 +30,34 @@ Focus focus_on(const OpenStop& open, uint32_t member) {
           open.members[member].early ? probe::Pass::kEarly : probe::Pass::kFinal};
 }
 
-DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, Json message, DebugLaunch* outer)
+DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, const agent::DebugLaunch& message,
+                         DebugLaunch* outer)
     : shared_(shared),
       link_(link),
       outer_(outer),
-      context_(take_context(link, message)),
-      description_(std::move(message)),
-      tables_(description_.at("probes")),
-      iterations_(description_.at("policy")),
-      triggers_(shared, tables_, context_, description_),
-      findings_(shared, tables_, context_, description_) {
+      context_(context_of(link, message)),
+      description_(common_part(message)),
+      is_outer_(message.outer),
+      is_stepped_into_(message.step),
+      tables_(message.probes),
+      iterations_(message.policy),
+      triggers_(shared, tables_, context_, message),
+      findings_(shared, tables_, context_, description_, message.names) {
   if (tables_.gated) {
+    remarks_ = tables_.gated->remarks;
     control_ = std::make_unique<GateBlock>(shared, link, description_, tables_, iterations_, triggers_);
   } else {
-    control_ = std::make_unique<ControlBlock>(link, description_, tables_, iterations_, device() != "cpu");
+    control_ =
+        std::make_unique<ControlBlock>(link, description_, tables_, iterations_, device() != Device::kCpu);
   }
 }
 
-std::optional<Json> DebugLaunch::opening() {
+std::optional<agent::Opening> DebugLaunch::opening() {
   probe::Orders& orders = control_->orders();
   const bool outer_steps_in = outer_ != nullptr && outer_->next_stop_.step == Step::kNext &&
                               outer_->next_stop_.depth == NextStop::kAnyDepth;
   NextStop next_stop;
-  if (description_.value("step", false) || outer_steps_in) {
+  if (is_stepped_into_ || outer_steps_in) {
     next_stop.step = Step::kNext;
     next_stop.focus.pass = shared_.settings.both_scan_passes ? probe::Pass::kEither : probe::Pass::kFinal;
   }
@@ -228,8 +231,9 @@ void DebugLaunch::share_stop(const OpenStop& open, Arrival& arrival) {
     if (member == arrival.member || !open.parked(member) || !open.same_place(member, arrival.member))
       continue;
     const uint32_t team = open.stop.team_size;
-    const bool lockstep = team != 0 ? each.iteration / team == shown.iteration / team
-                                    : device() != "cpu" && member / kWarpLanes == arrival.member / kWarpLanes;
+    const bool lockstep =
+        team != 0 ? each.iteration / team == shown.iteration / team
+                  : device() != Device::kCpu && member / kWarpLanes == arrival.member / kWarpLanes;
     const bool same_hit =
         (each.hits & conditional) != 0 && (each.hits & ~shown.hits) == 0 && each.unsure == 0;
     if (each.iteration == shown.iteration) {  // a vector lane
@@ -284,7 +288,8 @@ std::vector<Frame> DebugLaunch::kernel_frames(const OpenStop& open, uint32_t mem
 std::vector<Frame> DebugLaunch::calling_frames() {
   std::vector<Frame> frames;
   if (outer_ != nullptr) frames = outer_->control_->outer_frames();
-  for (Frame& frame : host_frames(context_->message.frames, description_.at("count"))) {
+  for (Frame& frame :
+       host_frames(context_->message.frames.get<std::vector<launches::HostFrame>>(), description_.count)) {
     frames.push_back(std::move(frame));
   }
   return frames;

@@ -49,24 +49,24 @@ struct NextStop {
 class DebugLaunch {
  public:
   // `outer` is the launch of the native host code that makes this one, if any.
-  DebugLaunch(SharedState& shared, TargetLink& link, Json message, DebugLaunch* outer);
+  DebugLaunch(SharedState& shared, TargetLink& link, const agent::DebugLaunch& message, DebugLaunch* outer);
 
-  const Json& description() const { return description_; }
+  const launches::Launch& description() const { return description_; }
   const std::shared_ptr<const EvaluationContext>& context() const { return context_; }
   const ProbeTables& tables() const { return tables_; }
   const IterationSpace& iterations() const { return iterations_; }
   ProbeLink& control() { return *control_; }
   TargetLink& link() { return link_; }
   const NextStop& next_stop() const { return next_stop_; }
-  bool is_outer() const { return description_.value("outer", false); }
+  bool is_outer() const { return is_outer_; }
   // Where the code with the probes runs.
-  std::string device() const { return is_outer() ? "cpu" : description_.at("device"); }
+  Device device() const { return is_outer_ ? Device::kCpu : description_.device; }
   bool has_stopped() const { return has_stopped_; }
   // What the first stop is to say about this variant.
-  Json take_remarks() { return std::exchange(description_["probes"]["remarks"], nullptr); }
+  std::vector<std::string> take_remarks() { return std::exchange(remarks_, {}); }
 
-  // The reply to the agent's `launch`; none if nothing could stop this launch.
-  std::optional<Json> opening();
+  // None if nothing could stop this launch.
+  std::optional<agent::Opening> opening();
 
   // Judges a parked kernel. None if the user is not to see it, and it has been let go.
   std::optional<Arrival> arrive(const OpenStop& open);
@@ -106,7 +106,10 @@ class DebugLaunch {
   TargetLink& link_;
   DebugLaunch* outer_;
   std::shared_ptr<const EvaluationContext> context_;
-  Json description_;
+  launches::Launch description_;
+  bool is_outer_;
+  bool is_stepped_into_;
+  std::vector<std::string> remarks_;
   ProbeTables tables_;
   IterationSpace iterations_;
   Triggers triggers_;

@@ -13,20 +13,18 @@ void find_holes(Json& value, std::vector<Json*>& holes) {
 
 }  // namespace
 
-void apply_form(const Json& form, Json& variables) {
-  Json variable = form;
+void apply_form(launches::Variable form, std::vector<launches::Variable>& variables) {
   std::vector<Json*> holes;
-  find_holes(variable.at("value"), holes);
-  if (holes.size() > variables.size())
-    fail("a thread's record lacks the parts of {}", form.value("name", ""));
+  find_holes(form.value, holes);
+  if (holes.size() > variables.size()) fail("a thread's record lacks the parts of {}", form.name);
   const size_t first = variables.size() - holes.size();
   for (Json* const hole : holes) {
-    Json part = variables.at(first + hole->at("part").get<size_t>()).at("value");
+    Json part = variables.at(first + hole->at("part").get<size_t>()).value;
     if (hole->contains("dtype")) part["dtype"] = (*hole)["dtype"];
     *hole = std::move(part);
   }
-  variables.erase(variables.begin() + static_cast<std::ptrdiff_t>(first), variables.end());
-  variables.push_back(std::move(variable));
+  variables.resize(first);
+  variables.push_back(std::move(form));
 }
 
 }  // namespace pkdb

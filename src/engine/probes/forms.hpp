@@ -4,12 +4,12 @@
 // contents, which follows the variables that fill the holes.
 #pragma once
 
-#include "support/json.hpp"
+#include "protocol/launches.hpp"
 
 namespace pkdb {
 
-// Replaces the last of `variables` with the one that `form`, a {name, value}, makes of them. Throws Error if
+// Replaces the last of `variables` with the one that `form` makes of them. Throws Error if
 // there are too few.
-void apply_form(const Json& form, Json& variables);
+void apply_form(launches::Variable form, std::vector<launches::Variable>& variables);
 
 }  // namespace pkdb

@@ -2,7 +2,6 @@
 
 #include "engine/checks/tile_findings.hpp"
 #include "support/error.hpp"
-#include "support/text.hpp"
 
 namespace pkdb {
 namespace {
@@ -16,42 +15,43 @@ constexpr size_t kGateOrdersHead = offsetof(GateOrders, gates);
 
 }  // namespace
 
-GateBlock::GateBlock(SharedState& shared, TargetLink& link, const Json& launch, const ProbeTables& tables,
-                     const IterationSpace& iterations, Triggers& triggers)
-    : ProbeLink(link, "device", probe::kGateOrdersOffset),
+GateBlock::GateBlock(SharedState& shared, TargetLink& link, const launches::Launch& launch,
+                     const ProbeTables& tables, const IterationSpace& iterations, Triggers& triggers)
+    : ProbeLink(link, MemorySpace::kDevice, probe::kGateOrdersOffset),
       launch_(launch),
+      probes_(*tables.gated),
       iterations_(iterations),
       triggers_(triggers),
-      tables_(launch, tables),
-      conditions_(shared, launch, tables_, triggers),
+      tables_(tables),
+      conditions_(shared, probes_, tables_, triggers),
       programs_(iterations.count().value_or(kMostPrograms + 1)),
-      standing_offset_(probe::kGateArenaOffset +
-                       (launch.at("probes").at("arena_bytes").get<uint64_t>() + 7) / 8 * 8) {
+      standing_offset_(probe::kGateArenaOffset + (probes_.arena_bytes + 7) / 8 * 8) {
   if (programs_ > kMostPrograms) fail("its grid has more than {} programs", kMostPrograms);
-  if (tables_.gates.size() > probe::kMaxGates) fail("it has more than {} gates", probe::kMaxGates);
+  if (probes_.gates.size() > probe::kMaxGates) fail("it has more than {} gates", probe::kMaxGates);
 }
 
 // --- Orders ---
 
 std::vector<size_t> GateBlock::triggers_at(size_t gate) const {
-  const GateEntry& entry = tables_.gates[gate];
+  const probes::Gate& entry = probes_.gates[gate];
   std::vector<size_t> found;
-  for (size_t trigger = 0; !entry.leaving && !entry.check && trigger < orders_->trigger_count; ++trigger) {
+  for (size_t trigger = 0; entry.leaving != true && !entry.check && trigger < orders_->trigger_count;
+       ++trigger) {
     if (orders_->triggers[trigger].site == entry.site) found.push_back(trigger);
   }
   return found;
 }
 
 uint8_t GateBlock::finding_kind(size_t gate) const {
-  const std::optional<size_t> check = tables_.gates[gate].check;
-  return check ? kind_of_check(launch_.at("probes").at("checks").at(*check)) : 0;
+  const std::optional<size_t> check = probes_.gates[gate].check;
+  return check ? finding_bit(tile_check(probes_, *check).kind) : 0;
 }
 
 bool GateBlock::is_wanted(size_t gate) const {
   const probe::CheckOrders& checks = orders_->checks;
   const uint8_t kind = finding_kind(gate);
   if (kind == probe::kWrite) return checks.watch_count != 0;
-  return probe::is_wanted(checks, {.kind = kind}, static_cast<uint32_t>(tables_.gates[gate].site));
+  return probe::is_wanted(checks, {.kind = kind}, static_cast<uint32_t>(probes_.gates[gate].site));
 }
 
 bool GateBlock::is_focus(uint64_t program) const {
@@ -82,22 +82,21 @@ std::string GateBlock::gate_orders() {
   orders->patience = orders_->patience != 0 ? kGatePatience : 0;
   orders->alert = orders_->checks.alert & probe::kAlertToProbes;
   orders->drops = orders_->checks.drops ? 1 : 0;
-  for (size_t gate = 0; gate < tables_.gates.size(); ++gate) orders->gates[gate] = open_gate(gate);
+  for (size_t gate = 0; gate < probes_.gates.size(); ++gate) orders->gates[gate] = open_gate(gate);
   for (Breakpoint* const breakpoint : triggers_.applicable()) conditions_.warn_if_bypassed(*breakpoint);
   return {reinterpret_cast<const char*>(orders.get()),
-          kGateOrdersHead + tables_.gates.size() * sizeof(probe::Gate)};
+          kGateOrdersHead + probes_.gates.size() * sizeof(probe::Gate)};
 }
 
-Json GateBlock::opening() {
+agent::Opening GateBlock::opening() {
   written_ = gate_orders();
-  const uint64_t partitions = launch_.at("probes").at("partitions");
-  Json block = describe_block(standing_offset_ + 2 * partitions * programs_);
-  block["standing"] = standing_offset_;
+  agent::Opening block = describe_block(standing_offset_ + 2 * probes_.partitions * programs_);
+  block.standing = standing_offset_;
   return block;
 }
 
 bool GateBlock::write_orders() {
-  Json pieces = Json::array();
+  Pieces pieces;
   find_changes(gate_orders(), kGateOrdersHead, pieces);
   return write_pieces(pieces);
 }
@@ -106,8 +105,7 @@ void GateBlock::begin_move() {
   // A step that follows no program, as Ctrl-C's, may end anywhere.
   step_origin_ = orders_->focus_iteration == probe::kAny ? std::nullopt : std::optional<size_t>(report_.gate);
   if (orders_->skipping == 0) return;
-  link_.write(space_, address_ + offsetof(probe::GateReport, skipping),
-              {reinterpret_cast<const char*>(&orders_->skipping), sizeof orders_->skipping});
+  link_.write(space_, address_ + offsetof(probe::GateReport, skipping), bytes_of(orders_->skipping));
 }
 
 // --- Stops ---
@@ -116,17 +114,17 @@ OpenStop GateBlock::read_stop() {
   OpenStop open;
   const probe::GateReport report = read_items<probe::GateReport>(0, 1)[0];
   if (report.lock == 0) return open;
-  if (report.gate >= tables_.gates.size() || report.program >= programs_)
+  if (report.gate >= probes_.gates.size() || report.program >= programs_)
     fail("the kernel has overwritten pkdb's record of its programs");
   report_ = report;
-  const GateEntry& gate = tables_.gates[report.gate];
+  const probes::Gate& gate = probes_.gates[report.gate];
   open.stop = {.phase = probe::kSealed, .serial = report.serial, .gathered = 1, .group = report.program};
   open.stop.group_size = 1;
   open.scalars = read(probe::kGateArenaOffset, 8 * tables_.leaf_count(report.gate));
 
   probe::Member member{.serial = report.serial, .record_bytes = 1, .iteration = report.program};
   member.site = static_cast<uint16_t>(gate.site);
-  member.leaving = gate.leaving;
+  member.leaving = gate.leaving == true;
   member.stepped = is_focus(report.program) && tables_.step_ends(*orders_, report.gate, step_origin_);
   member.found = is_wanted(report.gate) ? finding_kind(report.gate) : 0;
   for (const size_t trigger : triggers_at(report.gate)) {
@@ -140,30 +138,31 @@ OpenStop GateBlock::read_stop() {
 }
 
 std::vector<probe::Finding> GateBlock::read_findings(uint32_t /*member*/) {
-  const size_t check = tables_.gates[report_.gate].check.value();
-  return examine_evidence(launch_.at("probes").at("checks").at(check), check, orders_->checks,
+  const size_t check = probes_.gates[report_.gate].check.value();
+  return examine_evidence(tile_check(probes_, check), check, orders_->checks,
                           [&](const Json& value, size_t size) {
                             return read(probe::kGateArenaOffset + tables_.slot(report_.gate, value), size);
                           });
 }
 
 std::vector<Frame> GateBlock::frames(const OpenStop& open, uint32_t /*member*/) const {
-  const Arena arena{address_ + probe::kGateArenaOffset, open.scalars,
-                    [&](uint64_t address, size_t size) { return link_.read("shared", address, size); }};
+  const Arena arena{address_ + probe::kGateArenaOffset, open.scalars, [&](uint64_t address, size_t size) {
+                      return link_.read(MemorySpace::kShared, address, size);
+                    }};
   const evaluator::Scope scope{.frame = 0,
-                               .launch = launch_.at("count").get<int64_t>(),
+                               .launch = launch_.count,
                                .stop = report_.serial,
                                .program = iterations_.index_of(report_.program),
                                .grid = iterations_.extent(),
-                               .arrays = std::make_optional(launch_.at("probes").at("arrays"))};
+                               .arrays = std::make_optional<Json>(probes_.arrays)};
   return tables_.frames(report_.gate, arena, scope);
 }
 
 std::vector<uint16_t> GateBlock::read_where(uint64_t first, uint64_t count) {
   std::vector<uint16_t> standing = read_items<uint16_t>(standing_offset_ + 2 * first, count);
   for (uint16_t& where : standing) {
-    if (where != probe::kNotStarted && where <= tables_.gates.size())
-      where = tables_.gates[where - 1].site + 1;
+    if (where != probe::kNotStarted && where <= probes_.gates.size())
+      where = probes_.gates[where - 1].site + 1;
   }
   return standing;
 }

@@ -12,11 +12,10 @@ namespace pkdb {
 
 class GateBlock : public ProbeLink {
  public:
-  // `launch` is the agent's message.
-  GateBlock(SharedState& shared, TargetLink& link, const Json& launch, const ProbeTables& tables,
+  GateBlock(SharedState& shared, TargetLink& link, const launches::Launch& launch, const ProbeTables& tables,
             const IterationSpace& iterations, Triggers& triggers);
 
-  Json opening() override;
+  agent::Opening opening() override;
   bool write_orders() override;
   void begin_move() override;
   OpenStop read_stop() override;
@@ -35,7 +34,8 @@ class GateBlock : public ProbeLink {
   bool is_wanted(size_t gate) const;
   bool is_focus(uint64_t program) const;
 
-  const Json& launch_;
+  const launches::Launch& launch_;
+  const probes::GatedProbes& probes_;
   const IterationSpace& iterations_;
   Triggers& triggers_;
   GateTables tables_;

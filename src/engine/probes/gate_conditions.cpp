@@ -6,15 +6,15 @@
 
 namespace pkdb {
 
-GateConditions::GateConditions(SharedState& shared, const Json& launch, const GateTables& tables,
-                               Triggers& triggers)
-    : shared_(shared), probes_(launch.at("probes")), tables_(tables), triggers_(triggers) {}
+GateConditions::GateConditions(SharedState& shared, const probes::GatedProbes& gated,
+                               const GateTables& tables, Triggers& triggers)
+    : shared_(shared), probes_(gated), tables_(tables), triggers_(triggers) {}
 
 bool GateConditions::open_to_ranges(probe::Gate& orders, size_t gate, const Breakpoint& breakpoint) {
   if ((orders.open_to & probe::kToRanges) != 0) return false;
   constexpr double kEndless = std::numeric_limits<double>::infinity();
   size_t used = 0;
-  for (const auto& [name, range] : triggers_.compiled(breakpoint, tables_.gates[gate].site).ranges) {
+  for (const auto& [name, range] : triggers_.compiled(breakpoint, probes_.gates[gate].site).ranges) {
     const std::optional<uint32_t> quantity = tables_.quantity(gate, name);
     if (quantity && used < probe::kRangeTests)
       orders.ranges[used++] = {range.low.value_or(-kEndless), range.high.value_or(kEndless), *quantity};
@@ -26,13 +26,12 @@ bool GateConditions::open_to_ranges(probe::Gate& orders, size_t gate, const Brea
 }
 
 void GateConditions::open(probe::Gate& orders, size_t gate, Breakpoint& breakpoint) {
-  const Json& filters = probes_.at("filters");
+  const std::vector<probes::Filter>& filters = probes_.filters;
   for (size_t number = 0; number < filters.size(); ++number) {
-    if (filters[number].at("id") != breakpoint.id || filters[number].at("condition") != breakpoint.condition)
-      continue;
+    if (filters[number].id != breakpoint.id || filters[number].condition != breakpoint.condition) continue;
     orders.open_to |= probe::kToFilters;
     orders.filters |= 1U << number;
-    return triggers_.warn_if_slow(breakpoint, filters[number].at("obstacle"));
+    return triggers_.warn_if_slow(breakpoint, filters[number].obstacle);
   }
   if (open_to_ranges(orders, gate, breakpoint)) return;
   orders.open_to |= probe::kToAnyone;
@@ -40,9 +39,9 @@ void GateConditions::open(probe::Gate& orders, size_t gate, Breakpoint& breakpoi
 }
 
 void GateConditions::warn_if_bypassed(Breakpoint& breakpoint) {
-  for (const Json& each : probes_.at("bypassed")) {
-    if (each.at("line") != breakpoint.line || each.at("file") != breakpoint.file) continue;
-    const std::string why = each.at("why");
+  for (const probes::Bypassed& each : probes_.bypassed) {
+    if (each.line != breakpoint.line || each.file != breakpoint.file) continue;
+    const std::string& why = each.why;
     if (std::exchange(breakpoint.known_to_be_bypassed, why) == why) return;
     shared_.console.notice(fmt::format("Breakpoint {} at {}:{} {}.", breakpoint.id,
                                        base_name(breakpoint.file), breakpoint.line, why));

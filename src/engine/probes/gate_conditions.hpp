@@ -12,8 +12,8 @@ namespace pkdb {
 
 class GateConditions {
  public:
-  // `launch` is the agent's message.
-  GateConditions(SharedState& shared, const Json& launch, const GateTables& tables, Triggers& triggers);
+  GateConditions(SharedState& shared, const probes::GatedProbes& gated, const GateTables& tables,
+                 Triggers& triggers);
 
   void open(probe::Gate& orders, size_t gate, Breakpoint& breakpoint);
   // Tells the user, once, of a breakpoint whose statement has no gate in this variant.
@@ -23,7 +23,7 @@ class GateConditions {
   bool open_to_ranges(probe::Gate& orders, size_t gate, const Breakpoint& breakpoint);
 
   SharedState& shared_;
-  const Json& probes_;
+  const probes::GatedProbes& probes_;
   const GateTables& tables_;
   Triggers& triggers_;
 };

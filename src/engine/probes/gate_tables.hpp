@@ -9,21 +9,6 @@
 
 namespace pkdb {
 
-// One inlined call.
-struct GatedCall {
-  std::optional<size_t> caller;
-  size_t site = 0;  // of the call, in the caller
-  size_t partition = 0;
-  uint16_t depth = 0;
-};
-
-struct GateEntry {
-  size_t call = 0;
-  size_t site = 0;
-  bool leaving = false;         // it stands at its function's end
-  std::optional<size_t> check;  // or only a failed check comes to it
-};
-
 // The arena of an open stop.
 struct Arena {
   uint64_t address = 0;
@@ -33,30 +18,27 @@ struct Arena {
 
 class GateTables {
  public:
-  // `launch` is the agent's message.
-  GateTables(const Json& launch, const ProbeTables& tables);
+  // They must be those of a gated variant.
+  explicit GateTables(const ProbeTables& tables);
 
   // Whether the focus, last seen at `from`, is to stop for the step in progress when it comes to this gate.
   bool step_ends(const probe::Orders& orders, size_t gate, std::optional<size_t> from) const;
   // The offset of one of a gate's leaves in the arena.
   uint64_t slot(size_t gate, const Json& value) const;
-  size_t leaf_count(size_t gate) const { return described(gate).at("slots").size(); }
+  size_t leaf_count(size_t gate) const { return probes_.gates.at(gate).slots.size(); }
   // The number by which a range test names this scalar at this gate.
   std::optional<uint32_t> quantity(size_t gate, const std::string& name) const;
   // Innermost first. `scope` is what their scopes have in common.
   std::vector<Frame> frames(size_t gate, const Arena& arena, const evaluator::Scope& scope) const;
 
-  std::vector<GatedCall> calls;
-  std::vector<GateEntry> gates;
-
  private:
-  const Json& described(size_t gate) const { return probes_.at("gates").at(gate); }
   bool is_on_stack(size_t call, size_t innermost) const;
   void fill_in(Json& value, size_t gate, const Arena& arena) const;
   Json read_mbarriers(const Json& value, size_t gate, const Arena& arena) const;
 
-  const Json& probes_;
+  const probes::GatedProbes& probes_;
   const ProbeTables& tables_;
+  std::vector<uint16_t> depths_;  // of the calls
 };
 
 }  // namespace pkdb

@@ -16,9 +16,8 @@ std::string tuple_text(const std::vector<int64_t>& index) {
 
 }  // namespace
 
-IterationSpace::IterationSpace(const Json& policy) : kind_(policy.at("kind")) {
-  const std::vector<int64_t> end = policy.at("end");
-  begin_ = policy.at("begin").get<std::vector<int64_t>>();
+IterationSpace::IterationSpace(const launches::Policy& policy) : kind_(policy.kind), begin_(policy.begin) {
+  const std::vector<int64_t>& end = policy.end;
   if (end.size() > probe::kMaxRank) fail("a policy may have {} dimensions at most", probe::kMaxRank);
   begin_.resize(end.size());
   for (size_t axis = 0; axis < end.size(); ++axis)

@@ -4,18 +4,18 @@
 #include <string>
 #include <vector>
 
-#include "support/json.hpp"
+#include "protocol/launches.hpp"
 
 namespace pkdb {
 
 class IterationSpace {
  public:
-  explicit IterationSpace(const Json& policy);
+  explicit IterationSpace(const launches::Policy& policy);
 
   // Each of a GPU's threads is one iteration, and no parameter holds its number.
-  bool is_threads() const { return kind_ == "threads"; }
-  bool is_team() const { return kind_ == "team"; }
-  bool is_grid() const { return kind_ == "grid"; }
+  bool is_threads() const { return kind_ == launches::PolicyKind::kThreads; }
+  bool is_team() const { return kind_ == launches::PolicyKind::kTeam; }
+  bool is_grid() const { return kind_ == launches::PolicyKind::kGrid; }
   const std::vector<int64_t>& begin() const { return begin_; }
   const std::vector<uint64_t>& extent() const { return extent_; }
   // A team policy may leave this to the runtime, so it is known only at a stop.
@@ -35,7 +35,7 @@ class IterationSpace {
  private:
   std::vector<int64_t> end() const;
 
-  std::string kind_;
+  launches::PolicyKind kind_;
   std::vector<int64_t> begin_;
   std::vector<uint64_t> extent_;
 };

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "support/text.hpp"
-
 namespace pkdb {
 
 bool OpenStop::same_place(size_t one, size_t other) const {
@@ -20,25 +18,19 @@ std::string ProbeLink::read(size_t offset, size_t size) const {
   return bytes;
 }
 
-Json ProbeLink::describe_block(uint64_t bytes) const {
+agent::Opening ProbeLink::describe_block(uint64_t bytes) const {
   // The block starts as zeros, and a program with checks pays for this message at every launch.
-  const std::string_view used(written_.data(), written_.find_last_not_of('\0') + 1);
-  return {{"orders", to_hex(used)},
-          {"orders_offset", orders_offset_},
-          {"orders_bytes", written_.size()},
-          {"bytes", bytes}};
+  return {.orders = Bytes{written_.substr(0, written_.find_last_not_of('\0') + 1)},
+          .orders_offset = orders_offset_,
+          .orders_bytes = written_.size(),
+          .bytes = bytes};
 }
 
-bool ProbeLink::write_pieces(const Json& pieces) {
-  return link_
-      .request({{"type", "write_orders"},
-                {"space", space_},
-                {"orders", address_ + orders_offset_},
-                {"pieces", pieces}})
-      .at("written");
+bool ProbeLink::write_pieces(const Pieces& pieces) {
+  return link_.request(supervisor::WriteOrders{space_, address_ + orders_offset_, pieces}).written;
 }
 
-void ProbeLink::find_changes(std::string_view now, size_t always, Json& pieces) {
+void ProbeLink::find_changes(std::string_view now, size_t always, Pieces& pieces) {
   // Each piece is a round trip, so changes that lie close together go as one.
   constexpr size_t kGap = 256;
   for (size_t first = 0; first < now.size();) {
@@ -46,7 +38,7 @@ void ProbeLink::find_changes(std::string_view now, size_t always, Json& pieces) 
     for (size_t i = end; i < std::min(now.size(), end + kGap); ++i) {
       if (now[i] != written_[i]) end = i + 1;
     }
-    pieces.push_back(Json::array({first, to_hex(now.substr(first, end - first))}));
+    pieces.emplace_back(first, Bytes{std::string(now.substr(first, end - first))});
     for (first = end; first < now.size() && now[first] == written_[first];) ++first;
   }
   written_ = now;

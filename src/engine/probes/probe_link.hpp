@@ -34,8 +34,7 @@ class ProbeLink {
 
   // Our copy. The kernel sees changes after `write_orders`.
   probe::Orders& orders() { return *orders_; }
-  // The reply to the agent's `launch`.
-  virtual Json opening() = 0;
+  virtual agent::Opening opening() = 0;
   // False if the launch has ended.
   virtual bool write_orders() = 0;
   // The orders that are written next are for a move from the open stop.
@@ -56,8 +55,10 @@ class ProbeLink {
   virtual std::optional<bool> has_finished(uint64_t iteration) = 0;
 
  protected:
-  ProbeLink(TargetLink& link, std::string space, size_t orders_offset)
-      : link_(link), space_(std::move(space)), orders_offset_(orders_offset) {}
+  using Pieces = decltype(supervisor::WriteOrders::pieces);
+
+  ProbeLink(TargetLink& link, MemorySpace space, size_t orders_offset)
+      : link_(link), space_(space), orders_offset_(orders_offset) {}
 
   std::string read(size_t offset, size_t size) const;
   template <class T>
@@ -66,15 +67,15 @@ class ProbeLink {
     read(offset, count * sizeof(T)).copy(reinterpret_cast<char*>(items.data()), count * sizeof(T));
     return items;
   }
-  // The reply to `launch`, for a block of this size whose orders are `written_`.
-  Json describe_block(uint64_t bytes) const;
+  // For a block of this size whose orders are `written_`.
+  agent::Opening describe_block(uint64_t bytes) const;
   // Adds to `pieces` what differs from `written_`, and the first `always` bytes, which the kernel may change.
-  void find_changes(std::string_view now, size_t always, Json& pieces);
+  void find_changes(std::string_view now, size_t always, Pieces& pieces);
   // Writes them into the orders, in turn.
-  bool write_pieces(const Json& pieces);
+  bool write_pieces(const Pieces& pieces);
 
   TargetLink& link_;
-  std::string space_;
+  MemorySpace space_;
   size_t orders_offset_;
   uint64_t address_ = 0;
   std::unique_ptr<probe::Orders> orders_ = std::make_unique<probe::Orders>();

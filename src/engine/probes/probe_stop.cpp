@@ -19,9 +19,10 @@ ProbeStop::ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Ar
       grid_(open_.stop),
       callers_(launch.calling_frames()) {
   launch_ = launch.description();
-  launch_["device"] = launch.device();
+  launch_.device = launch.device();
   context_ = launch.context();
   finding_ = arrival_.finding;
+  if (finding_ && finding_->kind != probe::kWrite) cause_ = StopCause::kFailedCheck;
   show_member(arrival_.member);
 }
 
@@ -30,12 +31,9 @@ std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
   // The probe's buffer was full: the place is known, the variables are not.
   const ProbeTables& tables = debug_launch_.tables();
   Frame frame = tables.place_of(open_.members[member].site);
-  Json variables = Json::array();
-  for (const std::string& name : tables.names_in(tables.sites[open_.members[member].site].function)) {
-    variables.push_back({{"name", name}, {"value", {{"kind", "absent"}, {"reason", "too large to record"}}}});
-  }
-  frame.scope = {
-      .variables = variables, .file = frame.file, .frame = 0, .launch = launch_.at("count").get<int64_t>()};
+  Variables variables;
+  tables.add_missing(variables, open_.members[member].site, "too large to record");
+  frame.scope = {.variables = variables, .file = frame.file, .frame = 0, .launch = launch_.count};
   return {frame};
 }
 
@@ -82,8 +80,8 @@ std::string ProbeStop::announcement() {
   const NextStop& next_stop = debug_launch_.next_stop();
   const std::string focus = "  " + describe_focus() + "\n";
   const auto headline = [&](const char* event) {
-    return fmt::format("{} kernel {} at {}:{}\n{}", launch_.value("space", ""), event, base_name(top.file),
-                       top.line, focus);
+    return fmt::format("{} kernel {} at {}:{}\n{}", launch_.space, event, base_name(top.file), top.line,
+                       focus);
   };
   if (finding_) {
     std::string text = finding_->headline + "\n" + focus + describe_statement(shared_, top);
@@ -123,7 +121,7 @@ std::string ProbeStop::diagnosis() {
                                 ? fmt::format("breakpoint {}", fmt::join(arrival_.breakpoints, ", "))
                             : debug_launch_.next_stop().interrupts ? "an interrupt"
                                                                    : "a step";
-  return fmt::format("{} kernel stopped by {}\n  {}\n{}", launch_.value("space", ""), cause, describe_focus(),
+  return fmt::format("{} kernel stopped by {}\n  {}\n{}", launch_.space, cause, describe_focus(),
                      describe_stack(frames_, "  "));
 }
 
@@ -190,16 +188,14 @@ uint64_t ProbeStop::active_threads() {
 
 void ProbeStop::focus_native_debugger() {
   TargetLink& link = debug_launch_.link();
-  link.request({{"type", "freeze"}, {"briefly", true}});
-  if (!on_device()) {
-    link.request({{"type", "focus"}, {"native_thread", member().native_thread}});
-    return;
+  link.request(supervisor::Freeze{.briefly = true});
+  if (on_device()) {
+    link.request(native::FocusKernel{launch_.kernel, debug_launch_.control().address()});
+    link.request(
+        native::FocusGpuThread{grid_.block_coordinates(open_.stop.group), grid_.thread_coordinates(member_)});
+  } else {
+    link.request(native::FocusHostThread{member().native_thread});
   }
-  link.request(
-      {{"type", "focus"}, {"kernel", launch_.at("kernel")}, {"control", debug_launch_.control().address()}});
-  link.request({{"type", "focus"},
-                {"block", grid_.block_coordinates(open_.stop.group)},
-                {"thread", grid_.thread_coordinates(member_)}});
 }
 
 // --- Moving the focus ---
@@ -273,7 +269,7 @@ bool ProbeStop::focus_iteration(const std::vector<int64_t>& index) {
     fail("{} has finished. To catch it in the next launch, or after `restart`: {}", title,
          how_to_catch(number));
   }
-  if (launch_.at("probes").contains("checks") && number < member().iteration) {
+  if (debug_launch_.tables().is_checked && number < member().iteration) {
     fail(
         "{} has most likely finished; a checked launch keeps no list. To catch it in the next "
         "launch, or after `restart`: {}",
@@ -309,7 +305,7 @@ void ProbeStop::resume(Motion motion, int line) {
   next_stop.hides_return = motion == Motion::kFinish;
   if (motion == Motion::kUntil && !is_over) {
     next_stop.step = Step::kUntil;
-    const std::vector<ProbeSite>& sites = debug_launch_.tables().sites;
+    const std::vector<probes::Site>& sites = debug_launch_.tables().sites;
     for (size_t site = 0; site < sites.size(); ++site) {
       if (sites[site].line >= (line > 0 ? line : frames_[frame].line + 1)) next_stop.targets.push_back(site);
     }

@@ -30,7 +30,7 @@ class ProbeStop : public KernelStop {
 
  protected:
   const probe::Member& member() const { return open_.members[member_]; }
-  bool on_device() const { return debug_launch_.device() != "cpu"; }
+  bool on_device() const { return debug_launch_.device() != Device::kCpu; }
   void show_member(uint32_t member);
   std::vector<Frame> frames_of(uint32_t member) const;
   std::vector<uint16_t> group_standing();

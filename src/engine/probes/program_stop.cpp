@@ -9,7 +9,7 @@ namespace pkdb {
 
 std::string ProgramStop::announcement() {
   std::string text = ProbeStop::announcement();
-  for (const std::string remark : debug_launch_.take_remarks()) text += remark + "\n";
+  for (const std::string& remark : debug_launch_.take_remarks()) text += remark + "\n";
   return text;
 }
 
@@ -26,7 +26,7 @@ std::vector<KernelThread> ProgramStop::threads() {
 }
 
 std::string ProgramStop::survey() {
-  const uint64_t partitions = launch_.at("probes").at("partitions");
+  const uint64_t partitions = debug_launch_.tables().gated->partitions;
   std::string text = counted(programs(), "program") + "\n";
   for (uint64_t partition = 0; partition < partitions; ++partition) {
     if (partitions > 1)
@@ -36,7 +36,7 @@ std::string ProgramStop::survey() {
     for (const uint16_t where : debug_launch_.control().read_where(partition * programs(), programs()))
       by_place[where].push_back(program++);
     for (const auto& [where, programs_there] : by_place) {
-      const bool is_checked = launch_["probes"].contains("checks");
+      const bool is_checked = debug_launch_.tables().is_checked;
       const std::string place = where == probe::kIdle ? "<finished>"
                                 : where != probe::kNotStarted
                                     ? debug_launch_.tables().place_of(where - 1).describe()
@@ -55,7 +55,7 @@ std::string ProgramStop::survey() {
 
 uint64_t ProgramStop::active_threads() {
   const std::vector<uint16_t> standing = debug_launch_.control().read_where(0, programs());
-  return launch_.at("probes").at("threads").get<uint64_t>() *
+  return debug_launch_.tables().gated->threads *
          std::count_if(standing.begin(), standing.end(),
                        [](uint16_t where) { return where != probe::kNotStarted && where != probe::kIdle; });
 }
@@ -63,7 +63,7 @@ uint64_t ProgramStop::active_threads() {
 void ProgramStop::focus_native_debugger() {
   std::vector<int64_t> block = debug_launch_.iterations().index_of(member().iteration);
   block.resize(3);
-  debug_launch_.link().request({{"type", "focus"}, {"block", block}, {"thread", {0, 0, 0}}});
+  debug_launch_.link().request(native::FocusGpuThread{.block = {block[0], block[1], block[2]}});
 }
 
 bool ProgramStop::focus_thread(uint32_t /*number*/) {

@@ -30,15 +30,15 @@ bool is_entry_of(const Breakpoint& breakpoint, const ProbeTables& tables, size_t
       tables.functions[function].line != breakpoint.line)
     return false;
   return std::none_of(tables.sites.begin(), tables.sites.begin() + static_cast<std::ptrdiff_t>(site),
-                      [&](const ProbeSite& each) { return each.function == function; });
+                      [&](const probes::Site& each) { return each.function == function; });
 }
 
 }  // namespace
 
 Triggers::Triggers(SharedState& shared, const ProbeTables& tables,
-                   std::shared_ptr<const EvaluationContext> context, const Json& launch)
-    : shared_(shared), tables_(tables), context_(std::move(context)), launch_count_(launch.at("count")) {
-  for (const int id : launch.at("skipped")) {
+                   std::shared_ptr<const EvaluationContext> context, const agent::DebugLaunch& launch)
+    : shared_(shared), tables_(tables), context_(std::move(context)), launch_count_(launch.count) {
+  for (const int id : launch.skipped) {
     if (const Breakpoint* const breakpoint = shared.breakpoints.find(id))
       ruled_out_[id] = breakpoint->condition;
   }
@@ -63,7 +63,7 @@ void Triggers::arm(probe::Orders& orders, std::optional<size_t> sought_site) {
   for (Breakpoint* const candidate : applicable()) {
     Breakpoint& breakpoint = *candidate;
     for (size_t site = 0; site < tables_.sites.size(); ++site) {
-      const ProbeSite& each = tables_.sites[site];
+      const probes::Site& each = tables_.sites[site];
       if (tables_.functions.at(each.function).file != breakpoint.file) continue;
       if (each.line != breakpoint.line && !is_entry_of(breakpoint, tables_, site)) continue;
       if (sought_site && (site == *sought_site || breakpoint.condition.empty())) continue;
@@ -86,7 +86,7 @@ void Triggers::add(probe::Orders& orders, Breakpoint& breakpoint, size_t site, s
   trigger.ask = breakpoint.ignore > 0;
   // A condition on the pass asks for both.
   trigger.any_pass = shared_.settings.both_scan_passes ||
-                     mentions_name(breakpoint.condition, tables_.functions[function].final_pass);
+                     mentions_name(breakpoint.condition, tables_.functions[function].final_pass.value_or(""));
   trigger.conditional = !breakpoint.condition.empty();
   if (trigger.conditional && !tables_.gated) {
     const evaluator::CompiledCondition& condition = compiled(breakpoint, site);

@@ -10,9 +10,9 @@ namespace pkdb {
 
 class Triggers {
  public:
-  // `launch` is the agent's message, which says what the host's variables have ruled out.
+  // `launch` says what the host's variables have ruled out.
   Triggers(SharedState& shared, const ProbeTables& tables, std::shared_ptr<const EvaluationContext> context,
-           const Json& launch);
+           const agent::DebugLaunch& launch);
 
   // Rewrites the triggers, code and armed sites. While the focus runs forward to `sought_site`, only
   // conditional breakpoints on other lines may stop the kernel.

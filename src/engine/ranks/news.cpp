@@ -10,14 +10,14 @@ namespace pkdb {
 namespace {
 
 int interest_in(Target& target) {
-  const std::string& reason = target.host_stop_reason();
+  const std::optional<StopReason> reason = target.host().reason();
   if (target.state() == Target::State::kEnded || target.is_leaving()) return 0;
   if (!target.is_stopped()) return 1;
-  if (target.trouble()) return 7;
-  if (reason == "exception") return 6;
+  if (target.stop_cause() != StopCause::kRequested) return 7;
+  if (reason == StopReason::kException) return 6;
   if (!target.news()) return 2;
   if (target.kernel_stop() != nullptr) return 5;
-  return reason == "end" ? 2 : reason == "interrupt" ? 3 : 4;
+  return reason == StopReason::kEnd ? 2 : reason == StopReason::kInterrupt ? 3 : 4;
 }
 
 }  // namespace
@@ -39,7 +39,7 @@ JobNews take_job_news(Targets& targets) {
     if (target->state() == Target::State::kRunning && targets.was_awaited(*target))
       running.push_back(target->rank());
     const std::optional<StopNews> news = target->is_stopped() ? target->take_news() : std::nullopt;
-    if (!news || (target->program().batch && target->host_stop_reason() == "entry")) continue;
+    if (!news || (target->program().batch && target->host().reason() == StopReason::kEntry)) continue;
     stops[target->rank()] = news->banner + (news->silent ? "" : news->location);
     ranks_by_commands[news->commands].push_back(target->rank());
   }

@@ -67,11 +67,7 @@ Reception::Reception(const std::string& address)
       engine_secret_(new_secret()) {
   SocketAddress where = local_only_ ? SocketAddress{folder_.path + "/socket"} : parse_tcp_address(address);
   listener_ = listen_on(where);
-  const Json contact = {{"path", where.path},
-                        {"host", where.host},
-                        {"port", where.port},
-                        {"rank_secret", rank_secret_},
-                        {"engine_secret", engine_secret_}};
+  const ranks::Contact contact{where.path, where.host, where.port, rank_secret_, engine_secret_};
   const Fd file(open(contact_file().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file || !write_all(file.get(), dump_json(contact))) fail_errno("cannot write " + contact_file());
 }
@@ -98,28 +94,25 @@ bool Reception::hear(Caller& caller) {
     if (!same_secret(caller.shown, rank_secret_)) return true;
     caller.link = Link(std::move(caller.socket));
   }
-  std::optional<Json> greeting = caller.link.poll();
+  const std::optional<Json> greeting = caller.link.poll();
   if (!greeting) return !caller.link.open();
-  welcome(std::move(caller.link), std::move(*greeting));
+  no_more_at_ = after(kWaitForMore);
+  match(greeting->get<ranks::Greeting>(), [&](const auto& join) { welcome(std::move(caller.link), join); });
   return true;
 }
 
-void Reception::welcome(Link link, Json greeting) {
-  Json answer = {{"type", "welcome"}, {"secret", engine_secret_}};
-  no_more_at_ = after(kWaitForMore);
-  if (greeting["type"] == "supervisor") {
-    link.send(answer);
-    ranks_.at(greeting.at("ticket")).supervisor = std::move(link);
-    return;
-  }
-  const uint64_t number = greeting["rank"].is_number() ? greeting["rank"].get<uint64_t>() : ranks_.size();
+void Reception::welcome(Link link, ranks::JoinAsSupervisor join) {
+  link.send(ranks::Welcome{engine_secret_, join.ticket});
+  ranks_.at(join.ticket).supervisor = std::move(link);
+}
+
+void Reception::welcome(Link link, const ranks::Join& join) {
+  const uint64_t number = join.rank.value_or(ranks_.size());
   if (ranks_.contains(number)) fail("the launcher has started two processes as rank {}", number);
   // torchrun starts one node's share of a job, and no other node can reach a Unix socket.
-  const Json& size = greeting[local_only_ && greeting["local_size"].is_number() ? "local_size" : "size"];
-  if (size.is_number()) expected_ = size;
-  answer["ticket"] = number;
-  link.send(answer);
-  ranks_[number] = {number, greeting.at("host"), std::move(link)};
+  expected_ = (local_only_ && join.local_size ? join.local_size : join.size).value_or(expected_);
+  link.send(ranks::Welcome{engine_secret_, number});
+  ranks_[number] = {number, join.host, std::move(link)};
 }
 
 size_t Reception::joined() const {

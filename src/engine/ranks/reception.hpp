@@ -38,7 +38,8 @@ class Reception {
 
   // Returns whether the caller is done with, admitted or not.
   bool hear(Caller& caller);
-  void welcome(Link link, Json greeting);
+  void welcome(Link link, const ranks::Join& join);
+  void welcome(Link link, ranks::JoinAsSupervisor join);
   size_t joined() const;
 
   PrivateFolder folder_;

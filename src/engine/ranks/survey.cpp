@@ -10,7 +10,6 @@ namespace {
 
 // An observer needs the GIL, which most calls that block give up.
 constexpr auto kBeforeDumping = std::chrono::milliseconds(300);
-constexpr auto kObserversChance = std::chrono::seconds(3);
 constexpr int kLaunchesInView = 16;
 
 struct Standing {
@@ -19,31 +18,23 @@ struct Standing {
   bool in_kernel = false;
 };
 
-std::optional<Json> launch_in_progress(Target& target) {
-  const Json reply = target.link().request({{"type", "launches"}, {"most", kLaunchesInView}});
-  for (const Json& launch : reply.at("launches")) {
-    if (launch.at("running")) return launch;
-  }
-  return std::nullopt;
-}
-
 Standing standing_of(Target& target) {
   if (target.state() == Target::State::kEnded)
     return {(target.is_leaving() ? "ended: " : "has died: ") + target.describe_end()};
   if (const KernelStop* const stop = target.kernel_stop())
-    return {fmt::format("stopped in {} kernel", stop->launch().value("space", "")), stop->frames(), true};
+    return {fmt::format("stopped in {} kernel", stop->launch().space), stop->frames(), true};
   if (target.is_leaving()) return {"running, past the program's end"};
   if (target.state() == Target::State::kAtHost) {
-    const std::string& reason = target.host_stop_reason();
-    return {reason == "end"         ? "stopped at the end of"
-            : reason == "exception" ? "stopped by an exception in"
-                                    : "stopped in",
+    const std::optional<StopReason> reason = target.host().reason();
+    return {reason == StopReason::kEnd         ? "stopped at the end of"
+            : reason == StopReason::kException ? "stopped by an exception in"
+                                               : "stopped in",
             python_stack(target)};
   }
-  if (const std::optional<Json> launch = launch_in_progress(target)) {
-    return {fmt::format("running {} kernel {}, launched by", launch->value("space", ""),
-                        launch->value("kernel", "")),
-            host_frames(launch->at("host"), 0), true};
+  for (const launches::RecordedLaunch& launch : target.link().recent_launches(kLaunchesInView)) {
+    if (launch.running)
+      return {fmt::format("running {} kernel {}, launched by", launch.space, launch.kernel),
+              host_frames(launch.host, 0), true};
   }
   std::vector<Frame> frames = python_stack(target);
   if (frames.empty()) return {"running in native code, with no Python stack to show"};
@@ -56,26 +47,15 @@ std::string headline_of(const Standing& standing) {
 
 }  // namespace
 
-Json inspect_program(Target& target, const Json& question) {
-  if (target.state() == Target::State::kEnded) fail("The program has ended");
-  const std::optional<Json> reply =
-      target.state() == Target::State::kAtHost
-          ? target.link().ask_agent(question)
-          : target.link().program().ask_observer(question, after(kObserversChance));
-  if (!reply) fail("The program is running, and its call does not let Python answer");
-  if (reply->contains("error")) throw Error(reply->at("error").get<std::string>());
-  return *reply;
-}
-
 std::vector<Frame> python_stack(Target& target) {
   try {
     if (target.state() == Target::State::kRunning && !target.link().host().empty()) {
       ProgramProcess& rank = target.link().program();
-      std::optional<Json> reply = rank.ask_observer({{"type", "stack"}}, after(kBeforeDumping));
-      if (!reply) reply = rank.ask_observer({{"type", "dump"}}, after(kObserversChance));
-      return reply ? host_frames(reply->at("frames"), 0) : std::vector<Frame>();
+      std::optional<questions::Frames> reply = rank.ask_observer(questions::Stack{}, after(kBeforeDumping));
+      if (!reply) reply = rank.ask_observer(ranks::Dump{}, after(kObserversChance));
+      return reply ? host_frames(reply->frames, 0) : std::vector<Frame>();
     }
-    return host_frames(inspect_program(target, {{"type", "stack"}}).at("frames"), 0);
+    return host_frames(inspect_program(target, questions::Stack{}).frames, 0);
   } catch (const Error&) {
     return {};
   }

@@ -5,11 +5,20 @@
 
 namespace pkdb {
 
+inline constexpr auto kObserversChance = std::chrono::seconds(3);
+
 // The user's Python frames of a target that is not in a kernel stop, innermost first. Empty if it cannot say.
 std::vector<Frame> python_stack(Target& target);
 
 // Has the agent, or the observer of a rank that is running, look at the program. Throws Error.
-Json inspect_program(Target& target, const Json& question);
+template <class Question>
+typename Question::Reply inspect_program(Target& target, const Question& question) {
+  if (target.state() == Target::State::kEnded) fail("The program has ended");
+  if (target.state() == Target::State::kAtHost) return target.link().ask_agent(question);
+  const auto reply = target.link().program().ask_observer(question, after(kObserversChance));
+  if (!reply) fail("The program is running, and its call does not let Python answer");
+  return *reply;
+}
 
 // `ranks`: a line for each place.
 std::string list_ranks(Targets& targets);

@@ -11,13 +11,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <nlohmann/json_fwd.hpp>
 #include <span>
 #include <string_view>
 
-namespace pkdb {
+#include "protocol/launches.hpp"
+#include "support/fd.hpp"
 
-using Json = nlohmann::json;
+namespace pkdb {
 
 inline constexpr size_t kLaunchSlotBytes = 4096;
 // A CUDA stream queues about a thousand launches behind one that hangs, which must still be in the ring.
@@ -80,7 +80,10 @@ class LaunchEntry {
 // The launch call has returned. Does nothing if the entry has been overwritten since.
 void end_launch(char* ring, uint64_t serial);
 
-// At most `most` launches, newest first, as docs/protocols.md describes them. `memory` may be the live ring.
-Json read_launches(std::string_view memory, size_t most);
+// An empty ring, as a file to map. Throws Error.
+Fd make_launch_ring();
+
+// At most `most` launches, newest first. `memory` may be the live ring.
+std::vector<launches::RecordedLaunch> read_launches(std::string_view memory, size_t most);
 
 }  // namespace pkdb

@@ -1,4 +1,4 @@
-#include "engine/shutdown.hpp"
+#include "engine/target/shutdown.hpp"
 
 #include <unistd.h>
 
@@ -22,7 +22,7 @@ constexpr auto kTimeBesideLostPeer = 60s;
 constexpr auto kTimeBesideStuckKernel = 20s;
 // For the interpreter to finish afterwards. The files are safe by then.
 constexpr auto kTimeToExit = 10s;
-constexpr auto kTimeToExitBesideTrouble = 1s;
+constexpr auto kTimeToExitBesideStuck = 1s;
 
 }  // namespace
 
@@ -84,7 +84,7 @@ Deadline Shutdown::end_of_stage() const {
     case Stage::kExiting:
       if (peers_are_cleaning_up_ || !status_) return std::nullopt;
       if (was_rescued_) return stage_began_;
-      return stage_began_ + (is_stuck || peer_is_lost_ ? kTimeToExitBesideTrouble : kTimeToExit);
+      return stage_began_ + (is_stuck || peer_is_lost_ ? kTimeToExitBesideStuck : kTimeToExit);
     case Stage::kOver:
       break;
   }
@@ -92,8 +92,7 @@ Deadline Shutdown::end_of_stage() const {
 }
 
 Deadline Shutdown::next_deadline() const {
-  const Deadline end = end_of_stage();
-  return explain_at_ && (!end || explain_at_ < end) ? explain_at_ : end;
+  return earlier(explain_at_, end_of_stage());
 }
 
 void Shutdown::rescue() {
@@ -107,9 +106,8 @@ void Shutdown::rescue() {
   }
   enter(Stage::kRescuing);
   was_rescued_ = true;
-  Json request = {{"type", "rescue"}};
-  if (const std::optional<Json> launch = link_.running_launch()) request["thread"] = launch->at("thread");
-  link_.request(request);
+  const std::optional<launches::RecordedLaunch> launch = link_.running_launch();
+  link_.request(supervisor::Rescue{launch ? std::optional(launch->thread) : std::nullopt});
 }
 
 bool Shutdown::is_over() {

@@ -1,18 +1,18 @@
-#include "support/launch_ring.hpp"
+#include "ring/launch_ring.hpp"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 #include <cstring>
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "protocol/values.hpp"
 #include "support/byte_reader.hpp"
-#include "support/fd.hpp"
-#include "support/json.hpp"
+#include "support/text.hpp"
 
 namespace pkdb {
 namespace {
@@ -130,85 +130,69 @@ std::vector<int64_t> take_slot_numbers(ByteReader& in) {
   return numbers;
 }
 
-std::string python_float(double value) {
-  if (std::isnan(value)) return "nan";
-  std::string text = fmt::format("{}", value);
-  return text.find_first_of(".ei") == std::string::npos ? text + ".0" : text;
+values::Array take_slot_array(ByteReader& in) {
+  values::Array array{
+      .address = in.read<uint64_t>(), .dtype = take_slot_text(in), .flavour = values::Flavour::kView};
+  array.shape = take_slot_numbers(in);
+  array.strides = take_slot_numbers(in);
+  array.space = in.read<uint8_t>() != 0 ? MemorySpace::kDevice : MemorySpace::kHost;
+  array.writable = in.read<uint8_t>() != 0;
+  if (array.shape.size() != array.strides.size()) in.reject("an array's strides do not fit its shape");
+  return array;
 }
 
 Json take_slot_value(SlotTag tag, ByteReader& in) {
-  Json value = {{"kind", "literal"}};
   switch (tag) {
     case SlotTag::kInteger:
-      value["text"] = std::to_string(in.read<int64_t>());
-      return value;
+      return values::Constant{std::to_string(in.read<int64_t>())};
     case SlotTag::kReal:
-      value["text"] = python_float(in.read<double>());
-      return value;
+      return values::Constant{python_float(in.read<double>())};
     case SlotTag::kLiteral:
-      value["text"] = take_slot_text(in);
-      return value;
+      return values::Constant{take_slot_text(in)};
     case SlotTag::kUnrecorded:
-      return {{"kind", "absent"}};
+      return values::Absent{};
     case SlotTag::kArray:
-      value = {{"kind", "array"}, {"flavour", "view"}};
-      value["address"] = in.read<uint64_t>();
-      value["dtype"] = take_slot_text(in);
-      value["shape"] = take_slot_numbers(in);
-      value["strides"] = take_slot_numbers(in);
-      value["space"] = in.read<uint8_t>() != 0 ? "device" : "host";
-      value["writable"] = in.read<uint8_t>() != 0;
-      if (value["shape"].size() != value["strides"].size())
-        in.reject("an array's strides do not fit its shape");
-      return value;
+      return take_slot_array(in);
     default:
       in.reject("unknown record");
   }
 }
 
-void take_slot_record(ByteReader& in, Json& launch) {
+// A braced list is evaluated from left to right, so its fields are read in their order.
+void take_slot_record(ByteReader& in, launches::RecordedLaunch& launch) {
   const auto tag = in.read<SlotTag>();
   if (tag == SlotTag::kPolicy) {
-    launch["policy"]["kind"] = take_slot_text(in);
-    launch["policy"]["begin"] = take_slot_numbers(in);
-    launch["policy"]["end"] = take_slot_numbers(in);
+    launch.policy = {Json(take_slot_text(in)).get<launches::PolicyKind>(), take_slot_numbers(in),
+                     take_slot_numbers(in)};
   } else if (tag == SlotTag::kDetail) {
-    launch["detail"] = take_slot_text(in);
+    launch.detail = take_slot_text(in);
   } else if (tag == SlotTag::kFrame) {
-    Json& frame = launch["host"].emplace_back();
-    frame["file"] = take_slot_text(in);
-    frame["line"] = in.read<int64_t>();
-    frame["function"] = take_slot_text(in);
+    launch.host.push_back({take_slot_text(in), static_cast<int>(in.read<int64_t>()), take_slot_text(in)});
   } else if (tag == SlotTag::kGap) {
-    launch["host"].push_back({{"file", ""},
-                              {"line", 0},
-                              {"function", fmt::format("<{} frames not recorded>", in.read<uint32_t>())}});
+    launch.host.push_back({.function = fmt::format("<{} frames not recorded>", in.read<uint32_t>())});
   } else {
-    Json& argument = launch["arguments"].emplace_back();
-    argument["name"] = take_slot_text(in);
-    argument["value"] = take_slot_value(tag, in);
+    launch.arguments.push_back({take_slot_text(in), take_slot_value(tag, in)});
   }
 }
 
 // Throws Error if the slot is damaged.
-Json parse_slot(std::string_view slot) {
+launches::RecordedLaunch parse_slot(std::string_view slot) {
   const auto header = ByteReader(slot, "a launch").read<SlotHeader>();
   ByteReader in(slot.substr(0, header.size), "a launch");
   in.seek(sizeof header);
   if (header.size > slot.size() || in.read<SlotTag>() != SlotTag::kKernel) in.reject("no kernel");
   const double age_ns = static_cast<double>(slot_clock_ns()) - static_cast<double>(header.started_ns);
-  Json launch = {
-      {"serial", header.serial},
-      {"running", header.ended != header.serial},
-      {"age", std::max(age_ns, 0.0) / 1e9},
-      {"thread", header.thread},
-      {"policy", {{"kind", "unknown"}, {"begin", Json::array()}, {"end", Json::array()}}},
-      {"host", Json::array()},
-      {"arguments", Json::array()},
-      {"detail", ""},
-  };
-  for (const char* key : {"kernel", "file", "device", "space", "library"}) launch[key] = take_slot_text(in);
-  for (const char* key : {"line", "count"}) launch[key] = in.read<int64_t>();
+  launches::RecordedLaunch launch{.kernel = take_slot_text(in),
+                                  .file = take_slot_text(in),
+                                  .device = Json(take_slot_text(in)).get<Device>(),
+                                  .space = take_slot_text(in),
+                                  .library = take_slot_text(in),
+                                  .serial = header.serial,
+                                  .running = header.ended != header.serial,
+                                  .age = std::max(age_ns, 0.0) / 1e9,
+                                  .thread = header.thread};
+  launch.line = static_cast<int>(in.read<int64_t>());
+  launch.count = in.read<int64_t>();
   while (!in.at_end()) take_slot_record(in, launch);
   return launch;
 }
@@ -300,7 +284,13 @@ void end_launch(char* ring, uint64_t serial) {
   if (header.serial == serial) std::atomic_ref(header.ended).store(serial, std::memory_order_release);
 }
 
-Json read_launches(std::string_view memory, size_t most) {
+Fd make_launch_ring() {
+  Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
+  if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
+  return ring;
+}
+
+std::vector<launches::RecordedLaunch> read_launches(std::string_view memory, size_t most) {
   std::vector<uint64_t> serials;
   for (size_t index = 0; index < std::min(kLaunchSlots, memory.size() / kLaunchSlotBytes); ++index) {
     const uint64_t serial = serial_in(memory.data() + index * kLaunchSlotBytes);
@@ -308,7 +298,7 @@ Json read_launches(std::string_view memory, size_t most) {
   }
   std::sort(serials.begin(), serials.end(), std::greater<>());
 
-  Json launches = Json::array();
+  std::vector<launches::RecordedLaunch> launches;
   for (const uint64_t serial : serials) {
     if (launches.size() == most) break;
     const char* slot = memory.data() + serial % kLaunchSlots * kLaunchSlotBytes;

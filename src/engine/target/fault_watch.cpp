@@ -1,0 +1,68 @@
+#include "engine/target/fault_watch.hpp"
+
+#include <thread>
+
+#include "engine/diagnosis/cpu_diagnosis.hpp"
+#include "engine/diagnosis/gpu_diagnosis.hpp"
+
+namespace pkdb {
+
+std::optional<Diagnosis> FaultWatch::diagnose(bool is_detached) {
+  if (take_cpu_fault()) return diagnose_on_cpu(is_detached);
+  if (take_gpu_fault() && !std::exchange(gpu_has_faulted_, true)) return diagnose_on_gpu();
+  return std::nullopt;
+}
+
+std::optional<Diagnosis> FaultWatch::diagnose_on_cpu(bool is_detached) {
+  const auto held = [this] { return link_.request(supervisor::ListFaults{}).faults; };
+  const std::vector<reporter::CpuFault> faults = held();
+  if (faults.empty()) return std::nullopt;  // They were let go with the one that was shown.
+  const std::optional<launches::RecordedLaunch> launch = link_.running_launch(faults[0].thread);
+  if (launch && !is_detached && launch->serial != failed_launch_) {
+    std::optional<Diagnosis> diagnosis;
+    try {
+      debugger_.attach(Device::kCpu);
+      debugger_.freeze();
+      diagnosis = diagnose_cpu_fault(shared_, link_, *launch, held());
+    } catch (const std::exception& error) {
+      diagnosis = unlocated_fault(*launch, describe_cpu_fault(faults[0]), error.what());
+    }
+    if (diagnosis) {
+      failed_launch_ = launch->serial;
+      return diagnosis;
+    }
+  }
+  release_threads();
+  debugger_.resume();
+  debugger_.release();
+  return std::nullopt;
+}
+
+Diagnosis FaultWatch::diagnose_on_gpu() {
+  GpuOrigin origin = origin_in_program(link_);
+  origin.fault_reported = true;
+  std::string why = "cuda-gdb finds no exception on the GPU";
+  try {
+    debugger_.attach(Device::kCuda);
+    for (const bool is_second_try : {false, true}) {
+      if (is_second_try) {
+        // The driver may hand the exception over only once it runs under the debugger.
+        debugger_.resume();
+        std::this_thread::sleep_for(std::chrono::milliseconds(500));
+      }
+      debugger_.freeze();
+      std::optional<Diagnosis> diagnosis = diagnose_gpu(shared_, link_, origin);
+      if (diagnosis && diagnosis->kind == StopCause::kFault) return std::move(*diagnosis);
+    }
+  } catch (const std::exception& error) {
+    why = error.what();
+  }
+  Diagnosis diagnosis =
+      unlocated_fault(unrecorded_gpu_launch(kUnknownKernel, origin.python_stack), "device error", why);
+  diagnosis.remarks.emplace_back(
+      "`--check bounds` finds an access outside an array in a new run, and "
+      "`launches` lists the latest kernels");
+  return diagnosis;
+}
+
+}  // namespace pkdb

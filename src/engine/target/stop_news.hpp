@@ -1,0 +1,19 @@
+// What a new stop has to say, in order.
+#pragma once
+
+#include "engine/breakpoints.hpp"
+
+namespace pkdb {
+
+struct StopNews {
+  std::string banner;
+  std::vector<std::string> commands;  // of the breakpoints that were hit
+  bool silent = false;
+  std::string location;
+  std::vector<int> breakpoints;
+
+  // A temporary breakpoint is used up for this rank.
+  void add_hits(Breakpoints& table, uint64_t rank, const std::vector<int>& ids);
+};
+
+}  // namespace pkdb

@@ -1,0 +1,134 @@
+// What a target does about each message from its agent and its supervisor.
+#include <unistd.h>
+
+#include "engine/live/reloads.hpp"
+#include "engine/target/target.hpp"
+
+namespace pkdb {
+namespace {
+
+agent::Greeting greeting_for(const Program& program) {
+  agent::Greeting greeting{
+      .arguments = program.arguments, .batch = program.batch, .terminal = isatty(STDERR_FILENO) == 1};
+  (program.is_module ? greeting.module : greeting.script) = program.name;
+  if (!program.runtime.empty()) greeting.runtime = program.runtime;
+  return greeting;
+}
+
+// The program can get ahead of a kernel stop: its other threads run on, and so does all of it while a
+// debugger attaches for a diagnosis. The stop and its launch must last until the user has left them.
+bool waits_for_kernel_stop(const supervisor::Event& event) {
+  return is_any_of<agent::Stopped, agent::Prompt, agent::Running, agent::Hit, agent::DebugLaunch,
+                   agent::LaunchEnd, supervisor::Parked>(event);
+}
+
+}  // namespace
+
+template <class Request>
+void Target::reply(typename Request::Reply answer) {
+  // Outer code cannot unwind, so after `quit` its launches go on until it has ended.
+  if (shutdown_ ? launches_.empty() : is_detached_)
+    answer.action = shutdown_ ? orders::Action::kQuit : orders::Action::kDetach;
+  link_.tell_agent(as_reply(orders_.with_orders(std::move(answer))));
+}
+
+void Target::dispatch(supervisor::Event event) {
+  if (stop_ && waits_for_kernel_stop(event)) return deferred_.push_back(std::move(event));
+  Console& console = shared_.console;
+  match(
+      event,
+      // Host code.
+      [&](const agent::Hello&) { reply<agent::Hello>(greeting_for(program_)); },
+      [&](const agent::Hit& hit) { reply<agent::Hit>({.stop = host_.count(hit)}); },
+      [&](agent::Interrupted) {
+        reply<agent::Interrupted>(interruption_.answer_agent(program_.observed, is_under_way()));
+      },
+      [&](const agent::Stopped& stopped) {
+        interruption_.note_host_stop();
+        news_ = host_.begin(stopped);
+      },
+      [&](const agent::Prompt& prompt) {
+        host_.note_prompt(prompt);
+        interruption_.forget();
+        state_ = State::kAtHost;
+        if (shutdown_) quit_at_prompt();
+      },
+      [&](agent::Running) {
+        host_.leave();
+        hangs_.restart();
+        // An editor may have changed the orders since the command that has set it going.
+        if (!is_leaving()) call_agent();
+      },
+
+      // Text for the user.
+      [&](const agent::Output& output) {
+        const std::string& text = output.text;
+        output.error == true ? console.notice(text.substr(0, text.size() - (text.ends_with('\n') ? 1 : 0)))
+                             : console.write(text);
+        if (output.awaited) link_.acknowledge();
+      },
+      [&](const agent::Progress& progress) {
+        is_working_ = progress.text.has_value();
+        console.progress(progress.text);
+      },
+      [&](const agent::Profile& profile) { profile_ = profile.text; },
+      [&](const supervisor::Notice& notice) { console.notice(notice.text); },
+
+      // Debug launches.
+      [&](const agent::DebugLaunch& launch) {
+        reply<agent::DebugLaunch>(launches_.begin(launch, is_detached_));
+      },
+      [&](agent::LaunchArmed armed) {
+        if (!launches_.empty()) launches_.innermost()->control().place_at(armed.address);
+      },
+      [&](supervisor::Parked) {
+        DebugLaunch* const launch = launches_.innermost();
+        if (launch != nullptr && is_detached_) shutdown_ ? launch->abandon() : launch->disarm();
+        if (auto arrived = launches_.arrive()) enter(std::move(arrived->stop), arrived->breakpoints);
+      },
+      [&](const agent::LaunchEnd& end) { reply<agent::LaunchEnd>({.action = launches_.end(end)}); },
+      [&](const agent::Missed& missed) {
+        shared_.coverage.note_missed(missed.names, missed.why, missed.launches);
+      },
+      [&](agent::WatchEnded ended) {
+        end_watchpoint(shared_, ended.id);
+        reply<agent::WatchEnded>();
+      },
+
+      // Live code.
+      [&](const agent::SwapRefused& refused) {
+        shared_.swaps.remove(refused.id);
+        console.error(refused.text);
+        reply<agent::SwapRefused>();
+      },
+      [&](const agent::Reloaded& reloaded) {
+        follow_reload(shared_, reloaded);
+        reply<agent::Reloaded>();
+      },
+
+      // Faults, and the native debugger.
+      [&](reporter::CpuFault) { faults_.note_cpu_fault(); },
+      [&](reporter::GpuFault) { faults_.note_gpu_fault(); },
+      [&](supervisor::Frozen frozen) {
+        if (is_diagnosed()) return;  // It froze of itself just as it was to be frozen.
+        frozen.by_gpu_exception && !faults_.gpu_has_faulted() ? faults_.note_gpu_fault() : debugger_.resume();
+      },
+      [&](const supervisor::DebuggerDied& died) {
+        debugger_.note_death();
+        if (shutdown_ || !is_diagnosed()) return;  // The next look attaches another.
+        console.error(died.text + ", so this stop is over.");
+        kernel_resumed();
+      },
+
+      // The program's end.
+      [&](reporter::Unwinding) {
+        if (shutdown_) shutdown_->note_unwinding();
+      },
+      [&](reporter::CleanedUp) {
+        has_cleaned_up_ = true;
+        if (shutdown_) shutdown_->note_cleaned_up();
+      },
+      [&](supervisor::AgentGone gone) { await_end(gone.supervisor_died); });
+}
+
+}  // namespace pkdb
