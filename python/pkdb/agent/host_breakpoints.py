@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from pkdb.agent.session import Session
 from pkdb.common.files import is_own, real_path
+from pkdb.common.syntax import with_nested
 
 if TYPE_CHECKING:
     from pkdb.protocol.orders import Breakpoint
@@ -121,8 +122,7 @@ def _own_lines(code: CodeType) -> set[int]:
 
 
 def _last_line(code: CodeType) -> int:
-    nested = (_last_line(inner) for inner in code.co_consts if isinstance(inner, CodeType))
-    return max((code.co_firstlineno, *_own_lines(code), *nested))
+    return max(line for each in with_nested(code) for line in (each.co_firstlineno, *_own_lines(each)))
 
 
 def in_nested_block(code: CodeType, line: int) -> bool:

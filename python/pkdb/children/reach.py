@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import dis
 import os
-from collections.abc import Iterable, Iterator
-from types import CodeType, FunctionType, MethodType, ModuleType
+from collections.abc import Iterable
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
+
+from ..common.syntax import code_names, with_nested
 
 _LIBRARIES = ("pykokkos", "pkdb", "triton", "cutlass", "torch", "numpy")
 _MOST_FUNCTIONS = 256
@@ -35,10 +37,10 @@ def lines_reached(roots: Iterable[object]) -> list[tuple[str, int, int]]:
         function = function_of(pending.pop())
         if function is None or function in found or str(function.__module__).split(".")[0] in _LIBRARIES:
             continue
-        codes = list(_with_nested(function.__code__))
+        codes = with_nested(function.__code__)
         lines = [line for code in codes for _, line in dis.findlinestarts(code) if line]
         found[function] = os.path.realpath(codes[0].co_filename), codes[0].co_firstlineno, max(lines)
-        pending += _named(function, {name for code in codes for name in code.co_names}, owners)
+        pending += _named(function, code_names(codes[0]), owners)
     return sorted(found.values())
 
 
@@ -65,10 +67,3 @@ def _members(value: object) -> Any:
         return object.__getattribute__(value, "__dict__")
     except AttributeError:
         return {}
-
-
-def _with_nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pkdb import _core
-from pkdb.common.devices import open_gpu
+from pkdb.common.devices import copy, open_gpu
 from pkdb.common.gpu import DriverCalls, Gpu, GpuError
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class ControlBlock:
     def __init__(self, device: str, size: int) -> None:
         self.size = size
         self.standing = 0  # as in the engine's `Opening`
+        self._copy = functools.partial(copy, gpu=None if device == "cpu" else device)
         self._gpu = None if device == "cpu" else open_gpu(device)
         if self._gpu is None:
             self._memory = _host_memory(size)
@@ -89,6 +90,3 @@ class ControlBlock:
                         self._gpu.wait()
             finally:
                 service.close()
-
-    def _copy(self, target: int, source: int, size: int) -> None:
-        (ctypes.memmove if self._gpu is None else self._gpu.copy)(target, source, size)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from typing import TYPE_CHECKING
 
-from pkdb.common.gpu import NON_BLOCKING, PORTABLE_AND_MAPPED, DriverCalls, Gpu, GpuError, NoDriver
+from pkdb.common.gpu import Gpu, GpuError, Names, NoDriver
 
 if TYPE_CHECKING:
     from pkdb.protocol.values import Allocation
@@ -38,83 +38,53 @@ def load() -> Cuda:
 
 class Cuda(Gpu):
     title = "CUDA"
+    _names = Names(
+        "cuMemAlloc_v2", "cuMemHostAlloc", "cuMemFree_v2", "cuMemcpy", "cuMemsetD8_v2", "cuCtxSynchronize",
+        "cuStreamCreate", "cuStreamIsCapturing",
+        ("cuCtxSetCurrent", "cuPointerGetAttribute", "cuMemGetAddressRange_v2", "cuMemcpyHtoDAsync_v2",
+         "cuStreamSynchronize"),
+    )  # fmt: skip
 
     def _explain(self, status: int) -> str:
         text = ctypes.c_char_p()
         self._library.cuGetErrorString(status, byref(text))
         return text.value.decode() if text.value else f"error {status}"
 
-    def _number(self, name: str, *arguments: object) -> int:
-        """As `_get`, for an `int`."""
-        result = c_int()
-        self._call(name, byref(result), *arguments)
-        return result.value
-
-    def _enter(self) -> None:
+    def _context(self) -> int:
         if not self._get("cuCtxGetCurrent"):
             self.select(0)
+        return self._get("cuCtxGetCurrent")
 
     def _retain(self, device: int) -> c_void_p:
         return c_void_p(self._get("cuDevicePrimaryCtxRetain", device))
 
     def select(self, device: int) -> None:
-        self._call("cuCtxSetCurrent", self._retain(self._number("cuDeviceGet", device)))
+        self._call("cuCtxSetCurrent", self._retain(self._get("cuDeviceGet", device)))
 
     def name(self) -> str:
         """Of the first device."""
         text = ctypes.create_string_buffer(256)
-        self._call("cuDeviceGetName", text, len(text), self._number("cuDeviceGet", 0))
+        self._call("cuDeviceGetName", text, len(text), self._get("cuDeviceGet", 0))
         return text.value.decode(errors="replace")
 
     def architecture(self) -> str:
-        self._enter()
-        device = self._number("cuCtxGetDevice")
-        major, minor = (self._number("cuDeviceGetAttribute", each, device) for each in _CAPABILITY_ATTRIBUTES)
+        self._context()
+        device = self._get("cuCtxGetDevice")
+        major, minor = (self._get("cuDeviceGetAttribute", each, device) for each in _CAPABILITY_ATTRIBUTES)
         return f"sm_{major}{minor}"
 
-    def allocate(self, size: int) -> int:
-        self._enter()
-        # cuda-gdb cannot read the last page of a large allocation unless it is whole.
-        return self._get("cuMemAlloc_v2", c_size_t(size if size < 1 << 20 else -(-size >> 16) << 16))
-
-    def free(self, address: int) -> None:
-        self.wait()
-        self._call("cuMemFree_v2", c_uint64(address))
-
     def identity(self) -> int:
-        self._enter()
+        self._context()
         number = c_uint64()
         self._call("cuCtxGetId", None, byref(number))
         return number.value
 
-    def allocate_pinned(self, size: int) -> int:
-        return self._get("cuMemHostAlloc", c_size_t(size), PORTABLE_AND_MAPPED)
-
-    def driver_calls(self) -> DriverCalls:
-        context, stream = self._get("cuCtxGetCurrent"), self._get("cuStreamCreate", NON_BLOCKING)
-        names = (
-            "cuCtxSetCurrent",
-            "cuPointerGetAttribute",
-            "cuMemGetAddressRange_v2",
-            "cuMemcpyHtoDAsync_v2",
-        )
-        return DriverCalls(context, stream, *self._addresses(*names, "cuStreamSynchronize"))
-
-    def copy(self, target: int, source: int, size: int) -> None:
-        self.wait()
-        self._call("cuMemcpy", c_uint64(target), c_uint64(source), c_size_t(size))
-        self.wait()
-
-    def wait(self) -> None:
-        self._enter()
-        self._call("cuCtxSynchronize")
-
     def wait_if_in_use(self, everywhere: bool = False) -> None:
-        self._library.cuCtxSynchronize()
+        super().wait_if_in_use()
         with contextlib.suppress(self.error):
-            for ordinal in range(self._number("cuDeviceGetCount") if everywhere else 0):
+            for ordinal in range(self._get("cuDeviceGetCount") if everywhere else 0):
                 with contextlib.suppress(self.error):
-                    self._wait_for_primary(self._number("cuDeviceGet", ordinal))
+                    self._wait_for_primary(self._get("cuDeviceGet", ordinal))
 
     def _wait_for_primary(self, device: int) -> None:
         flags, active = ctypes.c_uint(), c_int()
@@ -127,14 +97,6 @@ class Cuda(Gpu):
             self.release(device)
             time.sleep(_FAULT_DELAY)
 
-    def clear(self, address: int, size: int) -> None:
-        self._call("cuMemsetD8_v2", c_uint64(address), 0, c_size_t(size))
-
-    def is_capturing(self, stream: int) -> bool:
-        status = c_int()
-        self._call("cuStreamIsCapturing", c_void_p(stream), byref(status))
-        return status.value != 0
-
     # One process's memory in another.
 
     def share(self, address: int) -> Allocation:
@@ -142,7 +104,7 @@ class Cuda(Gpu):
         size, handle, bus = c_size_t(), _IpcHandle(), ctypes.create_string_buffer(32)
         start = c_uint64(self._get("cuMemGetAddressRange_v2", byref(size), c_uint64(address)))
         self._call("cuIpcGetMemHandle", byref(handle), start)
-        device = self._number("cuDeviceGet", self._number("cuPointerGetAttribute", _DEVICE_ORDINAL, start))
+        device = self._get("cuDeviceGet", self._get("cuPointerGetAttribute", _DEVICE_ORDINAL, start))
         self._call("cuDeviceGetPCIBusId", bus, len(bus), device)
         # By its bus, since processes may number the GPUs differently.
         return {
@@ -154,7 +116,7 @@ class Cuda(Gpu):
 
     def select_bus(self, bus: str) -> int:
         """Returns what `release` takes."""
-        device = self._number("cuDeviceGetByPCIBusId", bus.encode())
+        device = self._get("cuDeviceGetByPCIBusId", bus.encode())
         self._call("cuCtxSetCurrent", self._retain(device))
         return device
 

@@ -1,6 +1,7 @@
 """Finds a framework's decorators in source that has not been run."""
 
 import ast
+from collections.abc import Iterator
 
 
 class ImportedNames:
@@ -28,6 +29,10 @@ class ImportedNames:
     def _bind(self, name: str, meanings: set[str]) -> None:
         if meanings:
             self._names.setdefault(name, set()).update(meanings)
+
+    def paths(self, *nodes: ast.expr) -> Iterator[list[str]]:
+        """The parts of their `meanings`. A project may hand a package on: `from common import triton`."""
+        return (meaning.split(".") for node in nodes for meaning in self.meanings(node))
 
     def meanings(self, node: ast.expr) -> set[str]:
         """The dotted names, such as `pykokkos.workunit`, that an expression or its callee may be."""

@@ -89,6 +89,19 @@ def assigned_names(node: ast.AST) -> frozenset[str]:
     return frozenset(part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr))
 
 
+def with_nested(code: CodeType) -> list[CodeType]:
+    """It, and then the code of all that is defined in it."""
+    codes = [code]
+    for each in codes:  # which grows
+        codes += [constant for constant in each.co_consts if isinstance(constant, CodeType)]
+    return codes
+
+
+def code_names(code: CodeType) -> set[str]:
+    """The globals and attributes that it mentions, or that what is defined in it does."""
+    return {name for each in with_nested(code) for name in each.co_names}
+
+
 def fingerprint(code: CodeType) -> int:
     """Tells whether compiling a function's source again gave the function that the program has."""
     constants = [

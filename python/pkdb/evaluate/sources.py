@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from pkdb.common.errors import Refusal
+from pkdb.common.syntax import with_nested
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -105,10 +106,7 @@ class Source:
             raise self._syntax_error(error) from None
 
     def code_objects(self) -> list[CodeType]:
-        found = [self._code]
-        for code in found:
-            found += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        return found
+        return with_nested(self._code)
 
     @functools.cached_property
     def executed_lines(self) -> frozenset[int]:

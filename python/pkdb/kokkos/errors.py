@@ -1,10 +1,9 @@
 """The embedded runtime's one exception."""
 
-import os
 import sys
 from types import FrameType
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+from pkdb.common.files import PACKAGE
 
 
 class KernelError(Exception):
@@ -34,7 +33,7 @@ def only_in_stock(feature: str) -> str:
 
 
 def is_pkdb_file(file: str) -> bool:
-    return file.startswith((_PACKAGE, "<frozen "))
+    return file.startswith((PACKAGE, "<frozen "))
 
 
 def _calling_line() -> tuple[str, int]:

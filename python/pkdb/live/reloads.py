@@ -24,6 +24,7 @@ from pkdb.agent.session import Session
 from pkdb.common.errors import Refusal, explain
 from pkdb.common.files import real_path
 from pkdb.common.source_text import pin, showing
+from pkdb.common.syntax import with_nested
 from pkdb.languages import hidden
 from pkdb.languages.interface import Call
 from pkdb.live import lookup
@@ -219,10 +220,8 @@ class Reloads:
             mentions.setdefault(each.name, set()).update(mentioned(each.after.functions[each.key]))
         for function in self._definitions:
             found = mentions.setdefault(function.__name__, set())
-            codes = [self._definitions[function].language.code_of(function)]
-            for code in codes:
+            for code in with_nested(self._definitions[function].language.code_of(function)):
                 found.update(code.co_names, code.co_freevars)
-                codes += [each for each in code.co_consts if isinstance(each, type(code))]
             # Helpers that are imported under another name.
             values = [function.__globals__.get(each) for each in found]
             for language in self._definitions.languages.values():

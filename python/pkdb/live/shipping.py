@@ -27,6 +27,7 @@ from pkdb.common.arrays import Array
 from pkdb.common.files import is_library_file
 from pkdb.common.introspection import is_library_module
 from pkdb.common.source_text import pin
+from pkdb.common.syntax import code_names
 from pkdb.evaluate import sources
 from pkdb.languages.interface import Call, LiveSupport
 from pkdb.live.definitions import Definitions
@@ -44,11 +45,6 @@ _SMALL_OBJECTS_FROM = (
     "types",
     "typing",
 )
-
-
-def _code_names(code: CodeType) -> set[str]:
-    inner = (_code_names(each) for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*inner)
 
 
 class _GlobalsOf:
@@ -127,7 +123,7 @@ class Packer(cloudpickle.Pickler):  # type: ignore[misc]
         lines = definition.lines if definition else linecache.getlines(code.co_filename) if is_read else []
         node = sources.from_text(code.co_filename, "".join(lines)).definition_of(code) if lines else None
         if node is None:
-            names = _code_names(code)
+            names = code_names(code)
         elif is_read:
             annotations = (getattr(each, "annotation", None) for each in ast.walk(node))
             names = set[str]().union(*map(mentioned, filter(None, annotations)))

@@ -7,24 +7,15 @@ import ast
 from pkdb.common.imported_names import ImportedNames
 
 
-def _is_dsl_decorator(decorator: ast.expr, names: ImportedNames) -> bool:
-    # A project may hand the package on from a module of its own: `from common import cute`.
-    paths = (meaning.split(".") for meaning in names.meanings(decorator))
-    return any(
-        path[-1] == "dsl_user_op"
-        or (path[-1] in ("jit", "kernel") and (path[0] == "cutlass" or path[-2:-1] == ["cute"]))
-        for path in paths
-    )
+def _is_dsl_decorator(path: list[str]) -> bool:
+    is_dsls = path[0] == "cutlass" or path[-2:-1] == ["cute"]
+    return path[-1] == "dsl_user_op" or (path[-1] in ("jit", "kernel") and is_dsls)
 
 
 def kernel_functions(tree: ast.Module) -> list[ast.FunctionDef]:
     names = ImportedNames(tree)
-    return [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-        and any(_is_dsl_decorator(each, names) for each in node.decorator_list)
-    ]
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    return [node for node in functions if any(map(_is_dsl_decorator, names.paths(*node.decorator_list)))]
 
 
 def plain_helpers(tree: ast.Module) -> list[ast.FunctionDef]:

@@ -11,8 +11,7 @@ _KERNEL_DECORATORS = {"workunit", "function", "main"}
 
 def decorators(node: ast.FunctionDef | ast.ClassDef, names: ImportedNames) -> set[str]:
     """The definition's PyKokkos decorators, by their own names."""
-    paths = [meaning.split(".") for each in node.decorator_list for meaning in names.meanings(each)]
-    # A project may hand the package on from a module of its own: `from common import pk`.
+    paths = names.paths(*node.decorator_list)
     return {path[-1] for path in paths if "pykokkos" in path[:-1] or path[-2:-1] == ["pk"]}
 
 

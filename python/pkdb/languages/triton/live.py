@@ -151,9 +151,8 @@ class Triton(LiveSupport):
             old = built.src
             renewed = type(old)(old.fn, old.signature, old.constants, old.attrs)
             triton = sys.modules["triton"]
-            options = {name: _as_option(value) for name, value in built.metadata._asdict().items()}
             try:
-                triton.compile(renewed, built.metadata.target, options)
+                triton.compile(renewed, built.metadata.target, wrappers.options_of(built.metadata))
             except triton.CompilationError:
                 raise
             except Exception:
@@ -236,11 +235,6 @@ class Triton(LiveSupport):
 
     def run(self, call: Call) -> None:
         self._launch()
-
-
-def _as_option(value: Any) -> Any:
-    """A compiled kernel's metadata has been through JSON."""
-    return tuple(map(_as_option, value)) if isinstance(value, list) else value
 
 
 def _driver() -> Any:

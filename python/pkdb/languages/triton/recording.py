@@ -72,13 +72,12 @@ class _Launch(DirectLaunch):
         return variant, variant.run
 
 
-def where_of(symbol: str, function: types.FunctionType | None, library: str, file: str = "") -> Where:
-    """`file` stands in for the function's own, where there is no function."""
+def where_of(symbol: str, function: types.FunctionType | None, library: str) -> Where:
     line = function.__code__.co_firstlineno if function else 0
-    file = function.__code__.co_filename if function else file
+    file = real_path(function.__code__.co_filename) if function else ""
     device: Device = "hip" if library.endswith(".hsaco") else "cuda"
     library = library and os.path.abspath(library)
-    return Where(symbol, file and real_path(file), line, device, device.upper(), library)
+    return Where(symbol, file, line, device, device.upper(), library)
 
 
 def recorded(

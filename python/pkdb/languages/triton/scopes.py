@@ -7,14 +7,14 @@ import functools
 import inspect
 import re
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pkdb import languages
 from pkdb.common.files import real_path
 from pkdb.common.introspection import globals_of
-from pkdb.common.syntax import LANGUAGE_MODULES
+from pkdb.common.syntax import LANGUAGE_MODULES, code_names, with_nested
 from pkdb.languages.interface import Scope
 
 if TYPE_CHECKING:
@@ -113,13 +113,6 @@ def _reachable(roots: Iterable[object]) -> list[types.FunctionType]:
     return list(functions)
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
-
-
 def _is_language(value: object) -> bool:
     return type(value) is types.ModuleType and value.__name__ in LANGUAGE_MODULES
 
@@ -132,7 +125,7 @@ def _names(variables: Iterable[str], namespace: dict[str, Any]) -> frozenset[str
 
 def _scope(function: types.FunctionType) -> Scope:
     code = function.__code__
-    last = max(end or 0 for each in _codes(code) for _, end, _, _ in each.co_positions())
+    last = max(end or 0 for each in with_nested(code) for _, end, _, _ in each.co_positions())
     return Scope(
         real_path(code.co_filename),
         range(code.co_firstlineno, last + 1),
@@ -143,7 +136,7 @@ def _scope(function: types.FunctionType) -> Scope:
 
 def _mentioned(function: types.FunctionType) -> list[Any]:
     """The values of the names in its code, as globals or as members of the modules among them."""
-    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    names = code_names(function.__code__)
     values = [*(function.__defaults__ or ()), *inspect.getclosurevars(function).nonlocals.values()]
     values += (function.__globals__[name] for name in names & function.__globals__.keys())
     opened: set[int] = set()

@@ -8,17 +8,14 @@ import os
 from pkdb.common.imported_names import ImportedNames
 
 
-def _is_jit(decorator: ast.expr, names: ImportedNames) -> bool:
-    # A project may hand the package on from a module of its own: `from common import triton`.
-    paths = (meaning.split(".") for meaning in names.meanings(decorator))
-    return any(
-        path[-1] == "jit" and (path[0] == "triton" or path[-2] in ("triton", "gluon")) for path in paths
-    )
+def _is_jit(names: ImportedNames, *decorators: ast.expr) -> bool:
+    paths = (path for path in names.paths(*decorators) if path[-1] == "jit")
+    return any(path[0] == "triton" or path[-2] in ("triton", "gluon") for path in paths)
 
 
 def _wrapped_by_call(tree: ast.Module, names: ImportedNames) -> set[str]:
     """The functions that the file compiles without a decorator: `fast = triton.jit(plain)`."""
-    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and _is_jit(node, names))
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and _is_jit(names, node))
     return {call.args[0].id for call in calls if call.args and isinstance(call.args[0], ast.Name)}
 
 
@@ -31,9 +28,5 @@ def kernel_functions(tree: ast.Module) -> list[ast.FunctionDef]:
 def jit_functions(tree: ast.Module) -> list[ast.FunctionDef]:
     names = ImportedNames(tree)
     wrapped = _wrapped_by_call(tree, names)
-    return [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-        and (node.name in wrapped or any(_is_jit(each, names) for each in node.decorator_list))
-    ]
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    return [node for node in functions if node.name in wrapped or _is_jit(names, *node.decorator_list)]

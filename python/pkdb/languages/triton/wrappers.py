@@ -39,6 +39,15 @@ def tensors(arguments: Iterable[Any]) -> Iterator[Any]:
             yield tensor_in(argument)
 
 
+def options_of(metadata: Any) -> dict[str, Any]:
+    """Those that a kernel was compiled with. JSON has made lists of their tuples."""
+
+    def restored(value: Any) -> Any:
+        return tuple(map(restored, value)) if isinstance(value, list) else value
+
+    return {name: restored(value) for name, value in metadata._asdict().items()}
+
+
 def _configuration(tuner: Any, given: dict[str, Any], keywords: dict[str, Any]) -> Any:
     """The one that the tuner has chosen for such arguments; else its last choice, or its first candidate."""
     own = {name: value for name, value in (given | keywords).items() if name in tuner.arg_names}

@@ -23,7 +23,6 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-import pkdb
 from pkdb import compilers
 from pkdb.common import cache, patching, ptxas
 from pkdb.languages.pykokkos.stock import errors, job
@@ -32,8 +31,7 @@ from pkdb.languages.pykokkos.stock.hooks import Stock
 if TYPE_CHECKING:
     from pkdb.agent.session import Session
 
-_PACKAGE = Path(pkdb.__file__).resolve().parent
-_INCLUDE = (_PACKAGE / "include").resolve()
+_INCLUDE = compilers.INCLUDE.resolve()
 _COMPILE_ONLY = re.compile(r'(?<=\s)(?=-c "\$\{SRC\}")')
 _FIRST_GXX = re.compile(r"^[ \t]*(?=g\+\+ \\$)", re.MULTILINE)
 _LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("precompiled.py")))

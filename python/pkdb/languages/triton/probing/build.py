@@ -18,6 +18,7 @@ from pkdb.languages.triton.probing import compile_job
 from pkdb.languages.triton.probing.generator import tracing
 from pkdb.languages.triton.probing.outline import HIDDEN, Outline, probed_copy
 from pkdb.languages.triton.probing.trace import Call, Recipe, Trace
+from pkdb.languages.triton.wrappers import options_of
 
 
 class Ordinary(NamedTuple):
@@ -42,13 +43,8 @@ class Traced(NamedTuple):
     target: Any
 
 
-def _untangled(option: Any) -> Any:
-    """JSON has made lists of tuples."""
-    return tuple(map(_untangled, option)) if isinstance(option, list) else option
-
-
 def _options(backend: Any, ordinary: Ordinary, trace: Trace) -> Any:
-    given = {name: _untangled(each) for name, each in ordinary.metadata._asdict().items()}
+    given = options_of(ordinary.metadata)
     if given.get("num_ctas", 1) != 1:
         if ordinary.source.fn.is_gluon():
             raise RuntimeError("its programs span several blocks (num_ctas), which cannot stop together")
