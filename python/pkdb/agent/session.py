@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pkdb.languages.interface import Where
     from pkdb.protocol import agent, questions
     from pkdb.protocol.basics import Done
-    from pkdb.protocol.evaluator import Inspect, Located, Rows
+    from pkdb.protocol.evaluator import Completions, Inspect, Located, Rows
     from pkdb.protocol.orders import Breakpoint, Orders, Settings
     from pkdb.protocol.questions import Command
 
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     Answer = (
         questions.Definition
         | questions.Folders
-        | questions.Completions
+        | Completions
         | questions.Frames
         | questions.Shown
         | questions.Raised
