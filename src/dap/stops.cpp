@@ -5,7 +5,6 @@
 // log point has cut short is finished by stepping out to where it began.
 #include "dap/adapter.hpp"
 #include "engine/ranks/survey.hpp"
-#include "support/text.hpp"
 
 namespace pkdb::dap {
 namespace {
@@ -105,21 +104,20 @@ Json judge_stop(Adapter& adapter, Target& target, const StopNews& news) {
     return exception_stop(view, name, first_line_of(news.location), news.location);
   }
 
-  bool condition_failed = false;
-  for (const std::string& line : split(said, '\n')) {
-    if (line.starts_with("*** ")) adapter.console.line(line);
-    condition_failed = condition_failed || line.starts_with("*** ");
-  }
+  for (const std::string& error : news.errors) adapter.console.error(first_line_of(error));
   Json stop = apply_wishes(adapter, target, news.breakpoints);
   if (stop.is_object() && stop["reason"] == "data breakpoint")
     stop["description"] = first_line_of(news.location);
   if (stop.is_object()) return stop;
-  if (condition_failed) return {{"reason", "breakpoint"}};
+  if (!news.errors.empty()) return {{"reason", "breakpoint"}};
   if (view.pause_by || reason == StopReason::kInterrupt) return {{"reason", "pause"}};
   if (view.step == Step::kNone)
     return news.breakpoints.empty() ? Json{{"reason", "step"}} : send_on(Step::kNone);
-  if (said.starts_with("--Call--")) return send_on(Step::kIn);
-  if (said.starts_with("--Return--")) return send_on(view.step == Step::kIn ? Step::kIn : Step::kOver);
+  if (reason == StopReason::kCall) return send_on(Step::kIn);
+  const KernelStop* const kernel = target.kernel_stop();
+  if (kernel != nullptr ? news.breakpoints.empty() && kernel->has_stepped_to_return()
+                        : reason == StopReason::kReturn)
+    return send_on(view.step == Step::kIn ? Step::kIn : Step::kOver);
   view.is_astray = view.is_astray || !news.breakpoints.empty();
   if (view.is_astray && frames_of(target).size() > view.goal_depth) return send_on(Step::kOut);
   return {{"reason", "step"}};

@@ -40,6 +40,10 @@ struct Breakpoint {
   bool count_hit();
 };
 
+inline std::string condition_failure(int id, const std::string& error) {
+  return "The condition of breakpoint " + std::to_string(id) + " failed: " + error;
+}
+
 class Breakpoints {
  public:
   Breakpoint& add(Breakpoint breakpoint);

@@ -87,6 +87,8 @@ class KernelStop {
   // Call after a command that may have changed variables.
   virtual void reread() {}
 
+  // A step has brought the focus to a function's end, which is shown as `--Return--`.
+  virtual bool has_stepped_to_return() const { return false; }
   // What the user is told on arrival, and by `why`. Whole lines.
   virtual std::string announcement() = 0;
   virtual std::string diagnosis() = 0;

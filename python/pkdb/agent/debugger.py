@@ -52,6 +52,7 @@ class HostDebugger(Prompt, HostControl):
         # Set when only a line will do, not a call or a return: the reason to give for that stop.
         self.awaited: StopReason | None = None
         self._banner = ""
+        self._reason: StopReason = "step"  # of a stop that pdb makes
         self._main_code: CodeType | None = None
         self._exiting = False
         self._tracer = self._make_tracer()
@@ -193,9 +194,19 @@ class HostDebugger(Prompt, HostControl):
         else:
             self.console.write(f"{msg}{end}")
 
+    def user_call(self, frame: FrameType, argument_list: None) -> None:
+        self._reason = "call"
+        super().user_call(frame, argument_list)
+        self._reason = "step"
+
+    def user_return(self, frame: FrameType, return_value: Any) -> None:
+        self._reason = "return"
+        super().user_return(frame, return_value)
+        self._reason = "step"
+
     def interaction(self, frame: FrameType | None, traceback: Failure) -> None:
         banner, self._banner = self._banner, ""
-        self.stop("step", banner, frame, traceback)
+        self.stop(self._reason, banner, frame, traceback)
 
     # Tracing.
 

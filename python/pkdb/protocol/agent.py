@@ -48,6 +48,8 @@ class Progress(TypedDict):
 StopReason = Literal[
     "entry",
     "step",
+    "call",  # a step has come to `--Call--`
+    "return",  # or to `--Return--`
     "breakpoint",
     "interrupt",
     "exception",  # a post-mortem

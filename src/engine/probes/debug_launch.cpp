@@ -164,13 +164,12 @@ uint32_t DebugLaunch::choose_member(const OpenStop& open) const {
 bool DebugLaunch::condition_holds(const Breakpoint& breakpoint, const OpenStop& open, Arrival& arrival) {
   try {
     const evaluator::Evaluate request{
-        breakpoint.condition, {kernel_frames(open, arrival.member).at(0).scope}, evaluator::Style::kTruth};
+        breakpoint.condition, {control_->frames(open, arrival.member).at(0).scope}, evaluator::Style::kTruth};
     const evaluator::Result result = shared_.evaluator.ask(request, context_).results.at(0);
     if (result.error) throw Error(*result.error);
     return result.truth.value_or(true);
   } catch (const Error& error) {
-    arrival.errors.push_back(
-        fmt::format("The condition of breakpoint {} failed: {}", breakpoint.id, error.what()));
+    arrival.errors.push_back(condition_failure(breakpoint.id, error.what()));
     return true;
   }
 }
@@ -178,7 +177,7 @@ bool DebugLaunch::condition_holds(const Breakpoint& breakpoint, const OpenStop& 
 void DebugLaunch::test_finding(const OpenStop& open, const probe::Finding& found, Arrival& arrival) {
   const probe::Member& member = open.members[arrival.member];
   const Frame place =
-      member.record_bytes != 0 ? kernel_frames(open, arrival.member).at(0) : tables_.place_of(member.site);
+      member.record_bytes != 0 ? control_->frames(open, arrival.member).at(0) : tables_.place_of(member.site);
   if (found.kind != probe::kWrite) {
     arrival.finding = findings_.describe_failure(found, place);
     return;
@@ -279,10 +278,6 @@ std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
   share_stop(open, *arrival);
   for (DebugLaunch* launch = this; launch != nullptr; launch = launch->outer_) launch->has_stopped_ = true;
   return arrival;
-}
-
-std::vector<Frame> DebugLaunch::kernel_frames(const OpenStop& open, uint32_t member) const {
-  return control_->frames(open, member);
 }
 
 std::vector<Frame> DebugLaunch::calling_frames() {

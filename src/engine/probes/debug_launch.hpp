@@ -88,7 +88,6 @@ class DebugLaunch {
   // so.
   void account(uint64_t bad_accesses, const std::string& refusal);
 
-  std::vector<Frame> kernel_frames(const OpenStop& open, uint32_t member) const;
   // The frames of the code that made the launch.
   std::vector<Frame> calling_frames();
 

@@ -24,6 +24,11 @@ struct OpenStop {
   bool same_place(size_t one, size_t other) const;
 };
 
+// Of an entry of `read_where`.
+inline bool is_in_kernel(uint16_t where) {
+  return where != probe::kNotStarted && where != probe::kIdle;
+}
+
 class ProbeLink {
  public:
   virtual ~ProbeLink() = default;

@@ -27,7 +27,7 @@ ProbeStop::ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Ar
 }
 
 std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
-  if (open_.members[member].record_bytes != 0) return debug_launch_.kernel_frames(open_, member);
+  if (open_.members[member].record_bytes != 0) return debug_launch_.control().frames(open_, member);
   // The probe's buffer was full: the place is known, the variables are not.
   const ProbeTables& tables = debug_launch_.tables();
   Frame frame = tables.place_of(open_.members[member].site);
@@ -75,23 +75,30 @@ std::string ProbeStop::describe_return() {
          describe_location(shared_, frames_[0]);
 }
 
+// It is unless the user has just stepped it.
+bool ProbeStop::focus_is_news() const {
+  const Focus& asked = debug_launch_.next_stop().focus;
+  return (asked.iteration == probe::kAny || asked.thread == probe::kAny) && !debug_launch_.is_outer();
+}
+
+bool ProbeStop::has_stepped_to_return() const {
+  const NextStop& asked = debug_launch_.next_stop();
+  return member().leaving && !hidden_ && !focus_is_news() && !asked.interrupts && asked.step != Step::kSeek;
+}
+
 std::string ProbeStop::announcement() {
   const Frame& top = frames_[0];
   const NextStop& next_stop = debug_launch_.next_stop();
   const std::string focus = "  " + describe_focus() + "\n";
   const auto headline = [&](const char* event) {
-    return fmt::format("{} kernel {} at {}:{}\n{}", launch_.space, event, base_name(top.file), top.line,
-                       focus);
+    return fmt::format("{} kernel {} at {}\n{}", launch_.space, event, short_place(top), focus);
   };
-  if (finding_) {
-    std::string text = finding_->headline + "\n" + focus + describe_statement(shared_, top);
-    for (const std::string& note : finding_->notes) text += note + "\n";
-    for (const std::string& error : arrival_.errors) text += "*** " + error + "\n";
-    return text;
-  }
-  if (!arrival_.breakpoints.empty()) {
-    std::string text = headline("breakpoint hit") + describe_statement(shared_, top);
-    if (!arrival_.together.empty()) {
+  if (finding_ || !arrival_.breakpoints.empty()) {
+    std::string text = (finding_ ? finding_->headline + "\n" + focus : headline("breakpoint hit")) +
+                       describe_statement(shared_, top);
+    if (finding_) {
+      for (const std::string& note : finding_->notes) text += note + "\n";
+    } else if (!arrival_.together.empty()) {
       text += fmt::format("{} hit it at the same moment; parallel_print compares them.\n",
                           counted(arrival_.together.size(), "other thread"));
     }
@@ -100,9 +107,7 @@ std::string ProbeStop::announcement() {
   }
   if (next_stop.interrupts) return headline("interrupted") + describe_statement(shared_, top);
 
-  // The focus is news unless the user has just stepped it.
-  const bool is_new = next_stop.focus.iteration == probe::kAny || next_stop.focus.thread == probe::kAny;
-  std::string text = is_new && !debug_launch_.is_outer() ? focus.substr(2) : "";
+  std::string text = focus_is_news() ? focus.substr(2) : "";
   if (next_stop.step == Step::kSeek && member().leaving) {
     text += fmt::format("It has run to its end without coming to line {}.\n",
                         debug_launch_.tables().sites.at(next_stop.targets.at(0)).line);
@@ -166,7 +171,7 @@ std::vector<KernelThread> ProbeStop::threads() {
     if (beside_focus && hidden_) thread.frames.erase(thread.frames.begin());
     if (!beside_focus)
       thread.standing = number < standing.size() ? describe_standing(standing[number]) : "<not tracked>";
-    if (parked || (!on_device() && thread.standing.starts_with("<at "))) {
+    if (parked || (!on_device() && is_in_kernel(standing[number]))) {
       thread.iteration = "iteration " + debug_launch_.iterations().name(open_.members[number].iteration);
     }
     threads.push_back(std::move(thread));
@@ -182,8 +187,7 @@ std::string ProbeStop::survey() {
 uint64_t ProbeStop::active_threads() {
   const std::vector<uint16_t> standing =
       on_device() ? debug_launch_.control().read_where(0, grid_.thread_count()) : group_standing();
-  return std::count_if(standing.begin(), standing.end(),
-                       [](uint16_t where) { return where != probe::kNotStarted && where != probe::kIdle; });
+  return std::ranges::count_if(standing, is_in_kernel);
 }
 
 void ProbeStop::focus_native_debugger() {

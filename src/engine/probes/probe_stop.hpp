@@ -16,6 +16,7 @@ class ProbeStop : public KernelStop {
   ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Arrival arrival);
 
   void reread() override;
+  bool has_stepped_to_return() const override;
   std::string announcement() override;
   std::string diagnosis() override;
   std::string describe_focus() override;
@@ -31,6 +32,7 @@ class ProbeStop : public KernelStop {
  protected:
   const probe::Member& member() const { return open_.members[member_]; }
   bool on_device() const { return debug_launch_.device() != Device::kCpu; }
+  bool focus_is_news() const;
   void show_member(uint32_t member);
   std::vector<Frame> frames_of(uint32_t member) const;
   std::vector<uint16_t> group_standing();

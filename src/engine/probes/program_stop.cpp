@@ -55,15 +55,13 @@ std::string ProgramStop::survey() {
 
 uint64_t ProgramStop::active_threads() {
   const std::vector<uint16_t> standing = debug_launch_.control().read_where(0, programs());
-  return debug_launch_.tables().gated->threads *
-         std::count_if(standing.begin(), standing.end(),
-                       [](uint16_t where) { return where != probe::kNotStarted && where != probe::kIdle; });
+  return debug_launch_.tables().gated->threads * std::ranges::count_if(standing, is_in_kernel);
 }
 
 void ProgramStop::focus_native_debugger() {
-  std::vector<int64_t> block = debug_launch_.iterations().index_of(member().iteration);
-  block.resize(3);
-  debug_launch_.link().request(native::FocusGpuThread{.block = {block[0], block[1], block[2]}});
+  native::FocusGpuThread request;
+  std::ranges::copy(debug_launch_.iterations().index_of(member().iteration), request.block.begin());
+  debug_launch_.link().request(request);
 }
 
 bool ProgramStop::focus_thread(uint32_t /*number*/) {

@@ -34,8 +34,11 @@ std::optional<DebugLaunches::Stop> DebugLaunches::arrive() {
   DebugLaunch& launch = *innermost();
   try {
     OpenStop open = launch.control().read_stop();
-    if (const std::optional<Arrival> arrival = launch.arrive(open))
-      return Stop{stop_at_probe(shared_, launch, std::move(open), *arrival), arrival->breakpoints};
+    const std::optional<Arrival> arrival = launch.arrive(open);
+    if (!arrival) return std::nullopt;
+    Stop stop{stop_at_probe(shared_, launch, std::move(open), *arrival), {.errors = arrival->errors}};
+    stop.news.add_hits(shared_.breakpoints, link_.rank(), arrival->breakpoints);
+    return stop;
   } catch (const Error& error) {
     if (link_.has_lost_agent()) throw;
     shared_.console.error(

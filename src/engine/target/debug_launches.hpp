@@ -5,6 +5,7 @@
 #pragma once
 
 #include "engine/probes/debug_launch.hpp"
+#include "engine/target/stop_news.hpp"
 
 namespace pkdb {
 
@@ -12,7 +13,7 @@ class DebugLaunches {
  public:
   struct Stop {
     std::unique_ptr<KernelStop> stop;  // It must end before its launch does.
-    std::vector<int> breakpoints;
+    StopNews news;
   };
 
   DebugLaunches(SharedState& shared, TargetLink& link) : shared_(shared), link_(link) {}

@@ -20,7 +20,8 @@ bool HostStop::count(const agent::Hit& hit) {
   hits_.add_hits(breakpoints_, rank_, stopping);
   for (const auto& [id, error] : hit.failed) {
     if (Breakpoint* const breakpoint = breakpoints_.find(id)) ++breakpoint->hits;
-    hits_.banner += fmt::format("*** The condition of breakpoint {} failed: {}\n", id, error);
+    hits_.errors.push_back(condition_failure(id, error));
+    hits_.banner += "*** " + hits_.errors.back() + "\n";
   }
   return !stopping.empty() || !hit.failed.empty();
 }

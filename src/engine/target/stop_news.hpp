@@ -11,6 +11,7 @@ struct StopNews {
   bool silent = false;
   std::string location;
   std::vector<int> breakpoints;
+  std::vector<std::string> errors;  // of conditions; the texts show them too
 
   // A temporary breakpoint is used up for this rank.
   void add_hits(Breakpoints& table, uint64_t rank, const std::vector<int>& ids);

@@ -115,15 +115,14 @@ void Target::interrupt(bool program_has_signal) {
   if (!is_detached_) interruption_.begin();
 }
 
-void Target::enter(std::unique_ptr<KernelStop> stop, const std::vector<int>& breakpoints) {
+void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
   stop_ = std::move(stop);
   state_ = State::kInKernel;
   interruption_.note_kernel_stop(!is_diagnosed());
-  StopNews& news = news_.emplace();
-  news.add_hits(shared_.breakpoints, rank(), breakpoints);
-  news.location = stop_->announcement();
+  StopNews& told = news_.emplace(std::move(news));
+  told.location = stop_->announcement();
   if (stop_cause() != StopCause::kFailedCheck) return;
-  if (program_.batch) news.commands = {"backtrace", "locals"};
+  if (program_.batch) told.commands = {"backtrace", "locals"};
   if (!program_.report.empty()) add_to_report(shared_, finding_as_json(shared_, *stop_), program_.report);
 }
 

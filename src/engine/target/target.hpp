@@ -77,7 +77,7 @@ class Target {
  private:
   void check_timers();
   void call_agent(bool is_repeat = false);
-  void enter(std::unique_ptr<KernelStop> stop, const std::vector<int>& breakpoints);
+  void enter(std::unique_ptr<KernelStop> stop, StopNews news);
   void enter(std::optional<Diagnosis> diagnosis);
   void leave_diagnosis(bool was_fault, bool on_gpu);
 

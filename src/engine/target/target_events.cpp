@@ -84,7 +84,7 @@ void Target::dispatch(supervisor::Event event) {
       [&](supervisor::Parked) {
         DebugLaunch* const launch = launches_.innermost();
         if (launch != nullptr && is_detached_) shutdown_ ? launch->abandon() : launch->disarm();
-        if (auto arrived = launches_.arrive()) enter(std::move(arrived->stop), arrived->breakpoints);
+        if (auto arrived = launches_.arrive()) enter(std::move(arrived->stop), std::move(arrived->news));
       },
       [&](const agent::LaunchEnd& end) { reply<agent::LaunchEnd>({.action = launches_.end(end)}); },
       [&](const agent::Missed& missed) {
