@@ -2,9 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <cmath>
-#include <cstdlib>
-
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -37,21 +34,16 @@ void assign_scan_passes(Settings& settings, const std::string& text) {
 }
 
 void assign_hang_timeout(Settings& settings, const std::string& text) {
-  char* end = nullptr;
-  const double seconds = std::strtod(text.c_str(), &end);
-  if (text != "off" && (text.empty() || *end != '\0' || !std::isfinite(seconds) || seconds < 0)) {
-    fail("the hang timeout must be a number of seconds, or off, not '{}'", text);
-  }
-  settings.hang_timeout = seconds;
+  const std::optional<double> seconds = text == "off" ? 0 : parse_amount(text);
+  if (!seconds) fail("the hang timeout must be a number of seconds, or off, not '{}'", text);
+  settings.hang_timeout = *seconds;
 }
 
 void assign_rank_wait(Settings& settings, const std::string& text) {
   constexpr double kLongest = 1e6;
-  char* end = nullptr;
-  const double seconds = std::strtod(text.c_str(), &end);
-  if (*end != '\0' || !(seconds >= 0 && seconds <= kLongest))
-    fail("rank_wait must be a number of seconds, not '{}'", text);
-  settings.rank_wait = seconds;
+  const std::optional<double> seconds = parse_amount(text);
+  if (!seconds || *seconds > kLongest) fail("rank_wait must be a number of seconds, not '{}'", text);
+  settings.rank_wait = *seconds;
 }
 
 }  // namespace

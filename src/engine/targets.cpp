@@ -27,9 +27,12 @@ bool has_ended(const Target& target) {
   return target.state() == Target::State::kEnded;
 }
 
-template <class Test>
-bool every(const std::vector<std::unique_ptr<Target>>& targets, Test test) {
-  return std::all_of(targets.begin(), targets.end(), [&](const auto& each) { return test(*each); });
+bool every(const std::vector<std::unique_ptr<Target>>& targets, auto test) {
+  return std::ranges::all_of(targets, [&](const auto& each) { return std::invoke(test, *each); });
+}
+
+bool some(const std::vector<std::unique_ptr<Target>>& targets, auto test) {
+  return !every(targets, std::not_fn(test));
 }
 
 }  // namespace
@@ -97,7 +100,7 @@ void Targets::advance() {
   }
   pass_on_signals();
   if (are_ranks()) release_ended_ranks();
-  if (every(all_, [](const Target& each) { return !is_running(each); })) merges_all_ = false;
+  if (!some(all_, is_running)) merges_all_ = false;
 }
 
 void Targets::pass_on_signals() {
@@ -122,7 +125,7 @@ void Targets::report_death(Target& target) {
 
 void Targets::release_ended_ranks() {
   if (quit_early_) return;
-  if (was_signalled_ && !every(all_, [](const Target& each) { return !has_ended(each); })) {
+  if (was_signalled_ && some(all_, has_ended)) {
     if (!hold_ends_until_) hold_ends_until_ = after(kGraceAfterSignal);
     if (!passed(hold_ends_until_)) return;
     was_signalled_ = false;
@@ -159,21 +162,19 @@ bool Targets::is_awaiting() const {
     if (!is_running(*target) && news && !news->commands.empty() && resumes_program(news->commands.back()))
       return false;
   }
-  const bool all_run = every(all_, [](const Target& each) { return is_running(each) || has_ended(each); });
-  if (all_run && !awaited_.empty()) return true;
+  if (!some(all_, &Target::is_stopped) && !awaited_.empty()) return true;
   return std::any_of(awaited_.begin(), awaited_.end(),
                      [](const Target* each) { return is_running(*each) && !each->is_leaving(); });
 }
 
 bool Targets::holds_up_the_rest() const {
-  if (!are_ranks() || !every(all_, [](const Target& each) { return !each.is_working(); })) return false;
+  if (!are_ranks() || some(all_, &Target::is_working)) return false;
   // Neither the way to the first line nor a command at the host prompt waits for another rank to go on.
   const bool all_are_under_way = std::none_of(awaited_.begin(), awaited_.end(), [](const Target* each) {
     return is_running(*each) && !each->is_under_way();
   });
-  const bool one_stands =
-      !every(all_, [](const Target& each) { return is_running(each) || has_ended(each); });
-  return all_are_under_way && (one_stands || (has_new_death_ && !current_->program().batch));
+  return all_are_under_way &&
+         (some(all_, &Target::is_stopped) || (has_new_death_ && !current_->program().batch));
 }
 
 void Targets::wait() {
@@ -233,8 +234,8 @@ void Targets::quit() {
   quit_early_ = !every(all_, [&](const Target& each) {
     return has_ended(each) || (each.host().is_past_the_end() && (are_ranks() || each.is_stopped()));
   });
-  const bool is_stuck = !every(all_, [](const Target& each) { return !each.is_diagnosed(); });
-  bool one_is_lost = !every(all_, [](const Target& each) { return !has_ended(each); });
+  const bool is_stuck = some(all_, &Target::is_diagnosed);
+  bool one_is_lost = some(all_, has_ended);
   // Ranks end together, in MPI_Finalize for one, so each is told before any is waited for.
   for (const auto& target : all_) target->quit(quit_early_ ? std::optional(0) : std::nullopt, is_stuck);
   for (advance(); !ended(); advance()) {

@@ -113,12 +113,12 @@ Done Supervisor::answer(const native::FocusHostThread& request) {
 }
 
 Done Supervisor::answer(const native::FocusKernel& request) {
-  frozen_debugger().backend().enter_device(frozen_debugger().mi(), {request.kernel, request.control});
+  frozen_debugger().backend().enter_device(frozen_debugger().mi(), request);
   return {};
 }
 
 Done Supervisor::answer(const native::FocusGpuThread& request) {
-  frozen_debugger().backend().focus(frozen_debugger().mi(), {request.block, request.thread});
+  frozen_debugger().backend().focus(frozen_debugger().mi(), request);
   return {};
 }
 

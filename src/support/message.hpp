@@ -1,7 +1,6 @@
 // What the generated message types stand on. python/pkdb/protocol declares them.
 #pragma once
 
-#include <array>
 #include <map>
 #include <optional>
 #include <span>
@@ -9,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "support/extent.hpp"
 #include "support/json.hpp"
 
 namespace pkdb::protocol {

@@ -97,6 +97,13 @@ std::optional<int64_t> parse_integer(std::string_view text) {
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 
+std::optional<double> parse_amount(const std::string& text) {
+  char* end = nullptr;
+  const double value = std::strtod(text.c_str(), &end);
+  return !text.empty() && *end == '\0' && std::isfinite(value) && value >= 0 ? std::optional(value)
+                                                                             : std::nullopt;
+}
+
 std::string python_float(float value) {
   return real_as_python(value);
 }

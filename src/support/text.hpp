@@ -21,6 +21,8 @@ std::pair<std::string, std::string> split_first_word(std::string_view text);
 // The whole text as a decimal integer, or as a hexadecimal one after 0x.
 std::optional<int64_t> parse_integer(std::string_view text);
 
+// The whole text as a finite number from 0.
+std::optional<double> parse_amount(const std::string& text);
 // As Python writes it.
 std::string python_float(float value);
 std::string python_float(double value);

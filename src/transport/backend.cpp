@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "support/text.hpp"
 #include "transport/cuda_gdb.hpp"
 #include "transport/cuda_gdb_repair.hpp"
 #include "transport/rocgdb.hpp"
@@ -33,11 +32,7 @@ std::vector<std::string> Backend::before_attach(pid_t pid) const {
   return {"set exec-file-mismatch off", fmt::format("exec-file /proc/{}/exe", pid)};
 }
 
-bool Backend::is_trap(const Json& stop) const {
-  return stop.value("signal-name", "") == "SIGTRAP";
-}
-
-void Backend::focus(MiSession& /*mi*/, const DeviceThread& /*thread*/) {
+void Backend::focus(MiSession& /*mi*/, const native::FocusGpuThread& /*thread*/) {
   fail("gdb has no GPU threads");
 }
 
@@ -47,20 +42,6 @@ std::string Backend::read(MiSession& /*mi*/, DeviceAddress /*address*/, size_t /
 
 void Backend::write(MiSession& /*mi*/, DeviceAddress /*address*/, std::string_view /*bytes*/) {
   fail("this array is on a GPU, which can be written only at a stop in a GPU kernel");
-}
-
-std::string Backend::read_bytes(MiSession& mi, const std::string& address, size_t size) {
-  const MiReply reply = mi.run(fmt::format("-data-read-memory-bytes {} {}", mi_quote(address), size));
-  std::string bytes;
-  for (const Json& piece : reply.fields.value("memory", Json::array())) {
-    bytes += from_hex(piece.value("contents", ""));
-  }
-  if (bytes.size() != size) fail("only {} of the {} bytes at {} can be read", bytes.size(), size, address);
-  return bytes;
-}
-
-void Backend::write_bytes(MiSession& mi, const std::string& address, std::string_view bytes) {
-  mi.run(fmt::format("-data-write-memory-bytes {} {}", mi_quote(address), to_hex(bytes)));
 }
 
 DebuggerChoice choose_debugger(Device device) {

@@ -90,12 +90,12 @@ void CudaGdb::check_attached(MiSession& mi, const std::string& warning) {
       warning.empty() ? "" : " (" + warning + ")");
 }
 
-bool CudaGdb::enter_device(MiSession& mi, const KernelClues& clues) {
+bool CudaGdb::enter_device(MiSession& mi, const native::FocusKernel& clues) {
   // A compiler may bury the name. Then it is likely to be the newest, since a debug launch is waited for.
   const auto likeness = [&](const Json& kernel) {
     const std::string call = kernel.value("invocation", "");
-    return std::tuple(call.starts_with(clues.name + "("),
-                      call.find(clues.name) != std::string::npos && !call.starts_with("nccl"),
+    return std::tuple(call.starts_with(clues.kernel + "("),
+                      call.find(clues.kernel) != std::string::npos && !call.starts_with("nccl"),
                       parse_integer(kernel.value("grid", "")).value_or(0));
   };
   auto kernels = table_rows(mi, "-cuda-info-kernels").get<std::vector<Json>>();
@@ -113,7 +113,7 @@ bool CudaGdb::enter_device(MiSession& mi, const KernelClues& clues) {
   return false;
 }
 
-void CudaGdb::focus(MiSession& mi, const DeviceThread& thread) {
+void CudaGdb::focus(MiSession& mi, const native::FocusGpuThread& thread) {
   mi.run_console(fmt::format("cuda block ({},{},{}) thread ({},{},{})", thread.block[0], thread.block[1],
                              thread.block[2], thread.thread[0], thread.thread[1], thread.thread[2]));
 }

@@ -16,8 +16,8 @@ class CudaGdb : public Backend {
   Device device() const override { return device_; }
   std::vector<std::string> before_attach(pid_t pid) const override;
   void check_attached(MiSession& mi, const std::string& warning) override;
-  bool enter_device(MiSession& mi, const KernelClues& clues) override;
-  void focus(MiSession& mi, const DeviceThread& thread) override;
+  bool enter_device(MiSession& mi, const native::FocusKernel& clues) override;
+  void focus(MiSession& mi, const native::FocusGpuThread& thread) override;
   std::string read(MiSession& mi, DeviceAddress address, size_t size) override;
   void write(MiSession& mi, DeviceAddress address, std::string_view bytes) override;
 

@@ -1,6 +1,5 @@
 #include "transport/cuda_survey.hpp"
 
-#include <array>
 #include <charconv>
 
 #include "support/text.hpp"
@@ -8,8 +7,6 @@
 
 namespace pkdb {
 namespace {
-
-using Triple = std::array<uint64_t, 3>;
 
 constexpr size_t kMostKernels = 16;
 constexpr size_t kParameterWords = 48;
@@ -35,10 +32,10 @@ std::optional<uint64_t> number_field(const Json& row, const char* key) {
 }
 
 // "(16,1,1)"
-std::optional<Triple> triple_field(const Json& row, const char* key) {
+std::optional<Extent> triple_field(const Json& row, const char* key) {
   const std::string text = text_field(row, key);
   const std::vector<std::string> parts = split(text.empty() ? text : text.substr(1), ',');
-  Triple triple{};
+  Extent triple{};
   for (size_t i = 0; i < triple.size(); ++i) {
     const auto number = i < parts.size() ? leading_number(parts[i]) : std::nullopt;
     if (!number) return std::nullopt;
@@ -60,11 +57,8 @@ std::string between(const std::string& text, std::string_view before, char end) 
 }
 
 // cuda-gdb merges neighbouring threads that share an address into one row, across blocks too.
-std::vector<native::Run> thread_runs(MiSession& mi, uint64_t kernel, const Triple& grid,
-                                     const Triple& block) {
-  const auto flat = [](const Triple& at, const Triple& size) {
-    return (at[2] * size[1] + at[1]) * size[0] + at[0];
-  };
+std::vector<native::Run> thread_runs(MiSession& mi, uint64_t kernel, const Extent& grid,
+                                     const Extent& block) {
   std::vector<native::Run> runs;
   Json rows = table_rows(mi, fmt::format("-cuda-info-threads kernel {}", kernel));
   if (rows.empty() && !mi.attempt(MiSession::console(fmt::format("cuda kernel {}", kernel))).failed)
@@ -75,9 +69,8 @@ std::vector<native::Run> thread_runs(MiSession& mi, uint64_t kernel, const Tripl
     const auto count = number_field(row, "count");
     const auto address = number_field(row, row.contains("virtual_pc") ? "virtual_pc" : "pc");
     if (!first_block || !first_thread || count.value_or(0) == 0 || !address) continue;
-    const uint64_t first =
-        flat(*first_block, grid) * block[0] * block[1] * block[2] + flat(*first_thread, block);
-    runs.push_back({first, *count, *address});
+    runs.push_back(
+        {number_in(grid, *first_block) * volume(block) + number_in(block, *first_thread), *count, *address});
   }
   return runs;
 }
@@ -131,7 +124,7 @@ native::Survey survey_cuda(MiSession& mi, bool with_threads) {
     const auto block = triple_field(row, "blockDim");
     const std::string status = text_field(row, "status");
     if (!id || !grid || !block || status == "Pending" || status == "Terminated") continue;
-    if ((*grid)[0] * (*grid)[1] * (*grid)[2] == 0 || (*block)[0] * (*block)[1] * (*block)[2] == 0) continue;
+    if (volume(*grid) == 0 || volume(*block) == 0) continue;
     if (survey.kernels.size() == kMostKernels) break;
     const std::string call = text_field(row, "invocation");
     survey.kernels.push_back({*id, text_field(row, "device") + "/" + text_field(row, "grid"),

@@ -95,8 +95,8 @@ std::optional<Halt> Debugger::await_stop(Clock::time_point deadline, bool freezi
     }
     state_ = State::kFrozen;
     const std::string signal = stop->value("signal-name", "");
-    is_at_host_trap_ = backend_->is_trap(*stop) && !stop->contains("CudaFocus") && !stop->contains("lane-id");
-    if (backend_->is_trap(*stop)) return Halt::kTrap;
+    is_at_host_trap_ = signal == "SIGTRAP" && !stop->contains("CudaFocus") && !stop->contains("lane-id");
+    if (signal == "SIGTRAP") return Halt::kTrap;
     if (signal.starts_with("CUDA_EXCEPTION")) return Halt::kGpuException;
     if (signal != signal_name(kFreezingSignal)) return Halt::kOther;
     // Ours is kept from the program, and the terminal's is not.

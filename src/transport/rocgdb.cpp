@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "support/text.hpp"
+
 namespace pkdb {
 namespace {
 
@@ -38,13 +40,13 @@ void Rocgdb::check_attached(MiSession& mi, const std::string& warning) {
   }
 }
 
-bool Rocgdb::enter_device(MiSession& mi, const KernelClues& /*clues*/) {
+bool Rocgdb::enter_device(MiSession& mi, const native::FocusKernel& /*clues*/) {
   const std::vector<std::string> waves = waves_named(mi, "");
   if (!waves.empty()) mi.run("-thread-select " + waves[0]);
   return !waves.empty();
 }
 
-void Rocgdb::focus(MiSession& mi, const DeviceThread& thread) {
+void Rocgdb::focus(MiSession& mi, const native::FocusGpuThread& thread) {
   const std::string group = fmt::format("({})", fmt::join(thread.block, ","));
   const std::string item = fmt::format("{}[{}]", group, fmt::join(thread.thread, ","));
   for (const std::string& wave : waves_named(mi, group)) {
@@ -59,11 +61,17 @@ void Rocgdb::focus(MiSession& mi, const DeviceThread& thread) {
 }
 
 std::string Rocgdb::read(MiSession& mi, DeviceAddress address, size_t size) {
-  return read_bytes(mi, amd_pointer(address), size);
+  const std::string pointer = amd_pointer(address);
+  const MiReply reply = mi.run(fmt::format("-data-read-memory-bytes {} {}", mi_quote(pointer), size));
+  std::string bytes;
+  for (const Json& piece : reply.fields.value("memory", Json::array()))
+    bytes += from_hex(piece.value("contents", ""));
+  if (bytes.size() != size) fail("only {} of the {} bytes at {} can be read", bytes.size(), size, pointer);
+  return bytes;
 }
 
 void Rocgdb::write(MiSession& mi, DeviceAddress address, std::string_view bytes) {
-  write_bytes(mi, amd_pointer(address), bytes);
+  mi.run(fmt::format("-data-write-memory-bytes {} {}", mi_quote(amd_pointer(address)), to_hex(bytes)));
 }
 
 }  // namespace pkdb

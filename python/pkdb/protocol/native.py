@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypedDict
 
 from pkdb.protocol.basics import Address, Count, Done, Line
 
-Triple = Annotated[list[int], "std::array<uint64_t, 3>"]
+Triple = Annotated[list[int], "Extent"]
 
 
 class FocusHostThread(TypedDict):
@@ -22,8 +22,8 @@ class FocusKernel(TypedDict):
 
 class FocusGpuThread(TypedDict):
     type: Literal["focus_gpu_thread"]
-    block: Annotated[list[int], "std::array<int64_t, 3>"]
-    thread: Annotated[list[int], "std::array<int64_t, 3>"]
+    block: Triple
+    thread: Triple
 
 
 class Send(TypedDict):

@@ -3,19 +3,9 @@
 #include <fmt/ranges.h>
 
 namespace pkdb {
-namespace {
-
-Extent coordinates_in(const Extent& size, uint64_t number) {
-  return {number % size[0], number / size[0] % size[1], number / size[0] / size[1]};
-}
-
-}  // namespace
 
 uint64_t GpuKernel::number(const Extent& block_index, const Extent& thread_index) const {
-  const auto flat = [](const Extent& size, const Extent& at) {
-    return (at[2] * size[1] + at[1]) * size[0] + at[0];
-  };
-  return flat(grid, block_index) * block_size() + flat(block, thread_index);
+  return number_in(grid, block_index) * block_size() + number_in(block, thread_index);
 }
 
 std::string GpuKernel::block_of(uint64_t thread) const {

@@ -6,7 +6,6 @@
 namespace pkdb {
 
 using launches::RecordedLaunch;
-using Extent = std::array<uint64_t, 3>;
 
 // A kernel that is running on a GPU. Its threads are numbered through the whole grid, block by block.
 struct GpuKernel {
@@ -14,7 +13,7 @@ struct GpuKernel {
   Extent grid = {1, 1, 1};
   Extent block = {1, 1, 1};
 
-  uint64_t block_size() const { return block[0] * block[1] * block[2]; }
+  uint64_t block_size() const { return volume(block); }
   uint64_t number(const Extent& block_index, const Extent& thread_index) const;
   // "(11,0,0)"
   std::string block_of(uint64_t thread) const;

@@ -16,10 +16,10 @@ constexpr uint64_t kLargestCluster = 32;
 std::vector<uint64_t> blocks_of_cluster(TargetLink& link, const GpuKernel& kernel, uint64_t thread) {
   const native::GpuThread focus = kernel.thread_at(thread);
   const Extent size = link.request(native::InspectThread{.focus = focus, .cluster = true}).cluster;
-  const uint64_t count = size[0] * size[1] * size[2];
+  const uint64_t count = volume(size);
   std::vector<uint64_t> blocks;
   for (uint64_t rank = 0; count > 1 && count <= kLargestCluster && rank < count; ++rank) {
-    const Extent within = {rank % size[0], rank / size[0] % size[1], rank / size[0] / size[1]};
+    const Extent within = coordinates_in(size, rank);
     Extent index{};
     for (size_t axis = 0; axis < index.size(); ++axis)
       index[axis] = focus.block[axis] - focus.block[axis] % size[axis] + within[axis];

@@ -14,7 +14,7 @@ namespace {
 Extent index_within(const std::vector<int64_t>& index, const Extent& size, const char* what) {
   Extent at = {0, 0, 0};
   std::copy_n(index.begin(), std::min(index.size(), at.size()), at.begin());
-  if (index.size() == 1) at = {at[0] % size[0], at[0] / size[0] % size[1], at[0] / size[0] / size[1]};
+  if (index.size() == 1) at = coordinates_in(size, at[0]);
   if (index.size() > at.size() || at[0] >= size[0] || at[1] >= size[1] || at[2] >= size[2])
     fail("There is no such {}: there are ({},{},{}) of them", what, size[0], size[1], size[2]);
   return at;

@@ -80,18 +80,36 @@ std::string describe_group(const StackGroup& group) {
   return text;
 }
 
+Json stack_as_json(const std::vector<Frame>& frames) {
+  Json stack;
+  for (const Frame& frame : frames) {
+    stack.push_back({{"function", frame.function},
+                     {"file", frame.line > 0 ? Json(frame.file) : Json()},
+                     {"line", frame.line > 0 ? Json(frame.line) : Json()},
+                     {"in_kernel", frame.in_kernel}});
+  }
+  return stack;
+}
+
+Json locals_as_json(SharedState& shared, const KernelStop& stop) {
+  const evaluator::Variables request{stop.frames()[0].scope, shared.settings.print_elements};
+  Json locals = Json::object();
+  try {
+    for (const evaluator::Brief& each : shared.evaluator.ask(request, stop.context()).variables)
+      locals[each.name] = each.text;
+  } catch (const Error&) {
+    return nullptr;  // The rest of the report is still true.
+  }
+  return locals;
+}
+
 Json group_as_json(const StackGroup& group) {
   Json report = group.facts;
   uint64_t threads = 0;
   for (const ThreadRun& run : group.members) threads += run.count;
   report.update({{"kernel", group.launch.kernel}, {"threads", threads}, {"notes", group.notes}});
   if (!group.members.empty()) report["first_thread"] = describe_thread(group, group.members[0].first);
-  for (const Frame& frame : whole_stack(group)) {
-    report["stack"].push_back({{"function", frame.function},
-                               {"file", frame.line > 0 ? Json(frame.file) : Json()},
-                               {"line", frame.line > 0 ? Json(frame.line) : Json()},
-                               {"in_kernel", frame.in_kernel}});
-  }
+  report["stack"] = stack_as_json(whole_stack(group));
   return report;
 }
 
@@ -159,6 +177,25 @@ Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
                  {"text", describe_diagnosis(shared, diagnosis)}};
   for (const StackGroup& group : diagnosis.groups) report["groups"].push_back(group_as_json(group));
   return report;
+}
+
+Json finding_as_json(SharedState& shared, KernelStop& stop, const Finding& finding) {
+  const launches::Launch& launch = stop.launch();
+  const Json group = {{"kernel", launch.kernel},
+                      {"threads", 1},
+                      {"first_thread", stop.describe_focus()},
+                      {"notes", finding.notes},
+                      {"locals", locals_as_json(shared, stop)},
+                      {"stack", stack_as_json(stop.frames())}};
+  return {{"kind", "check"},
+          {"headline", finding.headline},
+          {"reason", name_of_finding(finding.kind)},
+          {"kernel", launch.kernel},
+          {"space", launch.space},
+          {"launch", {{"count", launch.count}, {"policy", launch.policy}}},
+          {"remarks", Json::array()},
+          {"text", stop.diagnosis()},
+          {"groups", Json::array({group})}};
 }
 
 void add_to_report(SharedState& shared, Json entry, const std::string& file) {

@@ -3,8 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdlib>
 
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -17,10 +15,8 @@ Tolerance Tolerance::parse(const std::string& text) {
         "the tolerance must be off, a number from 0, or any of abs A, rel R and ulp N, not '{}'", text));
   };
   const auto number = [&](const std::string& word) {
-    char* end = nullptr;
-    const double value = std::strtod(word.c_str(), &end);
-    if (*end != '\0' || !std::isfinite(value) || value < 0) throw refusal();
-    return value;
+    if (const std::optional<double> value = parse_amount(word)) return *value;
+    throw refusal();
   };
   std::string spaced = text;
   std::ranges::replace_if(

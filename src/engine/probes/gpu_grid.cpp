@@ -29,13 +29,8 @@ GpuGrid::GpuGrid(const probe::Stop& stop) : grid_(), block_() {
   }
 }
 
-std::array<int64_t, 3> GpuGrid::coordinates(const Shape& shape, uint64_t number) {
-  return {static_cast<int64_t>(number % shape[0]), static_cast<int64_t>(number / shape[0] % shape[1]),
-          static_cast<int64_t>(number / shape[0] / shape[1])};
-}
-
-uint64_t GpuGrid::number(const Shape& shape, const std::vector<int64_t>& typed, const char* what) {
-  if (typed.size() == 1 && static_cast<uint64_t>(typed[0]) < size_of(shape)) return typed[0];
+uint64_t GpuGrid::number(const Extent& shape, const std::vector<int64_t>& typed, const char* what) {
+  if (typed.size() == 1 && static_cast<uint64_t>(typed[0]) < volume(shape)) return typed[0];
   bool inside = typed.size() == 2 || typed.size() == 3;
   uint64_t number = 0;
   for (size_t axis = typed.size(); inside && axis-- > 0;) {
@@ -44,14 +39,14 @@ uint64_t GpuGrid::number(const Shape& shape, const std::vector<int64_t>& typed, 
   }
   if (!inside) {
     fail("There is no {} {}: they are 0 to {}, in the shape ({})", what, fmt::join(typed, ","),
-         size_of(shape) - 1, fmt::join(shape, ","));
+         volume(shape) - 1, fmt::join(shape, ","));
   }
   return number;
 }
 
-std::string GpuGrid::name(const Shape& shape, uint64_t number) {
+std::string GpuGrid::name(const Extent& shape, uint64_t number) {
   if (std::count(shape.begin(), shape.end(), 1U) >= 2) return std::to_string(number);
-  return fmt::format("({})", fmt::join(coordinates(shape, number), ","));
+  return fmt::format("({})", fmt::join(coordinates_in(shape, number), ","));
 }
 
 std::string GpuGrid::describe(uint64_t block, uint64_t thread) const {
@@ -78,7 +73,7 @@ std::string GpuGrid::survey(const std::vector<uint16_t>& where, const ProbeTable
   });
 
   std::string text = fmt::format("{} in {} of {}\n", counted(thread_count(), "thread"),
-                                 counted(size_of(grid_), "block"), block_size());
+                                 counted(volume(grid_), "block"), block_size());
   uint64_t unlisted = thread_count();
   for (size_t i = 0; i < std::min(rows.size(), kSurveyRows); ++i) {
     const std::string place = rows[i].where == probe::kNotStarted ? "<not started>"

@@ -1,6 +1,5 @@
 #include "engine/target/target.hpp"
 
-#include "engine/checks/finding_report.hpp"
 #include "engine/diagnosis/native_stop.hpp"
 #include "engine/diagnosis/report.hpp"
 #include "engine/interrupts.hpp"
@@ -121,9 +120,11 @@ void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
   interruption_.note_kernel_stop(!is_diagnosed());
   StopNews& told = news_.emplace(std::move(news));
   told.location = stop_->announcement();
-  if (stop_cause() != StopCause::kFailedCheck) return;
+  const std::optional<Finding>& finding = stop_->finding();
+  if (!finding || stop_cause() != StopCause::kFailedCheck) return;
   if (program_.batch) told.commands = {"backtrace", "locals"};
-  if (!program_.report.empty()) add_to_report(shared_, finding_as_json(shared_, *stop_), program_.report);
+  if (!program_.report.empty())
+    add_to_report(shared_, finding_as_json(shared_, *stop_, *finding), program_.report);
 }
 
 void Target::enter(std::optional<Diagnosis> diagnosis) {
