@@ -18,7 +18,7 @@ uintptr_t driver_code_end = 0;
 
 bool stack_holds_driver() {
   std::array<void*, 32> frames{};
-  return std::any_of(frames.begin(), frames.begin() + backtrace(frames.data(), frames.size()),
+  return std::any_of(frames.begin(), frames.begin() + ::backtrace(frames.data(), frames.size()),
                      [](void* code) {
                        const auto address = reinterpret_cast<uintptr_t>(code);
                        return driver_code_first <= address && address < driver_code_end;

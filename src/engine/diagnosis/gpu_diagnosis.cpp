@@ -234,8 +234,8 @@ GpuOrigin origin_in_program(TargetLink& link) {
 std::optional<Diagnosis> diagnose_gpu(SharedState& shared, TargetLink& link, const GpuOrigin& origin) {
   native::Survey survey = link.request(native::SurveyGpu{.threads = true});
   if (survey.kernels.empty() && !survey.fault) return std::nullopt;
-  std::ranges::stable_partition(
-      survey.kernels, [&](const native::Kernel& each) { return each.launch_id == origin.first_kernel; });
+  std::stable_partition(survey.kernels.begin(), survey.kernels.end(),
+                        [&](const native::Kernel& each) { return each.launch_id == origin.first_kernel; });
   const GpuClues clues{
       origin, link.recent_launches(kLaunchSlots),
       origin.core.empty() ? "" : std::filesystem::absolute(origin.core).parent_path().string()};

@@ -93,6 +93,7 @@ Json GateTables::read_mbarriers(const Json& value, size_t gate, const Arena& are
     return values::Absent{fmt::format("unreadable: {}", error.what())};
   }
   std::vector<Json> items;
+  items.reserve(words.size());
   for (const uint64_t word : words)
     items.push_back(mbarrier_value(word, static_cast<int>(probes_.architecture)));
   if (shape.empty()) return items[0];
