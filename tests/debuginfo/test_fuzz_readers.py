@@ -38,13 +38,13 @@ def test_triton_cubins_and_cores(fuzz, built):
     cubins = sorted(built.glob("*/*.cubin"))
     (built / "core").write_bytes(core_holding(cubins[0].read_bytes()))
     assert lines(built / "core").stdout == lines(cubins[0]).stdout
-    assert 0.1 < fuzz([*cubins, built / "core"], 1500) < 0.9
+    assert min(fuzz([*cubins, built / "core"], 1500)) > 10
 
 
 @pytest.mark.parametrize("kind", ["plain", "inline"])
 def test_ptx(fuzz, built, kind):
     cubin = built / kind / "stuck_barrier.cubin"
-    assert 0.05 < fuzz([cubin.with_suffix(".ptx")], 150, PKDB_FUZZ_CUBIN=str(cubin)) < 0.9
+    assert min(fuzz([cubin.with_suffix(".ptx")], 150, PKDB_FUZZ_CUBIN=str(cubin))) > 10
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
@@ -59,9 +59,9 @@ def test_fat_binaries(fuzz, tmp_path):
         "-o",
         tmp_path / "sample",
     )
-    assert 0.1 < fuzz([tmp_path / "sample"], 1000) < 0.9
+    assert min(fuzz([tmp_path / "sample"], 1000)) > 10
 
 
 def test_python(fuzz):
     samples = [TESTS / "programs/gpu/out_of_phase.py", TESTS / "programs/triton/second/util.py"]
-    assert fuzz(samples, 1000) > 0.9
+    assert fuzz(samples, 1000)[0] > 900

@@ -31,7 +31,7 @@ void read_argument(const std::string& name, const std::string& argument) {
 
 }  // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+bool fuzz_commands(const uint8_t* data, size_t size) {
   std::map<std::string, std::string> aliases;
   try {
     for (const std::string& typed : split({reinterpret_cast<const char*>(data), size}, '\n')) {
@@ -42,7 +42,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       read_argument(name, std::string(trim(argument)));
     }
   } catch (const Error&) {
-    return -1;
+    return false;
   }
-  return 0;
+  return true;
 }

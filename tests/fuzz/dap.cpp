@@ -32,7 +32,7 @@ Reading read_in_pieces(std::string_view input, size_t piece) {
 
 }  // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+bool fuzz_dap(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   const Reading whole = read_in_pieces(input, size);
   const Reading bytewise = read_in_pieces(input, 1);
@@ -49,5 +49,5 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       continue;
     }
   }
-  return any_valid ? 0 : -1;
+  return any_valid;
 }

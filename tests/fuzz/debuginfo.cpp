@@ -59,7 +59,7 @@ void read_python(std::string_view input) {
 
 }  // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+bool fuzz_debuginfo(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
   try {
     if (input.starts_with("\"")) {
@@ -70,7 +70,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       read_binary(input);
     }
   } catch (const pkdb::Error&) {
-    return -1;
+    return false;
   }
-  return 0;
+  return true;
 }

@@ -6,7 +6,7 @@
 #include "support/fd.hpp"
 #include "transport/mi_parser.hpp"
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+bool fuzz_links(const uint8_t* data, size_t size) {
   using namespace pkdb;
   LineBuffer lines(4096);
   bool sound = true;
@@ -22,5 +22,5 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   } catch (const Error&) {
     sound = false;
   }
-  return sound ? 0 : -1;
+  return sound;
 }

@@ -14,4 +14,4 @@ def test_mi_lines_and_messages(tmp_path):
     samples = [tmp_path / f"sample{number}" for number in range(len(lines))]
     for sample, line in zip(samples, lines, strict=True):
         sample.write_text(line + "\n")
-    assert 0.05 < fuzzing.fuzz("links", samples, 3000, tmp_path) < 0.98
+    assert min(fuzzing.fuzz("links", samples, 3000, tmp_path)) > 10

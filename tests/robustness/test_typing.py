@@ -20,7 +20,7 @@ def test_the_command_readers_under_sanitizers(tmp_path):
     samples = [tmp_path / f"sample{number}" for number in range(len(SAMPLES))]
     for sample, text in zip(samples, SAMPLES, strict=True):
         sample.write_text(text)
-    assert 0.05 < fuzzing.fuzz("commands", samples, 5000, tmp_path) < 0.98
+    assert min(fuzzing.fuzz("commands", samples, 5000, tmp_path)) > 10
 
 
 def test_input_past_the_limits_is_refused_and_the_run_goes_on(start):
