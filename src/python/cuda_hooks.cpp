@@ -4,8 +4,12 @@
 // a debugger. In the environment the variable would reach the program's children, where nobody comes. So it
 // is not put there: the driver's own import of getenv is pointed here, and answers for this process alone.
 // Its imports of the printing functions are pointed here too, because that line is the only sign of a fault.
+//
+// A slot is changed only if it is a function's import that still leads where the loader would have it lead.
+// Unless both kinds have been redirected, the driver is not asked to wait, and a fault is as in a plain run.
 #include <dlfcn.h>
 #include <elf.h>
+#include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,6 +22,7 @@
 #include <cstring>
 
 #include "python/reporter.hpp"
+#include "support/fd.hpp"
 
 namespace pkdb::python {
 namespace {
@@ -147,20 +152,56 @@ uintptr_t dynamic_entry(const link_map& library, int64_t tag) {
   return 0;
 }
 
-void redirect_imports(const link_map& library, int64_t table_tag, int64_t size_tag) {
+bool is_function_import(const Elf64_Rela& relocation, const Elf64_Sym& symbol) {
+  const auto kind = ELF64_R_TYPE(relocation.r_info);
+  const bool is_slot = kind == R_X86_64_JUMP_SLOT || kind == R_X86_64_GLOB_DAT ||
+                       kind == R_AARCH64_JUMP_SLOT || kind == R_AARCH64_GLOB_DAT;
+  return is_slot && relocation.r_addend == 0 && symbol.st_shndx == SHN_UNDEF;
+}
+
+// Not so if another tool has taken the slot. One that is not bound yet leads into the library itself.
+bool leads_to(const link_map& library, const void* target, const char* name) {
+  const auto address = reinterpret_cast<uintptr_t>(target);
+  return target == dlsym(RTLD_DEFAULT, name) || target == dlsym(RTLD_NEXT, name) ||
+         (address >= library.l_addr && address < reinterpret_cast<uintptr_t>(library.l_ld));
+}
+
+// The loader makes some slots read-only, and their page is left so.
+bool overwrite(void** slot, void* value) {
+  const auto page_bytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  void* const page = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(slot) & ~(page_bytes - 1));
+  const Fd zeros(open("/dev/zero", O_RDONLY | O_CLOEXEC));
+  // The system writes the slot's highest byte, which is zero already, only if the page may be written.
+  const bool is_writable = read(zeros.get(), reinterpret_cast<char*>(slot + 1) - 1, 1) == 1;
+  if (!is_writable && mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) return false;
+  *slot = value;
+  if (!is_writable) mprotect(page, page_bytes, PROT_READ);
+  return true;
+}
+
+struct Redirected {
+  bool getenv = false;
+  bool printing = false;
+  bool has_missed_one = false;
+};
+
+void redirect_imports(const link_map& library, int64_t table_tag, int64_t size_tag, Redirected& done) {
   const auto* const symbols = reinterpret_cast<const Elf64_Sym*>(dynamic_entry(library, DT_SYMTAB));
   const auto* const names = reinterpret_cast<const char*>(dynamic_entry(library, DT_STRTAB));
   const uintptr_t table = dynamic_entry(library, table_tag);
   if (table < library.l_addr) return;
-  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   for (size_t i = 0; i < dynamic_entry(library, size_tag) / sizeof(Elf64_Rela); ++i) {
     const Elf64_Rela& relocation = reinterpret_cast<const Elf64_Rela*>(table)[i];
-    const size_t symbol = ELF64_R_SYM(relocation.r_info);
-    void* const hook = symbol != 0 ? hook_for(names + symbols[symbol].st_name) : nullptr;
-    if (hook == nullptr || relocation.r_addend != 0) continue;
-    const uintptr_t slot = library.l_addr + relocation.r_offset;
-    if (mprotect(reinterpret_cast<void*>(slot & ~(page - 1)), page, PROT_READ | PROT_WRITE) == 0)
-      *reinterpret_cast<void**>(slot) = hook;
+    const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
+    const char* const name = names + symbol.st_name;
+    void* const hook = is_function_import(relocation, symbol) ? hook_for(name) : nullptr;
+    if (hook == nullptr) continue;
+    auto** const slot = reinterpret_cast<void**>(library.l_addr + relocation.r_offset);
+    if (!leads_to(library, *slot, name) || !overwrite(slot, hook)) {
+      done.has_missed_one = true;
+    } else {
+      (hook == address_of_hook(driver_getenv) ? done.getenv : done.printing) = true;
+    }
   }
 }
 
@@ -178,9 +219,10 @@ bool hook_cuda_driver(bool hold) {
   }
   // A library's code lies before its dynamic section.
   answer_if_in_driver(library->l_addr, reinterpret_cast<uintptr_t>(library->l_ld));
-  holding_faults = hold;
-  redirect_imports(*library, DT_JMPREL, DT_PLTRELSZ);
-  redirect_imports(*library, DT_RELA, DT_RELASZ);
+  Redirected done;
+  redirect_imports(*library, DT_JMPREL, DT_PLTRELSZ, done);
+  redirect_imports(*library, DT_RELA, DT_RELASZ, done);
+  holding_faults = hold && done.getenv && done.printing && !done.has_missed_one;
   return true;
 }
 

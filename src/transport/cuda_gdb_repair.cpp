@@ -29,8 +29,12 @@ std::vector<Item> read_table(const Fd& file, uint64_t offset, uint64_t bytes) {
   return items;
 }
 
-// How far the function lies from the program's entry point.
-std::optional<uint64_t> find_function(const Fd& file, std::string_view name) {
+struct FunctionInFile {
+  uint64_t distance;  // from the program's entry point
+  std::vector<char> code;
+};
+
+std::optional<FunctionInFile> find_function(const Fd& file, std::string_view name) {
   const Elf64_Ehdr header = read_table<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr))[0];
   if (header.e_machine != EM_X86_64) return std::nullopt;
   const auto sections = read_table<Elf64_Shdr>(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
@@ -40,8 +44,14 @@ std::optional<uint64_t> find_function(const Fd& file, std::string_view name) {
     std::vector<char> names = read_table<char>(file, strings.sh_offset, strings.sh_size);
     names.push_back('\0');
     for (const Elf64_Sym& symbol : read_table<Elf64_Sym>(file, table.sh_offset, table.sh_size)) {
-      if (symbol.st_size != 0 && symbol.st_name < names.size() && &names[symbol.st_name] == name)
-        return symbol.st_value - header.e_entry;
+      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_size == 0 ||
+          symbol.st_shndx >= sections.size() || symbol.st_name >= names.size() ||
+          &names[symbol.st_name] != name)
+        continue;
+      const Elf64_Shdr& code = sections[symbol.st_shndx];
+      return FunctionInFile{
+          symbol.st_value - header.e_entry,
+          read_table<char>(file, code.sh_offset + symbol.st_value - code.sh_addr, symbol.st_size)};
     }
   }
   return std::nullopt;
@@ -52,9 +62,12 @@ std::optional<uint64_t> find_function(const Fd& file, std::string_view name) {
 void repair_cuda_gdb(pid_t debugger) {
   try {
     const Fd file(open(fmt::format("/proc/{}/exe", debugger).c_str(), O_RDONLY | O_CLOEXEC));
-    const std::optional<uint64_t> distance = find_function(file, kAborting);
-    const uint64_t entry = auxiliary_value(debugger, AT_ENTRY);
-    if (distance && entry != 0) HostMemory(debugger).write(entry + *distance, kReturn);
+    const std::optional<FunctionInFile> function = find_function(file, kAborting);
+    if (!function) return;
+    const uint64_t address = auxiliary_value(debugger, AT_ENTRY) + function->distance;
+    const HostMemory memory(debugger);
+    const std::string_view expected(function->code.data(), function->code.size());
+    if (memory.read(address, expected.size()) == expected) memory.write(address, kReturn);
   } catch (const Error&) {
     return;  // It works as it is, but for those faults.
   }
