@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import pytest
-
 from pkdb.common import cache
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -83,7 +83,8 @@ QUIT_SIGNAL: int
 QUIT_AT_FAULT_SIGNAL: int
 EXIT_FAULT: int
 
-MAILBOX_BYTES: int
+LAYOUT: dict[str, int]
+"""Of src/probe: a constant by its name, a struct's size by its name, an offset by `Struct.field`."""
 
 class LaunchService:
     """The thread that attends to a debug launch's mailbox. `driver` is None for one on the CPU."""

@@ -1,5 +1,5 @@
 // The control block of a gated variant: one that a Python-embedded compiler has traced, so that it holds no
-// C++. python/pkdb/agent/adapters/triton/probing/layout.py has the same offsets.
+// C++. Python takes its offsets from src/python/layout_bindings.cpp.
 //
 // Tracing gives every inlined copy of a statement a gate of its own, whose callers are known beforehand. So
 // the kernel keeps no stack and knows nothing of steps: the engine works out at which gates a step may end,
@@ -55,10 +55,19 @@ struct GateReport {
   uint64_t skipping;  // as Orders::skipping; the program takes it back to 0
 };
 
-constexpr uint64_t kGateOrdersOffset = 4096;  // before it: the report, then words that the agent writes
+// What lies before the orders. The agent fills in all but the report.
+struct GatePreamble {
+  GateReport report;
+  uint32_t busy, declined;  // A claim on either fails, with the word as the answer.
+  uint64_t standing;        // the offset of the table of where the programs stand
+  uint64_t zeros, sink;     // where loads and stores go that are left out
+  uint64_t seen_turn;       // the mailbox's, where a whole program must agree on it
+  uint64_t words[501];      // one for each value that differs between launches
+};
+
+constexpr uint64_t kGateOrdersOffset = sizeof(GatePreamble);
 constexpr uint64_t kGateArenaOffset = 256 << 10;
 
-static_assert(sizeof(Gate) == 56 && sizeof(GateOrders) == 24 + 56 * kMaxGates);
 static_assert(kGateOrdersOffset + sizeof(GateOrders) <= kGateArenaOffset);
 
 }  // namespace pkdb::probe

@@ -109,6 +109,11 @@ struct FrameRecord {
   uint16_t depth;
 };
 
+// Of a traced variant's thread (traced.hpp).
+constexpr uint32_t kTracedBufferHead = 96;
+constexpr uint32_t kTracedFrameBytes = 40;
+constexpr uint32_t kTracedSlotBytes = 16;
+
 // --- Orders ---
 
 // One step of a compiled condition; condition.hpp gives the fields their meaning.

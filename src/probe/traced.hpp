@@ -10,17 +10,13 @@
 //   a place     an offset into the buffer; or minus the index of a constant
 //   a check     its number, the place of its values, their Format, their rank, and their extents
 //
-// The buffer starts with kBufferHead bytes for the Thread, and its workspace has kFrameBytes for each frame
-// and kSlotBytes for each variable of the largest stack.
+// The buffer starts with kTracedBufferHead bytes for the Thread, and its workspace has kTracedFrameBytes for
+// each frame and kTracedSlotBytes for each variable of the largest stack.
 #pragma once
 
 #include "probe/probe.hpp"
 
 namespace pkdb::probe::traced {
-
-constexpr uint32_t kBufferHead = 96;
-constexpr uint32_t kFrameBytes = 40;
-constexpr uint32_t kSlotBytes = 16;
 
 enum Format : uint32_t { kHalf, kBrain, kSingle, kDouble };
 
@@ -29,8 +25,8 @@ struct Thread {
   const int64_t* table;
   char* workspace;
 };
-static_assert(sizeof(Thread) <= kBufferHead && sizeof(FrameHead) == kFrameBytes &&
-              sizeof(Slot) == kSlotBytes);
+static_assert(sizeof(Thread) <= kTracedBufferHead && sizeof(FrameHead) == kTracedFrameBytes &&
+              sizeof(Slot) == kTracedSlotBytes);
 
 template <class T>
 PKDB_INLINE T from_word(int64_t word) {

@@ -8,6 +8,7 @@ void bind_command_line(nanobind::module_& module);
 void bind_debuginfo(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
+void bind_layout(nanobind::module_& module);
 void bind_outermost(nanobind::module_& module);
 void bind_parking(nanobind::module_& module);
 void bind_heartbeat(nanobind::module_& module);
@@ -20,6 +21,7 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_debuginfo(module);
   pkdb::python::bind_kernels(module);
   pkdb::python::bind_launch_recorder(module);
+  pkdb::python::bind_layout(module);
   pkdb::python::bind_outermost(module);
   pkdb::python::bind_parking(module);
   pkdb::python::bind_heartbeat(module);

@@ -74,7 +74,6 @@ class LaunchService {
 }  // namespace
 
 void bind_parking(nb::module_& module) {
-  module.attr("MAILBOX_BYTES") = sizeof(probe::Mailbox);
   nb::class_<LaunchService>(module, "LaunchService")
       .def(nb::init<uint64_t, uint64_t, uint64_t, const std::optional<DriverCalls>&>(), nb::arg("mailbox"),
            nb::arg("orders"), nb::arg("orders_bytes"), nb::arg("driver").none())

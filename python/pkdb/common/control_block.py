@@ -20,7 +20,7 @@ from pkdb.common.gpu import DriverCalls, Gpu, GpuError
 if TYPE_CHECKING:
     from pkdb.protocol.agent import Opening
 
-_BAD_ACCESSES = 8  # in the Head
+_BAD_ACCESSES = _core.LAYOUT["Head.bad_accesses"]
 
 
 def _address_of(buffer: bytearray | mmap.mmap) -> int:
@@ -34,7 +34,7 @@ def _host_memory(size: int) -> mmap.mmap:
 @functools.cache
 def _mailbox_of(gpu: Gpu, _context: int) -> tuple[int, DriverCalls]:
     """One serves every launch of a context, since they come one at a time."""
-    return gpu.allocate_pinned(_core.MAILBOX_BYTES), gpu.driver_calls()
+    return gpu.allocate_pinned(_core.LAYOUT["Mailbox"]), gpu.driver_calls()
 
 
 class ControlBlock:
@@ -74,7 +74,7 @@ class ControlBlock:
     def served(self, opening: Opening) -> Iterator[None]:
         """Gives it the orders of the engine's reply to `launch`, and a mailbox that is attended to."""
         if self._gpu is None:
-            own_mailbox = _host_memory(_core.MAILBOX_BYTES)
+            own_mailbox = _host_memory(_core.LAYOUT["Mailbox"])
             mailbox, driver = _address_of(own_mailbox), None
         else:
             mailbox, driver = _mailbox_of(self._gpu, self._gpu.identity())

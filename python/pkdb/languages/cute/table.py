@@ -7,6 +7,7 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pkdb._core import LAYOUT
 from pkdb.evaluate import bindings
 from pkdb.languages.cute.outline import Function
 
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     from pkdb.protocol import probes as protocol
 
 # src/probe/layout.hpp
-LEAVE_SITE = 8191
-MOST_DIMENSIONS = 8
+LEAVE_SITE = LAYOUT["kLeaveSite"]
+MOST_DIMENSIONS = LAYOUT["kMaxRank"]
 OPAQUE, SCALAR, VIEW, LIST = range(4)
 TYPES = (
     "",
@@ -34,9 +35,9 @@ TYPES = (
 _MOST_NAMES = 0xFFFF
 
 # src/probe/traced.hpp
-BUFFER_HEAD = 96
-_FRAME_BYTES = 40
-_SLOT_BYTES = 16
+BUFFER_HEAD = LAYOUT["kTracedBufferHead"]
+_FRAME_BYTES = LAYOUT["kTracedFrameBytes"]
+_SLOT_BYTES = LAYOUT["kTracedSlotBytes"]
 FORMATS = ("float16", "bfloat16", "float32", "float64")
 
 

@@ -1,31 +1,32 @@
-"""Byte offsets in the control block, as src/probe/gates.hpp lays it out."""
+"""Byte offsets in the control block. src/probe/gates.hpp lays it out, and says what they mean."""
 
-MAX_GATES = 4096
+from pkdb._core import LAYOUT
+
+
+def _offsets(struct: str, fields: str, start: int = 0) -> list[int]:
+    return [start + LAYOUT[f"{struct}.{field}"] for field in fields.split()]
+
+
+MAX_GATES, RANGE_TESTS = LAYOUT["kMaxGates"], LAYOUT["kRangeTests"]
 MAX_FILTERS = 31
-
-# GateReport
-MAILBOX, BAD_ACCESSES = 0, 8
-LOCK, SERIAL, GATE, PARK_DUE, PROGRAM, SKIPPING = 16, 20, 24, 28, 32, 40
-
-# The agent's part. A claim on either of the first two words fails, with the word as the answer.
-BUSY, DECLINED = 48, 52
-CLAIMED_ANSWER, BUSY_ANSWER, DECLINED_ANSWER = 0, 1, 2
-STANDING = 56  # holds the offset of the table of where the programs stand
-ZEROS, SINK = 64, 72  # where loads and stores go that are left out
-SEEN_TURN = 80  # the mailbox's, where a whole program must agree on it
-WORDS = 88  # eight bytes for each value that differs between launches
-
-# Mailbox
-TURN, SHARED_BASE, FROM, TO, BYTES, SHARED_FIRST, SHARED_BYTES = 0, 8, 16, 24, 32, 40, 44
-NOBODY_PARKED, HOSTS_TURN, COPY, WRITE_BACK = range(4)
-
-# GateOrders
-ORDERS = 4096
-FOCUS, HOLD, PATIENCE, ALERT, DROPS, GATES = (ORDERS + offset for offset in (0, 8, 12, 16, 20, 24))
-
-# Gate
-GATE_BYTES, FILTERS, RANGES, RANGE_BYTES, RANGE_TESTS = 56, 4, 8, 24, 2
-TO_ANYONE, TO_FOCUS, TO_RANGES, TO_FILTERS = 1, 2, 4, 8
-
-ARENA = 256 << 10
+ORDERS, ARENA = LAYOUT["kGateOrdersOffset"], LAYOUT["kGateArenaOffset"]
 FINISHED = -1  # kIdle
+
+MAILBOX, BAD_ACCESSES = _offsets("Head", "mailbox bad_accesses")
+LOCK, SERIAL, GATE, PARK_DUE = _offsets("GateReport", "lock serial gate park_due")
+PROGRAM, SKIPPING = _offsets("GateReport", "program skipping")
+BUSY, DECLINED, STANDING = _offsets("GatePreamble", "busy declined standing")
+ZEROS, SINK, SEEN_TURN, WORDS = _offsets("GatePreamble", "zeros sink seen_turn words")
+CLAIMED_ANSWER, BUSY_ANSWER, DECLINED_ANSWER = range(3)
+FOCUS, HOLD, PATIENCE = _offsets("GateOrders", "focus hold patience", ORDERS)
+ALERT, DROPS, GATES = _offsets("GateOrders", "alert drops gates", ORDERS)
+
+GATE_BYTES, RANGE_BYTES = LAYOUT["Gate"], LAYOUT["RangeTest"]
+FILTERS, RANGES = _offsets("Gate", "filters ranges")
+TO_ANYONE, TO_FOCUS = LAYOUT["kToAnyone"], LAYOUT["kToFocus"]
+TO_RANGES, TO_FILTERS = LAYOUT["kToRanges"], LAYOUT["kToFilters"]
+
+TURN, SHARED_BASE, SHARED_FIRST = _offsets("Mailbox", "turn shared_base shared_first")
+FROM, TO, BYTES = _offsets("Mailbox", "errand.from errand.to errand.bytes")
+NOBODY_PARKED, HOSTS_TURN = LAYOUT["kNobodyParked"], LAYOUT["kHostsTurn"]
+COPY, WRITE_BACK = LAYOUT["kCopy"], LAYOUT["kWriteBack"]
