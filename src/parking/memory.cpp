@@ -18,6 +18,8 @@ using namespace std::chrono_literals;
 // The window mirrors an address's place within this many bytes, so that the kernel can copy them at once.
 constexpr uint64_t kAlignment = 16;
 constexpr uint64_t kLargestErrand = probe::kWindowBytes - kAlignment;
+// In a shared address, the block's rank in its cluster counts in these.
+constexpr uint64_t kSharedWindowBytes = 1 << 24;
 constexpr uint64_t kMbarrierBytes = 8;
 // A longer read is of a tile, and not of barriers.
 constexpr uint64_t kMostMbarriers = 64;
@@ -58,6 +60,8 @@ bool Memory::copy_on_host(char* to, const char* from, uint64_t bytes) {
 uint64_t Memory::reach(Space space, uint64_t address, uint64_t bytes) {
   if (gpu_ == nullptr) fail("this array is on a GPU, which can be reached only at a stop in a GPU kernel");
   if (space == Space::kShared) {
+    // In a cluster an address may leave out the block's rank, and then means the block that uses it.
+    if (address < kSharedWindowBytes) address += mailbox_.shared_first;
     const uint64_t offset = address - mailbox_.shared_first;
     if (!is_parked() || offset > mailbox_.shared_bytes || bytes > mailbox_.shared_bytes - offset)
       fail("{:#x} is outside this block's shared memory", address);
