@@ -1,37 +1,34 @@
 import os
-import shutil
 
-import pytest
 from pkdb.common import cache
 
 
-def openmp_section(folder, **environment: str) -> tuple[str, int]:
+def doctor(folder, **environment):
     # With no device in view the GPU back ends are not tried, which keeps this quick on any machine.
     folder.environment.update(PKDB_CACHE_DIR=str(cache.root()), CUDA_VISIBLE_DEVICES="", **environment)
     done = folder.pkdb("", "doctor")
     assert "HIP (compiled, not run on hardware)" in done.stdout
-    return done.stdout.split("\nOpenMP\n")[1].split("\n\n")[0], done.returncode
+    return dict(section.partition("\n")[::2] for section in done.stdout.split("\n\n")), done.returncode
 
 
-@pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
-def test_proves_openmp_by_a_real_stop(folder):
-    section, status = openmp_section(folder)
-    assert "ok  debugging: stopped in a kernel" in section
+def test_proves_openmp_by_a_real_stop_which_needs_no_gdb(folder):
+    sections, status = doctor(folder, GDB="no-such-gdb")
+    assert "ok  debugging: stopped in a kernel" in sections["OpenMP"]
+    assert "point GDB at gdb" in sections["Hangs, faults, attach, core and send"]
     assert status == 0
 
 
-@pytest.mark.parametrize(
-    ("environment", "complaint"),
-    [
-        ({"GDB": "no-such-gdb"}, "point GDB at gdb"),
-        ({"CXX": "no-such-compiler"}, "apt-get install g++"),
-        ({"GDB": "true"}, "a trial run failed"),
-    ],
-)
-def test_says_what_is_wrong(folder, environment, complaint):
-    section, status = openmp_section(folder, **environment)
-    assert complaint in section
-    assert "NO  debugging" in section
+def test_says_that_the_compiler_is_missing(folder):
+    sections, status = doctor(folder, CXX="no-such-compiler")
+    assert "apt-get install g++" in sections["OpenMP"]
+    assert "NO  debugging: not tried" in sections["OpenMP"]
+    assert status == 1
+
+
+def test_says_that_a_trial_failed(folder):
+    # It builds the doctor's few lines of OpenMP, and no kernel.
+    sections, status = doctor(folder, CXX="g++ -Dnamespace=broken")
+    assert "NO  debugging: a trial run failed" in sections["OpenMP"]
     assert status == 1
 
 

@@ -150,9 +150,7 @@ def test_the_newest_triton(newest):
 
 def built_for_amd(env):
     built = run_command(sys.executable, FOLDER / "build_for_amd.py", env=env).stdout.splitlines()
-    return built == [
-        f"{name} has a trap at each gate" for name in ("softmax", "matmul", "attention", "portable")
-    ]
+    return built == [f"{name} can park" for name in ("softmax", "matmul", "attention", "portable")]
 
 
 @pytest.mark.parametrize("triton", TRITONS[:1])

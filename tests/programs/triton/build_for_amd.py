@@ -18,5 +18,5 @@ for kernel, types, constants, recipe in [
     source = (GluonASTSource if kernel.is_gluon() else ASTSource)(kernel, signature, constants)
     ordinary = triton.compile(source, target=GPUTarget("hip", "gfx942", 64))
     traced = build.trace_variant(build.Ordinary(source, ordinary.metadata, ordinary.metadata_group), recipe)
-    if build.compile_variant(traced).asm["amdgcn"].count("s_trap 3") >= len(traced.trace.gates):
-        print(kernel.__name__, "has a trap at each gate")
+    if build.compile_variant(traced).asm["amdgcn"].count("s_sleep 63") >= 1:
+        print(kernel.__name__, "can park")
