@@ -16,8 +16,14 @@ import pytest
 from pkdb.common import cache
 
 ROOT = Path(__file__).resolve().parent.parent
-_FLAGS = ["-std=c++20", "-g1", "-D_GLIBCXX_ASSERTIONS", f"-I{ROOT / 'src'}"]
+# AddressSanitizer in older clangs cannot place its shadow round a program that is loaded just anywhere.
+_FLAGS = ["-std=c++20", "-g1", "-no-pie", "-D_GLIBCXX_ASSERTIONS", f"-I{ROOT / 'src'}"]
 _SANITIZERS = ["-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"]
+
+# With no clock and no address in its choices, a seed repeats a run. Looking for leaks runs an input twice.
+_REPEATABLE = ["-reload=0", "-entropic=0", "-use_cmp=0", "-detect_leaks=0"]
+# Piled up, mutations leave next to nothing that a strict reader gets far into.
+_GENTLE = "-mutate_depth=1"
 
 _SUPPORT = ["support/fd.cpp", "support/json.cpp", "support/sockets.cpp", "support/text.cpp"]
 # What each target needs besides, as patterns inside src/.
@@ -60,16 +66,7 @@ def fuzz(target: str, samples: Iterable[Path], runs: int, folder: Path, **variab
     env = os.environ | {"ASAN_OPTIONS": "detect_leaks=0:max_allocation_size_mb=512"} | variables
 
     def tally(*arguments: object) -> tuple[int, int]:
-        # With addresses that stay the same, and no clock in its choices, a seed repeats a run.
-        command = [
-            "setarch",
-            "-R",
-            _fuzzer(),
-            f"-artifact_prefix={folder}/",
-            "-reload=0",
-            "-entropic=0",
-            *arguments,
-        ]
+        command = [_fuzzer(), f"-artifact_prefix={folder}/", *_REPEATABLE, _GENTLE, *arguments]
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", env=env | {"PKDB_FUZZ_TARGET": target}
         )

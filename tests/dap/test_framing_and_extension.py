@@ -16,7 +16,7 @@ def test_fuzz_the_framing(tmp_path):
     texts = [json.dumps({"seq": 1, "type": "request"} | body).encode() for body in bodies]
     sample = tmp_path / "sample"
     sample.write_bytes(b"".join(b"Content-Length: %d\r\n\r\n%s" % (len(text), text) for text in texts * 2))
-    assert min(fuzzing.fuzz("dap", [sample], 400, tmp_path)) > 10
+    assert min(fuzzing.fuzz("dap", [sample], 4000, tmp_path)) > 10
 
 
 def test_one_command_packs_the_extension(tmp_path):
