@@ -99,7 +99,8 @@ std::string Memory::read(Space space, uint64_t address, uint64_t bytes) {
   const uint64_t from = reach(space, address, bytes);
   if (space == Space::kShared && (address | bytes) % kMbarrierBytes == 0 &&
       bytes <= kMostMbarriers * kMbarrierBytes) {
-    for (uint64_t word = address; word < address + bytes; word += kMbarrierBytes)
+    const uint64_t first = from - mailbox_.shared_base;  // With the block's rank: another's would fault.
+    for (uint64_t word = first; word < first + bytes; word += kMbarrierBytes)
       run_errand(probe::kWriteBack, {word, 0, 0});
   }
   uint8_t* const window = mailbox_.window + from % kAlignment;

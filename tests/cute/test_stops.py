@@ -147,7 +147,7 @@ def test_the_nan_check(device):
 def test_a_helper_of_quack(start, device, columns, helper):
     if not all(map(importlib.util.find_spec, ("quack", "torch"))):
         pytest.skip("quack-kernels is not installed")
-    with_torch = {"PYTHONPATH": device["PYTHONPATH"].split(":", 1)[1]} if device else {}
+    with_torch = {"PYTHONPATH": device["PYTHONPATH"].split(":", 1)[1]} if "PYTHONPATH" in device else {}
     pkdb = start(WITH_QUACK, columns, env=device | with_torch)
     pkdb.send(f"tbreak quack.utils.{helper}")
     assert "CUDA kernel breakpoint hit at utils.py" in pkdb.send("continue")

@@ -57,7 +57,7 @@ def test_as_saved(tmp_path, language, gpu, way):
         text = clean.read_text()
         stand_ins = [PROGRAMS / "cute/stand_ins", PROGRAMS / "cute"] if gpu == "simulated" else []
         folders = [PROGRAMS / "triton"] if language == "triton" else stand_ins
-        folders += filter(None, [env.get("PYTHONPATH")])
+        folders += filter(None, [os.environ.get("PYTHONPATH")])
         env = env | {"PYTHONPATH": os.pathsep.join(map(str, folders)), "TRITON_DEFAULT_FP_FUSION": "1"}
 
     program, names = tmp_path / "program.py", {}
