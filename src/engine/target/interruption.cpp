@@ -48,6 +48,10 @@ agent::WhetherToStop Interruption::answer_agent(bool is_observed, bool is_under_
   return answer;
 }
 
+void Interruption::note_armed_launch() {
+  if (is_pending_ && launches_.interrupt()) await_probes();
+}
+
 void Interruption::note_host_stop() {
   host_stop_is_due_ = false;
   forget();

@@ -80,6 +80,7 @@ void Target::dispatch(supervisor::Event event) {
       },
       [&](agent::LaunchArmed armed) {
         if (!launches_.empty()) launches_.innermost()->control().place_at(armed.address);
+        interruption_.note_armed_launch();
       },
       [&](supervisor::Parked) {
         DebugLaunch* const launch = launches_.innermost();
