@@ -80,9 +80,10 @@ class Cuda(Gpu):
         return number.value
 
     def wait_if_in_use(self, everywhere: bool = False) -> None:
-        super().wait_if_in_use()
         with contextlib.suppress(self.error):
-            for ordinal in range(self._get("cuDeviceGetCount") if everywhere else 0):
+            count = self._get("cuDeviceGetCount")  # It fails until the program has started the driver.
+            super().wait_if_in_use()
+            for ordinal in range(count if everywhere else 0):
                 with contextlib.suppress(self.error):
                     self._wait_for_primary(self._get("cuDeviceGet", ordinal))
 
