@@ -1,6 +1,6 @@
 // What a debug variant of a kernel includes (with pkdb/include on the include path), and the statements that
 // an instrumenter puts into it. Functions, sites and names are numbered by the instrumenter, which gives the
-// engine its tables (docs/protocols.md). There may be kMaxSites - 1 sites.
+// engine its tables (python/pkdb/protocol/probes.py). There may be kMaxSites - 1 sites.
 //
 // First in each function, one of:
 //   PKDB_ENTER_KERNEL(function, slots, final_pass, index...);  the indices, or the team member; `final_pass`

@@ -19,7 +19,7 @@ using pkrt::Word;
 
 constexpr int kMaxViewRank = 8;
 
-// An array in the form of pkdb.kokkos.arrays.Array.
+// An array in the form of pkdb.common.arrays.Array.
 struct ArrayFacts {
   std::string_view dtype;
   std::string_view memory;

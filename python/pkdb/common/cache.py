@@ -165,7 +165,7 @@ def _locked(path: Path) -> Iterator[None]:
                 path.unlink()
 
 
-def _trouble_with(folder: Path, room: int) -> str | None:
+def _obstacle_to(folder: Path, room: int) -> str | None:
     """Why `room` bytes cannot be written there. Only trying finds a quota."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -179,14 +179,14 @@ def _trouble_with(folder: Path, room: int) -> str | None:
 
 
 def _writable(folder: Path, room: int) -> Path:
-    trouble = _trouble_with(folder, room)
-    return folder if trouble is None else _stand_in(folder, trouble)
+    obstacle = _obstacle_to(folder, room)
+    return folder if obstacle is None else _stand_in(folder, obstacle)
 
 
 def _temporary_place() -> str | None:
     """A folder with room, from which code may be loaded. The usual one is often on the cache's disk."""
     for place in filter(os.path.isdir, (os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm")):
-        if not os.statvfs(place).f_flag & os.ST_NOEXEC and not _trouble_with(Path(place), _ROOM_FOR_A_BUILD):
+        if not os.statvfs(place).f_flag & os.ST_NOEXEC and not _obstacle_to(Path(place), _ROOM_FOR_A_BUILD):
             return os.path.abspath(place)
     return None
 
