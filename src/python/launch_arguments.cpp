@@ -69,6 +69,16 @@ void ArgumentWriter::describe_with(nb::type_object type, nb::callable describe) 
   describers_.emplace_back(std::move(type), std::move(describe));
 }
 
+int ArgumentWriter::traverse(visitproc visit, void* arg) const {
+  for (const auto& wrapper : wrappers_) Py_VISIT(wrapper.first.ptr());
+  for (const auto& [type, describer] : describers_) {
+    Py_VISIT(type.ptr());
+    Py_VISIT(describer.ptr());
+  }
+  Py_VISIT(plain_tensor_type_.ptr());
+  return 0;
+}
+
 void ArgumentWriter::write(LaunchEntry& entry, std::string_view name, nb::handle value) {
   try {
     if (describe(entry, name, value, 0)) return;

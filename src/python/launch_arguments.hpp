@@ -29,6 +29,9 @@ class ArgumentWriter {
   // Whether every array so far has been a contiguous one of NumPy's.
   bool all_contiguous() const { return all_contiguous_; }
 
+  // As `tp_traverse`.
+  int traverse(visitproc visit, void* arg) const;
+
  private:
   bool describe(LaunchEntry& entry, std::string_view name, nanobind::handle value, int depth);
   void write_numpy(LaunchEntry& entry, std::string_view name, nanobind::handle array);

@@ -49,6 +49,17 @@ class LaunchRecorder {
 
   void time_with(nb::object timer) { timer_ = std::move(timer); }
 
+  // It is part of a cycle with the program's globals, whose destructors run at exit only if that is
+  // collected.
+  static int traverse(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (!nb::inst_ready(self)) return 0;
+    const LaunchRecorder& recorder = *nb::inst_ptr<LaunchRecorder>(self);
+    Py_VISIT(recorder.locate_.ptr());
+    Py_VISIT(recorder.timer_.ptr());
+    return recorder.arguments_.traverse(visit, arg);
+  }
+
   uint64_t begin(const nb::tuple& kernel, int64_t count, const nb::tuple& policy, const nb::dict& arguments,
                  const nb::str& prefix, const nb::str& detail) {
     if (kernel.size() != 6 || policy.size() != 3) throw nb::type_error("not a kernel and a policy");
@@ -205,7 +216,9 @@ void bind_launch_recorder(nb::module_& module) {
   // The agent's recorder lives until the process ends, inside the frameworks' hooks.
   nb::set_leak_warnings(false);
   module.attr("LAUNCH_RING_BYTES") = kLaunchRingBytes;
-  nb::class_<LaunchRecorder>(module, "LaunchRecorder")
+  static const std::array<PyType_Slot, 2> kSlots{
+      {{Py_tp_traverse, reinterpret_cast<void*>(&LaunchRecorder::traverse)}}};
+  nb::class_<LaunchRecorder>(module, "LaunchRecorder", nb::type_slots(kSlots.data()))
       .def(nb::init<int, nb::callable>())
       .def("look_inside", &LaunchRecorder::look_inside)
       .def("describe_with", &LaunchRecorder::describe_with)

@@ -47,3 +47,29 @@ def test_a_random_program(seed, tmp_path):
         checked = outcome(tmp_path / checks, *batch, "--check", checks, program)
         checked["errors"], verdicts = VERDICT.subn("", checked["errors"])
         assert (checked, verdicts) == (plain, 1), checks
+
+
+LEAVES_IT_TO_PYTHON = """\
+import numpy as np
+import pykokkos as pk
+
+class Checkpoint:
+    def __del__(self):
+        print("saved", log.name)
+
+@pk.workunit
+def fill(i, v):
+    v[i] = 1
+
+checkpoint, log = Checkpoint(), open("log.csv", "w")
+pk.parallel_for(1, fill, v=np.zeros(1))
+log.write("never closed")
+"""
+
+
+@pytest.mark.parametrize("options", [[], ["--check", "bounds"]], ids=["batch", "checked"])
+def test_python_still_closes_files_and_runs_destructors_at_exit(options, tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(LEAVES_IT_TO_PYTHON)
+    done = outcome(tmp_path / "run", *PKDB, "--runtime", "embedded", "--batch", *options, program)
+    assert (done["output"], done["files"]) == ("saved log.csv\n", {"log.csv": b"never closed"})

@@ -17,6 +17,7 @@ from types import FrameType
 from pkdb.agent.coverage import Coverage
 from pkdb.agent.debugger import HostDebugger
 from pkdb.children import spawning
+from pkdb.common.callbacks import until_exit
 from pkdb.common.descriptors import memory_file, set_aside
 from pkdb.languages.interface import Kernel, Scope
 
@@ -39,8 +40,12 @@ class Children:
 
     def install(self) -> None:
         runtime = self._session.runtime
-        spawning.install(None if runtime == "stock" else runtime or "auto", self._address_if_wanted)
-        os.register_at_fork(before=self._before_fork, after_in_child=self._in_forked_child)
+        spawning.install(
+            None if runtime == "stock" else runtime or "auto", until_exit(self._address_if_wanted)
+        )
+        os.register_at_fork(
+            before=until_exit(self._before_fork), after_in_child=until_exit(self._in_forked_child)
+        )
         self._debugger.around_stops.append(self.gather)
         # After the program's own exit handlers, one of which may wait for its children.
         atexit.register(self.gather)

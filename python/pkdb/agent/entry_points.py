@@ -13,6 +13,7 @@ from pkdb.agent.commands import describe
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.plain_pdb import pdb
 from pkdb.common import patching
+from pkdb.common.callbacks import after_exit_handlers
 
 
 def replace(debugger: HostDebugger) -> None:
@@ -71,4 +72,6 @@ def replace(debugger: HostDebugger) -> None:
         replacements.append((sys, "breakpointhook", set_trace))
     for owner, name, replacement in replacements:
         original = patching.replace(owner, name, replacement)
-        debugger.on_release.append(functools.partial(patching.replace, owner, name, original))
+        restore = functools.partial(patching.replace, owner, name, original)
+        debugger.on_release.append(restore)
+        after_exit_handlers(restore)

@@ -19,6 +19,7 @@ from pkdb import _core
 from pkdb.agent import inspection
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import callers
+from pkdb.common.callbacks import until_exit
 from pkdb.common.link import Link, LinkClosed
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def start(debugger: HostDebugger, link_fd: int, dump_fd: int | None = None) -> N
             os.close(link.fd)
         link.fd = -1
 
-    os.register_at_fork(after_in_child=leave_to_parent)
+    os.register_at_fork(after_in_child=until_exit(leave_to_parent))
     # It may come at any time, and unlike the other this signal is ignored where its handler has gone.
     signal.signal(signal.SIGURG, signal.getsignal(_core.TAKE_ORDERS_SIGNAL))
     if dump_fd is not None:

@@ -22,6 +22,7 @@ from typing import NoReturn, Protocol
 from pkdb import _core
 from pkdb.agent.open_files import finish_files, flush_files
 from pkdb.common import patching
+from pkdb.common.callbacks import until_exit
 
 _STATUS_BY_SIGNAL = {_core.QUIT_SIGNAL: 0, _core.QUIT_AT_FAULT_SIGNAL: _core.EXIT_FAULT}
 # A program that is seen handling no exception for this long, in all, has put `Quit` aside.
@@ -85,7 +86,7 @@ def install(session: _Session) -> None:
 
     for number in _STATUS_BY_SIGNAL:
         signal.signal(number, on_signal)
-    _core.prepare_rescue(rescue)
+    _core.prepare_rescue(until_exit(rescue))
     atexit.register(at_exit)  # before the program's, so that it runs after them
 
 

@@ -16,6 +16,7 @@ from pkdb import _core
 from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import locate
+from pkdb.common.callbacks import until_exit
 from pkdb.common.descriptors import memory_file, set_aside
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def install(debugger: HostDebugger, greeting: Greeting) -> None:
     if not greeting.get("reporter"):
         return
     _core.start_reporter(greeting["reporter"])
-    _core.prepare_heartbeat(_python_stack)
+    _core.prepare_heartbeat(until_exit(_python_stack))
     atexit.register(_core.end_heartbeat)
     # With no debugger to attach, a fault is better left to fail as it does in a plain run.
     if _core.hook_cuda_driver(bool(greeting.get("cuda_debugger"))):

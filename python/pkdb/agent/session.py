@@ -19,6 +19,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypedDict, cast, overload
 
 from pkdb.agent.quitting import unwind
+from pkdb.common.callbacks import until_exit
 from pkdb.common.link import Link, LinkClosed
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ class Session:
         self._talking: int | None = None
         self._deferred: list[Callable[[], None]] = []
         self._postponed: BaseException | None = None
-        os.register_at_fork(after_in_child=self._leave_to_parent)
+        os.register_at_fork(after_in_child=until_exit(self._leave_to_parent))
 
     @overload
     def request(self, message: agent.Hello) -> agent.Greeting: ...

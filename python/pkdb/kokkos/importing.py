@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+from pkdb.common.callbacks import until_exit
 from pkdb.kokkos.errors import KernelError, only_in_stock
 
 # The submodules that programs import from. Each offers the whole API.
@@ -25,6 +26,7 @@ _INTERFACE = (
     "layout",
     "memory_space",
     "parallel_dispatch",
+    "reducers",
     "timer",
     "views",
 )
@@ -58,7 +60,7 @@ def install() -> None:
         setattr(sys.modules[parent], child, module)
     if not any(isinstance(finder, _OtherSubmodules) for finder in sys.meta_path):
         sys.meta_path.insert(0, _OtherSubmodules())
-        os.register_at_fork(before=_end_openmp_threads)
+        os.register_at_fork(before=until_exit(_end_openmp_threads))
 
 
 def _end_openmp_threads() -> None:
