@@ -84,8 +84,13 @@ supervisor::Written Supervisor::answer(const supervisor::WriteOrders& request) {
   if (launch == launches_.end()) return {false};
   Transport* const way = transport(&*launch);
   try {
-    for (const auto& [offset, bytes] : request.pieces)
-      way->write(space_of(request.space), request.orders + offset, bytes.data);
+    for (size_t left = request.pieces.size(); const auto& [offset, bytes] : request.pieces) {
+      if (--left != 0 && way == &*launch) {
+        launch->write_ahead(space_of(request.space), request.orders + offset, bytes.data);
+      } else {
+        way->write(space_of(request.space), request.orders + offset, bytes.data);
+      }
+    }
   } catch (const Error&) {
     if (launch->open()) throw;
   }

@@ -68,4 +68,9 @@ void MailboxLink::write(Space space, uint64_t address, std::string_view bytes) {
   await_answer();
 }
 
+void MailboxLink::write_ahead(Space space, uint64_t address, std::string_view bytes) {
+  send({Request::kWrite, space, address, bytes.size()}, bytes);
+  ++unanswered_;
+}
+
 }  // namespace pkdb

@@ -26,6 +26,8 @@ class MailboxLink : public Transport {
   void resume() override;
   std::string read(Space space, uint64_t address, size_t size) override;
   void write(Space space, uint64_t address, std::string_view bytes) override;
+  // Does not wait. For all but the last of several writes to one block: what fails one fails the last.
+  void write_ahead(Space space, uint64_t address, std::string_view bytes);
 
  private:
   void send(const parking::Request& request, std::string_view bytes = {});

@@ -58,11 +58,17 @@ void ControlBlock::read_step() {
 }
 
 OpenStop ControlBlock::read_members(std::optional<uint32_t> count) {
+  // A group is nearly always as large as the last, so one round trip fetches it with its stop.
+  constexpr size_t kMembersAt = offsetof(Control, members) - offsetof(Control, stop);
+  std::string bytes = read(offsetof(Control, stop), kMembersAt + last_group_size_ * sizeof(probe::Member));
   OpenStop open;
-  open.stop = read_items<probe::Stop>(offsetof(Control, stop), 1)[0];
+  std::memcpy(&open.stop, bytes.data(), sizeof open.stop);
   if (!count && open.stop.phase != probe::kSealed) return open;
-  const uint32_t members = std::min(count.value_or(open.stop.group_size), probe::kMaxMembers);
-  open.members = read_items<probe::Member>(offsetof(Control, members), members);
+  last_group_size_ = std::min(count.value_or(open.stop.group_size), probe::kMaxMembers);
+  const size_t wanted = kMembersAt + last_group_size_ * sizeof(probe::Member);
+  if (bytes.size() < wanted) bytes += read(offsetof(Control, stop) + bytes.size(), wanted - bytes.size());
+  open.members.resize(last_group_size_);
+  bytes.copy(reinterpret_cast<char*>(open.members.data()), wanted - kMembersAt, kMembersAt);
   return open;
 }
 

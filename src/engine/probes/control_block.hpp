@@ -29,6 +29,7 @@ class ControlBlock : public ProbeLink {
 
   const launches::Launch& launch_;
   const ProbeTables& tables_;
+  uint32_t last_group_size_ = 0;
 };
 
 }  // namespace pkdb
