@@ -98,7 +98,7 @@ def run(*arguments, commands=(), env=None, cwd=None, through=()):
 
 
 class Debugger:
-    def __init__(self, *arguments, env=None, cwd=None, terminal=False):
+    def __init__(self, *arguments, env=None, cwd=None, terminal=False, through=()):
         self.terminal = terminal
         self.transcript = ""
         self.prompt = None  # None once pkdb has ended
@@ -115,7 +115,7 @@ class Debugger:
             theirs_in, self._input = os.pipe()
             self._output, theirs_out = os.pipe()
         self.process = subprocess.Popen(
-            [*PKDB, *map(str, arguments)],
+            [*map(str, through), *PKDB, *map(str, arguments)],
             stdin=theirs_in,
             stdout=theirs_out,
             stderr=theirs_out,

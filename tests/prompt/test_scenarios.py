@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 from backends import BACKENDS
@@ -9,7 +10,7 @@ from prompt.scenarios import ENDED, HOST, KERNEL, SCENARIOS, Not
 GENERATED = re.compile(r"pkdb_|pk_f|py\d+_|\.[ch]pp\b|operator\(\)|Kokkos::|Internal error")
 
 
-def play(scenario, backend, start, terminal):
+def play(scenario, backend, start, **how):
     def fill(text):
         def value(match):
             return backend.space if match[1] == "space" else str(line_of(scenario.program, match[1]))
@@ -22,8 +23,8 @@ def play(scenario, backend, start, terminal):
         scenario.program,
         *scenario.arguments,
         *backend.arguments,
-        terminal=terminal,
         env=NO_DEBUGGER,
+        **how,
     )
     for command, *expectations in scenario.steps:
         answer = pkdb.send(fill(command))
@@ -53,8 +54,11 @@ def cases(wanted):
 
 
 @pytest.mark.parametrize(("backend", "scenario"), cases(lambda *_: True))
-def test_through_pipes(scenario, backend, start):
-    play(scenario, backend, start, terminal=False)
+def test_through_pipes_and_under_strace(scenario, backend, start, tmp_path):
+    """A process has one tracer at most, so no debugger could attach."""
+    strace, calls = shutil.which("strace") or pytest.skip("strace is not installed"), tmp_path / "calls"
+    play(scenario, backend, start, through=[strace, "-f", "--seccomp-bpf", "-e", "trace=ptrace", "-o", calls])
+    assert "ptrace(" not in calls.read_text()
 
 
 # The terminal is the same on every back end, so the others have one scenario each.
