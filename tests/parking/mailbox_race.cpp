@@ -18,7 +18,7 @@ using pkdb::Space;
 constexpr uint32_t kStops = 300;
 constexpr size_t kDeviceBytes = 600'000;  // more than two windows
 
-struct Device : pkdb::parking::Gpu {
+struct FakeGpu : pkdb::parking::Gpu {
   uint64_t first() const { return reinterpret_cast<uint64_t>(memory.data()); }
   uint64_t end_of_allocation(uint64_t address) override {
     return address - first() < memory.size() ? first() + memory.size() : 0;
@@ -36,7 +36,7 @@ void expect(bool holds, const char* what) {
 }
 
 // Its first byte is its orders, and its second counts its stops. Each stop is led by a new thread.
-void run_kernel(Device& device, pkdb::probe::Mailbox& mailbox) {
+void run_kernel(FakeGpu& device, pkdb::probe::Mailbox& mailbox) {
   while (device.memory[0] != 0) {
     ++device.memory[1];
     ++device.stops_with_orders;
@@ -85,7 +85,7 @@ void debug(pkdb::MailboxLink& link, uint64_t first) {
 }  // namespace
 
 int main() {
-  Device device;
+  FakeGpu device;
   device.memory[0] = 1;
   const auto mailbox = std::make_unique<pkdb::probe::Mailbox>();
   auto [ours, theirs] = pkdb::socket_pair();

@@ -80,12 +80,13 @@ class Cuda(Gpu):
         return number.value
 
     def wait_if_in_use(self, everywhere: bool = False) -> None:
-        with contextlib.suppress(self.error):
-            count = self._get("cuDeviceGetCount")  # It fails until the program has started the driver.
-            super().wait_if_in_use()
-            for ordinal in range(count if everywhere else 0):
-                with contextlib.suppress(self.error):
-                    self._wait_for_primary(self._get("cuDeviceGet", ordinal))
+        count = c_int()
+        if self._library.cuDeviceGetCount(byref(count)) != 0:  # The program has not started the driver.
+            return
+        super().wait_if_in_use()
+        for ordinal in range(count.value if everywhere else 0):
+            with contextlib.suppress(self.error):
+                self._wait_for_primary(self._get("cuDeviceGet", ordinal))
 
     def _wait_for_primary(self, device: int) -> None:
         flags, active = ctypes.c_uint(), c_int()
