@@ -30,7 +30,8 @@ def float_arrays(draw):
 @given(float_arrays(), st.integers(10, 100), st.booleans())
 def test_any_text_is_numpys(array, width, suppress):
     with np.printoptions(suppress=suppress):
-        assert float_text(array.T, "array(", width) in (None, numpys(array.T, width))
+        expected = numpys(array.T, width) if np.isfinite(array).any() else None
+        assert float_text(array.T, "array(", width) == expected
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
