@@ -1,7 +1,7 @@
 // Tests a breakpoint's compiled condition inside the kernel.
 //
 // A condition is bytecode in the control block, so that setting one needs no rebuild and works in mid-launch.
-// It means what `print` means. Whatever cannot be decided exactly is kUnsure: the kernel traps, and the
+// It means what `print` means. Whatever cannot be decided exactly is kUnsure: the kernel parks, and the
 // engine asks the evaluator, which gives the truth or Python's error.
 //
 // A thread may be frozen in here while the engine replaces the code, so it may meet any mixture of two

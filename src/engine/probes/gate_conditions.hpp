@@ -1,7 +1,7 @@
 // Opens a gate for a conditional breakpoint, to as few programs as it can.
 //
 // The conditions that were set before the launch are compiled into the variant. One that is set at a stop is
-// not, but it usually says no more than `row == 7`, which each gate can test. Otherwise every program traps.
+// not, but it usually says no more than `row == 7`, which each gate can test. Otherwise every program parks.
 #pragma once
 
 #include "engine/probes/gate_tables.hpp"

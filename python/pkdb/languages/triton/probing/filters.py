@@ -1,6 +1,6 @@
-"""Compiles a breakpoint's condition into a test that lets few programs trap in vain.
+"""Compiles a breakpoint's condition into a test that lets few programs park in vain.
 
-The evaluator has the last word at each trap, so the test need only pass whenever the condition may hold. Any
+The evaluator has the last word at each stop, so the test need only pass whenever the condition may hold. Any
 part that it cannot compute counts as "perhaps". Scalars have Python's arithmetic, in 64 bits, and tiles have
 NumPy's. The host's numbers are read from the control block, so other numbers need no other build.
 """
