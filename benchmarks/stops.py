@@ -73,9 +73,7 @@ def to_iteration(options: Sequence[str], space: Sequence[str], iteration: int) -
     return stop, step
 
 
-def attach_and_leave(
-    options: Sequence[str], space: Sequence[str], script: Path
-) -> tuple[float, float, float]:
+def stop_and_leave(options: Sequence[str], space: Sequence[str], script: Path) -> tuple[float, float, float]:
     """Seconds to the first stop, and a launch's microseconds before it and after the breakpoint has gone."""
     pkdb = Debugger(*options, script, *space)
     pkdb.answer()
@@ -103,18 +101,18 @@ def main() -> None:
 
     near, step = medians([to_iteration(options, space, 1) for _ in range(RUNS + 1)])
     far, _ = medians([to_iteration(options, space, 999_000) for _ in range(RUNS + 1)])
-    print(f"launch to stop: j == 1 {near:.2f} s, j == 999000 {far:.2f} s, ratio {far / near:.2f}")
-    print(f"next: {step * 1000:.0f} ms")
+    print(f"launch to stop: j == 1 {1e3 * near:.1f} ms, j == 999000 {1e3 * far:.1f} ms")
+    print(f"next: {1e3 * step:.2f} ms")
 
     torch = ["torch"] if importlib.util.find_spec("torch") else []
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "launches.py")
         script.write_text(LAUNCHES)
         stop, before, after = medians(
-            [attach_and_leave(options, space + torch, script) for _ in range(RUNS + 1)]
+            [stop_and_leave(options, space + torch, script) for _ in range(RUNS + 1)]
         )
-    print(f"launch to stop, attach included{', with PyTorch loaded' if torch else ''}: {stop:.2f} s")
-    print(f"a launch: {before} us before attaching, {after} us after the breakpoint is deleted")
+    print(f"launch to stop in a small kernel{', with PyTorch loaded' if torch else ''}: {1e3 * stop:.1f} ms")
+    print(f"a launch: {before} us before any stop, {after} us after the breakpoint is deleted")
 
 
 if __name__ == "__main__":

@@ -133,10 +133,10 @@ class Debugger:
         if self.terminal:
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
-    def read_until(self, pattern):
+    def read_until(self, pattern, within_last=sys.maxsize):
         """The raw text before the pattern, and the match; the match is None if the output ended first."""
-        deadline = time.monotonic() + PATIENCE
-        while not (match := re.search(pattern.encode(), self._unread, re.S)):
+        deadline, search = time.monotonic() + PATIENCE, re.compile(pattern.encode(), re.S).search
+        while not (match := search(self._unread, max(0, len(self._unread) - within_last))):
             left = deadline - time.monotonic()
             ready = left > 0 and select.select([self._output], [], [], left)[0]
             assert ready, f"gave up waiting for {pattern!r} after:\n{plain(self.transcript)}"
@@ -159,7 +159,7 @@ class Debugger:
             text, match = self.read_until(f"{re.escape(_EDITING_BEGINS)}.*?({prompt})")
             self.prompt = match and match[1].decode() + " "
             return plain(text).lstrip("\n").rstrip(" ")
-        text, match = self.read_until(f"({_PROMPT})\\Z")
+        text, match = self.read_until(f"({_PROMPT})\\Z", within_last=100)
         self.prompt = match and match[1].decode()
         return text
 
