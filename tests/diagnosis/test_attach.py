@@ -27,6 +27,7 @@ print("done")
 
 @pytest.fixture
 def job():
+    """Ask for it before `start`: a job cannot be reaped while a pkdb is still attached."""
     jobs = []
 
     def job(code):
@@ -41,7 +42,7 @@ def job():
             each.kill()
 
 
-def test_a_hung_kernel_is_explained_and_left_running(start, job):
+def test_a_hung_kernel_is_explained_and_left_running(job, start):
     hung = job(SPINNING)
     pkdb = start("attach", hung.pid)
     assert pkdb.greeting.startswith("OpenMP kernel hang in spin\n1 thread:\n  #0 spin at faults.py:")
@@ -54,7 +55,7 @@ def test_a_hung_kernel_is_explained_and_left_running(start, job):
     assert hung.communicate("\n")[0] == "done\n"
 
 
-def test_continue_lets_it_run_until_ctrl_c_or_its_end(start, job):
+def test_continue_lets_it_run_until_ctrl_c_or_its_end(job, start):
     hung = job(SPINNING)
     pkdb = start("attach", hung.pid)
     pkdb.type("continue")

@@ -1,6 +1,7 @@
 """Breakpoints, conditions, steps and assignment in Triton kernels."""
 
 import re
+import sys
 
 import pytest
 
@@ -92,6 +93,9 @@ def test_steps_through_branches_loops_and_helpers(debug):
     assert "flow [1.0, 3.0, 7.0, 13.0, 23.0]" in run.send("continue")
 
 
+@pytest.mark.skipif(
+    sys.version_info >= (3, 14), reason="Triton 3.6 cannot compile an aggregate on Python 3.14"
+)
 def test_helpers_that_are_not_called_by_name(debug):
     run = debug("indirect.py")
     run.send(f"break {run.at('launch')}")

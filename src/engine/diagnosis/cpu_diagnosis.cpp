@@ -50,6 +50,10 @@ std::vector<Frame> native_frames(const native::Stack& stack) {
 
 bool is_openmp_thread(const native::Stack& stack) {
   return std::any_of(stack.frames.begin(), stack.frames.end(), [](const native::Frame& frame) {
+    // gdb leaves out the library of a frame that has a line, as conda-forge's libgomp has.
+    for (const char* prefix : {"GOMP_", "gomp_", "__kmp"}) {
+      if (frame.function.starts_with(prefix)) return true;
+    }
     const std::string library = base_name(frame.library);
     return library.starts_with("libgomp") || library.starts_with("libomp") || library.starts_with("libiomp");
   });
