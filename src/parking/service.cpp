@@ -1,14 +1,13 @@
 #include "parking/service.hpp"
 
 #include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 
+#include "support/blocked_signals.hpp"
 #include "support/error.hpp"
 
 namespace pkdb::parking {
@@ -20,13 +19,8 @@ Service::Service(Fd supervisor, probe::Mailbox& mailbox, OrdersRange orders, Gpu
       memory_(mailbox, gpu) {
   if (!ending_) fail_errno("cannot attend to the launch");
   memory_.let_go();
-  // The thread inherits the mask: the program's signals are for the program's own threads.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const BlockedSignals blocked;
   thread_ = std::thread(&Service::serve, this);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 Service::~Service() {

@@ -17,6 +17,7 @@
 
 #include "protocol/reporter.hpp"
 #include "python/reporter.hpp"
+#include "support/blocked_signals.hpp"
 #include "support/link.hpp"
 
 namespace pkdb::python {
@@ -108,14 +109,9 @@ void* answer_for_libraries(void* descriptor) {
 }
 
 void start_deaf_thread(void* (*serve)(void*), int* connection) {
-  // The thread inherits this mask, so none of the program's signals goes to it.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const BlockedSignals blocked;
   pthread_t thread{};
   if (pthread_create(&thread, nullptr, serve, connection) == 0) pthread_detach(thread);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 }  // namespace
