@@ -59,6 +59,23 @@ def test_launches_in_children_are_not_checked(way):
     assert_not_checked(done, "scale", 3)
 
 
+INSTALLS_IT = """
+import pkdb.kokkos, runpy, sys
+pkdb.kokkos.install()
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("how", [["-m", "pkdb.kokkos"], ["-c", INSTALLS_IT]], ids=["module", "install"])
+def test_a_child_that_installs_the_embedded_runtime_itself(how, tmp_path):
+    command = [sys.executable, *how, str(POOLED), "here"]
+    (tmp_path / "parent.py").write_text(f"import subprocess\nsubprocess.run({command!r}, check=True)\n")
+    done = run("--batch", "--check=bounds", tmp_path / "parent.py")
+    assert RESULT in done.output
+    assert_not_checked(done, "scale", 3)
+
+
 @pytest.mark.stock
 @pytest.mark.parametrize("way", ["fork", "subprocess"])
 def test_on_stock_pykokkos(way, tmp_path):

@@ -58,11 +58,16 @@ def _try(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
         _counter.count(None, f"any kernel of {module.__name__.partition('.')[0]}")
 
 
+def _hook_embedded(package: ModuleType) -> None:
+    dispatch = package.dispatch
+    dispatch.interceptor = dispatch.interceptor or dispatch.run
+    patching.before(dispatch, "interceptor", lambda launch: _counter.count(launch.workunit))
+
+
 def _hook_pykokkos(package: ModuleType) -> None:
-    if package.__name__ == "pkdb.kokkos":
-        dispatch = package.dispatch
-        dispatch.interceptor = dispatch.interceptor or dispatch.run
-        patching.before(dispatch, "interceptor", lambda launch: _counter.count(launch.workunit))
+    if (
+        package.__name__ == "pkdb.kokkos"
+    ):  # It is hooked under that name, by which a child may also import it.
         return
 
     def note_workunit(_runtime: Any, _name: Any, _policy: Any, workunit: Any, /, *_: Any, **__: Any) -> None:
@@ -165,6 +170,7 @@ def _hook_cute_precompiled(module: ModuleType) -> None:
 
 
 _HOOKS = (
+    ("pkdb.kokkos", _hook_embedded),
     ("pykokkos", _hook_pykokkos),
     ("triton.compiler.compiler", _hook_triton),
     ("triton.runtime.interpreter", _hook_triton_interpreter),

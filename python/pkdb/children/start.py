@@ -11,7 +11,7 @@ TYPE_CHECKING = False  # Importing `typing` would cost more than all the rest.
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-_FRAMEWORKS = ("pykokkos", "triton", "cutlass", "torch")
+_FRAMEWORKS = ("pkdb.kokkos", "pykokkos", "triton", "cutlass", "torch")
 
 
 def start() -> None:
