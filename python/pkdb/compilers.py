@@ -54,10 +54,16 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
             env={"PATH": "/usr/bin:/bin"},
             process_group=0,
         )
-    with leader, ours, Exempt():
-        done = subprocess.run(command, process_group=leader.pid, **options)
-        with contextlib.suppress(OSError):
-            ours.send(b"\n", socket.MSG_NOSIGNAL)  # A compiler cache's server may stay.
+    try:
+        with leader, ours, Exempt():
+            done = subprocess.run(command, process_group=leader.pid, **options)
+            with contextlib.suppress(OSError):
+                ours.send(b"\n", socket.MSG_NOSIGNAL)  # A compiler cache's server may stay.
+    except BaseException:
+        # One that a signal handler raises inside Popen leaves a child that nothing else would wait for.
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(-leader.pid, 0)
+        raise
     return done
 
 

@@ -95,3 +95,20 @@ def test_a_server_that_a_finished_compiler_has_started_stays():
     server = int(done.stdout)
     assert done.returncode == 3 and is_alive(server)
     os.kill(server, signal.SIGKILL)
+
+
+def test_an_exception_as_the_compiler_starts_leaves_no_child():
+    program = """if True:
+        import os, sys
+        from pkdb import compilers
+        def interrupt(frame, event, function):
+            if event == "c_return" and function.__name__ == "fork_exec" and "sleep" in frame.f_locals["args"]:
+                raise KeyboardInterrupt
+        sys.setprofile(interrupt)
+        try:
+            compilers.run(["sleep", "1000"])
+        except KeyboardInterrupt:
+            os.waitpid(-1, os.WNOHANG)
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1:] == ["ChildProcessError: [Errno 10] No child processes"]
