@@ -117,6 +117,7 @@ set_source_files_properties(src/ring/launch_ring.cpp PROPERTIES COMPILE_OPTIONS 
 add_executable(pkdb-supervisor src/supervisor/main.cpp)
 target_link_libraries(pkdb-supervisor PRIVATE pkdb_supervisor)
 install(TARGETS _core pkdb-supervisor DESTINATION pkdb)
+install(FILES python/pkdb-children.pth DESTINATION .)
 
 # Kernels are compiled on the user's machine, against these headers.
 install(DIRECTORY src/probe DESTINATION pkdb/include FILES_MATCHING PATTERN "*.hpp")

@@ -7,6 +7,7 @@ by `os._exit` has reported it. Later launches are gathered at each host stop, an
 from __future__ import annotations
 
 import atexit
+import contextlib
 import json
 import os
 import signal
@@ -37,6 +38,7 @@ class Children:
         self._for_forks: str | None = None
         self._reported: dict[int, int] = {}  # launches, by the end of their record
         self._is_gathering = False
+        self._has_uncounted = False  # a child has been started that does not count its launches
 
     def install(self) -> None:
         runtime = self._session.runtime
@@ -47,6 +49,7 @@ class Children:
             before=until_exit(self._before_fork), after_in_child=until_exit(self._in_forked_child)
         )
         self._debugger.around_stops.append(self.gather)
+        self._coverage.from_now_on(self, self._report_uncounted)
         # After the program's own exit handlers, one of which may wait for its children.
         atexit.register(self.gather)
 
@@ -67,6 +70,9 @@ class Children:
             self._is_gathering = False
         for description, count in (+news).items():
             name, places = json.loads(description)
+            if places is None:
+                self._coverage.unseen(name)
+                continue
             scopes = [Scope(file, range(first, last + 1), frozenset(), {}) for file, first, last in places]
             self._coverage.missed(Kernel((name,), scopes.copy), "it runs in a child process", launches=count)
 
@@ -75,7 +81,16 @@ class Children:
             return self._for_forks
         checks = self._session.settings["checks"]
         can_stop = any(each["kernel"] and each["enabled"] for each in self._session.breakpoints)
-        return self._address() if self._session.active and (can_stop or (checks and checks["on"])) else None
+        if self._session.active and (can_stop or (checks and checks["on"])):
+            return self._address()
+        self._has_uncounted = True
+        return None
+
+    def _report_uncounted(self) -> None:
+        if self._has_uncounted:
+            with contextlib.suppress(ChildProcessError):  # They have all ended.
+                os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+                self._coverage.unseen("whatever runs in child processes that are older than the check")
 
     def _address(self) -> str:
         from pkdb.children.tally import Address

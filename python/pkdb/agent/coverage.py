@@ -7,7 +7,7 @@ report is reported here.
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from pkdb.agent.kernel_breakpoints import breakpoints_in
@@ -27,6 +27,9 @@ class Coverage:
         self.ending: LaunchEnd | None = None  # of the innermost debug launch
         self._session = session
         self._watches = Watches(session)
+        self._standing: dict[object, Callable[[], None]] = {}
+        self._checks: object = None  # as they were when those were last reported
+        session.on_settings.append(self._note_checks)
 
     def checks_on(self, names: Collection[str]) -> list[CheckKind]:
         """Those that concern a kernel that goes by any of these names."""
@@ -84,6 +87,26 @@ class Coverage:
             self.ending["refusal"] = why
         else:
             self._session.send({"type": "missed", "names": [name], "why": why, "launches": launches})
+
+    def unseen(self, what: str) -> None:
+        """For what may launch any kernel without a trace. `what` begins with "whatever"."""
+        checks = self._session.settings["checks"]
+        if checks and checks["on"]:
+            self._session.notice_once(f"pkdb: {what} is not checked.")
+            self._session.send({"type": "unseen", "what": what})
+
+    def from_now_on(self, key: object, report: Callable[[], None]) -> None:
+        """Calls `report` now and whenever a check is set, for what shows once and then runs unseen."""
+        self._standing[key] = report
+        report()
+
+    def _note_checks(self) -> None:
+        checks = self._session.settings["checks"]
+        now = checks and checks["on"] and (checks["kinds"], checks["kernels"])
+        if now and now != self._checks:
+            for report in list(self._standing.values()):
+                self._session.defer(report)
+        self._checks = now
 
     def settle(self, launch: Launch) -> None:
         """The launch is about to be made."""

@@ -1,4 +1,4 @@
-"""Learns of the graphs that PyTorch and CuPy capture and replay. graphs.py says what follows from one."""
+"""Learns of the graphs that the program captures and replays. graphs.py says what follows from one."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from pkdb.agent.graphs import IN_A_GRAPH, Captured, Contents, captures
+from pkdb.agent.graphs import IN_A_GRAPH, Captured, Contents, captures, current_capture
 from pkdb.agent.launcher import Launcher
 from pkdb.common import devices, patching
 from pkdb.common.arrays import byte_range
@@ -37,9 +37,9 @@ def _replay(launcher: Launcher, where: Where, contents: Contents, launch: Callab
     session = launcher.session
     if not session.active:
         return launch()
-    if captures:  # It becomes part of another graph.
+    if (enclosing := current_capture()) is not None:  # It becomes part of another graph.
         for key, captured in contents.items():
-            outer = captures.get(threading.get_ident(), {}).setdefault(key, Captured())
+            outer = enclosing.setdefault(key, Captured())
             outer.count += captured.count
             outer.spans |= captured.spans
     elif session.is_attentive():
@@ -115,3 +115,16 @@ def hook_cupy(module: ModuleType, launcher: Launcher) -> None:
         return graph
 
     plain_end = patching.wrap(stream, "end_capture", end_capture)
+
+
+def hook_bindings(module: ModuleType, launcher: Launcher) -> None:
+    """Their graphs are not followed. Under a check, each launch is missed as it is captured."""
+    coverage, what = launcher.coverage, "whatever a graph replays that was captured before the check was set"
+
+    def note(*_: Any, **__: Any) -> None:
+        checks = launcher.session.settings["checks"]
+        if not (checks and checks["on"]):
+            coverage.from_now_on(what, functools.partial(coverage.unseen, what))
+
+    prefix = "cu" if module.__name__.endswith("driver") else "cuda"
+    patching.before(module, f"{prefix}StreamBeginCapture", note)

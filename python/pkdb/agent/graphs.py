@@ -34,6 +34,10 @@ Contents = dict[Kernel, Captured]
 captures: dict[int, Contents] = {}
 
 
+def current_capture() -> Contents | None:
+    return captures.get(threading.get_ident(), next(iter(captures.values()), None))
+
+
 def is_captured(device: str, stream: int | None) -> bool:
     """Whether a launch on that stream goes into a graph. For None, an unknown stream, it is a guess."""
     if stream is None:
@@ -53,7 +57,7 @@ def takes_over(coverage: Coverage, launch: Launch) -> bool:
     """
     if launch.gpu is None:
         return False
-    contents = captures.get(threading.get_ident(), next(iter(captures.values()), None))
+    contents = current_capture()
     if contents is not None:
         launch.kernel.idle_at = -1  # so that its next launch comes here too
     if not is_captured(launch.gpu, launch.stream()):

@@ -254,6 +254,13 @@ class Session:
         """Runs `work` once the message in progress is done with."""
         self._deferred.append(work)
 
+    def announce_exit(self) -> None:
+        """It neither fails nor waits long, since the program's end must not depend on it."""
+        if self.active and not self.talking() and self._has_link() and self.lock.acquire(timeout=1):
+            with contextlib.suppress(LinkClosed):
+                self._link.send({"type": "exiting"})
+            self.lock.release()
+
     def detach(self) -> None:
         if self.active:
             self.active = False

@@ -8,14 +8,15 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Callable, Sequence
-from types import ModuleType
+from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ..common import patching
 from ..common.imports import after_import
+from . import unsupported
 from .reach import function_of, lines_reached
-from .tally import Address, add_record
+from .tally import Address, add_record, add_unseen
 
 _KERNELS = "_pkdb_kernels"  # of one of CuTe DSL's executors
 
@@ -38,6 +39,16 @@ class _Counter:
             description = [function.__name__ if function else name, lines_reached([kernel, *roots])]
             self._counts[key] = add_record(self.address, description)
 
+    def launched(self, kernel: FunctionType, language: str, arguments: Iterable[object]) -> None:
+        self.count(kernel)
+
+    def compiled(self, kernel: FunctionType, language: str) -> None:
+        self.count(kernel)
+
+    def hides_launches(self, what: str) -> None:
+        if self.address is not None:
+            add_unseen(self.address, what)
+
 
 _counter = _Counter()
 
@@ -49,13 +60,19 @@ def count_launches(address: str) -> None:
         os.register_at_fork(after_in_child=_counter.forget)  # Two processes must not share a counter.
         for name, hook in _HOOKS:
             after_import(name, functools.partial(_try, hook))
+        for name, other in unsupported.HOOKS.items():
+            after_import(name, functools.partial(_try, functools.partial(_hook_unsupported, other)))
 
 
 def _try(hook: Callable[[ModuleType], None], module: ModuleType) -> None:
     try:
         hook(module)
     except (AttributeError, KeyError):  # Its launches cannot be seen, so they cannot be ruled out.
-        _counter.count(None, f"any kernel of {module.__name__.partition('.')[0]}")
+        _counter.hides_launches(f"whatever {module.__name__.partition('.')[0]} launches in a child process")
+
+
+def _hook_unsupported(hook: Callable[[ModuleType, unsupported.Listener], None], module: ModuleType) -> None:
+    hook(module, _counter)
 
 
 def _hook_embedded(package: ModuleType) -> None:

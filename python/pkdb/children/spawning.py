@@ -15,7 +15,7 @@ from ..common import patching
 
 TYPE_CHECKING = False  # Importing `typing` would cost a child more than all the rest.
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
+    from collections.abc import Callable, Iterable, Mapping, Sequence
     from typing import Any
 
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
@@ -46,43 +46,36 @@ def install(runtime: str | None, tally: Callable[[], str | None] = lambda: None)
     if _State.tally is not None:
         return
     _State.runtime, _State.tally = runtime, tally
-    _Replacement(_posixsubprocess, "fork_exec", _fork_exec)
+    patching.BuiltIn(_posixsubprocess, "fork_exec", _fork_exec)
     if hasattr(sys.modules.get("subprocess"), "_fork_exec"):
-        _Replacement(sys.modules["subprocess"], "_fork_exec", _fork_exec)
+        patching.BuiltIn(sys.modules["subprocess"], "_fork_exec", _fork_exec)
     for name in ("posix_spawn", "posix_spawnp", "execve"):
-        _Replacement(os, name, _with_environment)
-    _Replacement(os, "execv", _execv)
-    _Replacement(os, "system", _system)
+        patching.BuiltIn(os, name, _with_environment)
+    patching.BuiltIn(os, "execv", _execv)
+    patching.BuiltIn(os, "system", _system)
 
 
-class _Replacement:
-    """Like the built-in function that it replaces, it can be pickled and does not bind as a method."""
+def _report_if_out_of_reach(command: Iterable[Any], tally: str) -> None:
+    words = list(map(os.fsdecode, command))
+    if any("python" in word for word in words):
+        from .out_of_reach import obstacle
 
-    def __init__(self, module: Any, name: str, wrapper: Callable[..., Any]) -> None:
-        self.__wrapped__ = getattr(module, name)
-        self.__module__, self.__name__, self.__doc__ = module.__name__, name, self.__wrapped__.__doc__
-        self.__qualname__ = name
-        self._wrapper = wrapper
-        patching.replace(module, name, self)
+        if how := obstacle(words):
+            from .tally import Address, add_unseen
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
-        return self._wrapper(self.__wrapped__, *arguments, **keywords)
-
-    def __reduce__(self) -> str:
-        return self.__name__
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
+            add_unseen(Address.parse(tally), f"whatever runs in a Python that is started {how}")
 
 
-def _additions(command: Iterable[Any]) -> dict[str, str]:
+def _additions(command: Sequence[Any], executables: Sequence[Any] = ()) -> dict[str, str]:
     if _State.tally is None or _thread.get_ident() in _State.exempt:
         return {}
     tally, runtime = _State.tally(), _State.runtime
+    if tally is not None:
+        _report_if_out_of_reach(command, tally)
     imported = getattr(sys.modules.get("pykokkos"), "__name__", None)
     if runtime == "auto" and imported != "pkdb.kokkos":
         # Most programs have no use for PyKokkos. Only a Python takes the additions out again.
-        words = b" ".join(map(os.fsencode, command))
+        words = b" ".join(map(os.fsencode, [*executables[-1:], *command]))
         signs = (*_SIGNS_OF_PYTHON, os.fsencode(sys.executable))
         if imported is not None or not (tally or any(sign in words for sign in signs)):
             runtime = None
@@ -115,7 +108,7 @@ def _split(entries: Iterable[bytes]) -> dict[bytes, bytes]:
 
 def _fork_exec(plain: Callable[..., int], /, *arguments: Any) -> int:
     command, executables, close_fds, kept, folder, entries, *rest = arguments
-    if additions := _additions([*executables[-1:], *(command or ())]):
+    if additions := _additions(command or (), executables):
         extended = _extended(None if entries is None else _split(entries), additions)
         entries = [name + b"=" + value for name, value in extended.items()]
     return plain(command, executables, close_fds, kept, folder, entries, *rest)

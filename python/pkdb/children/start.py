@@ -11,17 +11,17 @@ TYPE_CHECKING = False  # Importing `typing` would cost more than all the rest.
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-_FRAMEWORKS = ("pkdb.kokkos", "pykokkos", "triton", "cutlass", "torch")
+_FRAMEWORKS = ("pkdb.kokkos", "pykokkos", "triton", "cutlass", "torch", "numba", "cupy", "warp")
 
 
 def start() -> None:
     """Leaves the environment as the parent meant it."""
     runtime, tally = os.environ.pop(spawning.RUNTIME, None), os.environ.pop(spawning.TALLY, None)
-    path = [each for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each != spawning.STARTUP]
-    if path:
-        os.environ["PYTHONPATH"] = os.pathsep.join(path)
-    else:
+    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if given == [spawning.STARTUP]:
         del os.environ["PYTHONPATH"]
+    elif spawning.STARTUP in given:
+        os.environ["PYTHONPATH"] = os.pathsep.join(each for each in given if each != spawning.STARTUP)
     spawning.install(runtime, lambda: tally)
     sys.meta_path.insert(0, _FirstFramework(runtime, tally))
 

@@ -5,6 +5,7 @@ to inherit anything. A child appends a record at its first launch of each kernel
 then counts in the record, through a mapping, so the count is there however the child ends.
 
 A record is the count, the size of a description, and that description in JSON, padded to keep counts aligned.
+The description is a kernel's name and the lines that it may run.
 """
 
 from __future__ import annotations
@@ -61,6 +62,11 @@ def add_record(address: Address, description: Any) -> ctypes.c_uint64:
         if start != -1:
             return ctypes.c_uint64.from_address(start + offset)
     return ctypes.c_uint64()
+
+
+def add_unseen(address: Address, what: str) -> None:
+    """Says that something may launch kernels that cannot be counted. `what` begins with "whatever"."""
+    add_record(address, [what, None])
 
 
 def records(address: Address, start: int) -> Iterator[tuple[int, int, bytes]]:

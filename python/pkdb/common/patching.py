@@ -97,3 +97,23 @@ class Temporary:
 
     def __exit__(self, *_: object) -> None:
         self.__enter__()
+
+
+class BuiltIn:
+    """As `around`, for a module's built-in function. Like that, it can be pickled and does not bind."""
+
+    def __init__(self, module: Any, name: str, wrapper: Callable[..., Any]) -> None:
+        self.__wrapped__ = getattr(module, name)
+        self.__module__, self.__name__, self.__doc__ = module.__name__, name, self.__wrapped__.__doc__
+        self.__qualname__ = name
+        self._wrapper = wrapper
+        replace(module, name, self)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self._wrapper(self.__wrapped__, *arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)

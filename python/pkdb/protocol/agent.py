@@ -163,6 +163,19 @@ class Missed(TypedDict):
     launches: Count
 
 
+class Unseen(TypedDict):
+    """Something may launch kernels that a check concerns, and pkdb could not even count them."""
+
+    type: Literal["unseen"]
+    what: str  # such as "whatever AOTInductor's models launch"
+
+
+class Exiting(TypedDict):
+    """The program is ending. If the link closes without this, it may have gone on unwatched."""
+
+    type: Literal["exiting"]
+
+
 class WatchEnded(TypedDict):
     """The program has freed a watched array."""
 
@@ -194,7 +207,7 @@ class Profile(TypedDict):
     text: str  # The table to show when the program has ended. It replaces the last one.
 
 
-Event = Output | Progress | Stopped | Running | LaunchArmed | Missed | Profile
+Event = Output | Progress | Stopped | Running | LaunchArmed | Missed | Unseen | Exiting | Profile
 Request = Hello | Prompt | Hit | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
 Message = Event | Request
 

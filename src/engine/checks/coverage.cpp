@@ -55,7 +55,7 @@ std::vector<std::string> Coverage::gaps() const {
   }
   for (const std::string& name : unused_names())
     gaps.push_back(fmt::format("{0} (no kernel named {0} was launched)", name));
-  if (has_detached_) gaps.emplace_back("whatever ran after detach");
+  gaps.insert(gaps.end(), unseen_.begin(), unseen_.end());
   if (gaps.empty() && settings_ && checked_.empty()) gaps.emplace_back("everything (pkdb saw no kernel run)");
   if (blind_) gaps.push_back(fmt::format("hangs (the hang timeout could not watch: {})", *blind_));
   return gaps;

@@ -21,7 +21,8 @@ class Coverage {
   // a CUDA graph".
   void note_checked(const std::vector<std::string>& names);
   void note_missed(const std::vector<std::string>& names, const std::string& why, uint64_t launches = 1);
-  void note_detach() { has_detached_ = true; }
+  // `what` may have launched kernels that could not even be counted: "whatever ran after detach".
+  void note_unseen(const std::string& what) { unseen_.insert(what); }
   void note_finding() { ++findings_; }
   // Findings that did not stop.
   void note_unshown(uint64_t count) { unshown_ += count; }
@@ -46,7 +47,7 @@ class Coverage {
   std::set<std::string> names_;                                    // of every kernel in either
   uint64_t findings_ = 0;
   uint64_t unshown_ = 0;
-  bool has_detached_ = false;
+  std::set<std::string> unseen_;
   std::optional<std::string> blind_;
 };
 

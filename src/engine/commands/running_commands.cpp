@@ -47,7 +47,8 @@ void run_or_restart(Session& session, const std::string& argument) {
 
 void detach(Session& session, const std::string& argument) {
   if (!argument.empty()) fail("detach takes no argument");
-  if (session.shared().settings.checks.kinds != 0) session.shared().coverage.note_detach();
+  if (session.shared().settings.checks.kinds != 0)
+    session.shared().coverage.note_unseen("whatever ran after detach");
   session.targets().detach();
 }
 

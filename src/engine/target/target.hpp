@@ -117,6 +117,7 @@ class Target {
   bool is_detached_ = false;  // by `detach` or `quit`
   bool is_working_ = false;
   bool has_cleaned_up_ = false;
+  bool has_announced_exit_ = false;
 };
 
 }  // namespace pkdb

@@ -91,6 +91,7 @@ void Target::dispatch(supervisor::Event event) {
       [&](const agent::Missed& missed) {
         shared_.coverage.note_missed(missed.names, missed.why, missed.launches);
       },
+      [&](const agent::Unseen& unseen) { shared_.coverage.note_unseen(unseen.what); },
       [&](agent::WatchEnded ended) {
         end_watchpoint(shared_, ended.id);
         reply<agent::WatchEnded>();
@@ -122,6 +123,7 @@ void Target::dispatch(supervisor::Event event) {
       },
 
       // The program's end.
+      [&](agent::Exiting) { has_announced_exit_ = true; },
       [&](reporter::Unwinding) {
         if (shutdown_) shutdown_->note_unwinding();
       },

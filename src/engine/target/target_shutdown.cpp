@@ -102,6 +102,9 @@ void Target::await_end(bool supervisor_died) {
     for (const JobSignal& signal : JobSignals::take()) link_.program().pass_on(signal);
   }
   is_working_ = false;
+  if (shared_.settings.checks.kinds != 0 && !has_announced_exit_ && !is_detached_ && status->signal == 0)
+    shared_.coverage.note_unseen(
+        "whatever ran after pkdb lost the program (to exec, or a closed descriptor)");
   if (link_.host().empty() && status->signal != 0 && status->signal != SIGINT && status->signal != SIGPIPE) {
     shared_.console.notice(fmt::format("The program was killed by {}.", signal_name(status->signal)));
   }

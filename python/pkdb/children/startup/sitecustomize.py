@@ -10,7 +10,7 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 sys.path[:] = [folder for folder in sys.path if folder != _HERE]
 sys.path_importer_cache.pop(_HERE, None)
 
-if sys.version_info >= (3, 9):  # noqa: UP036
+if sys.version_info >= (3, 9) and "_pkdb_of_parent" not in sys.modules:
     _package = sys.modules["_pkdb_of_parent"] = type(sys)("_pkdb_of_parent")
     _package.__path__ = [os.path.dirname(os.path.dirname(_HERE))]
     __import__("_pkdb_of_parent.children.start", fromlist=["start"]).start()

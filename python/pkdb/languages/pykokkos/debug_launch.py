@@ -30,6 +30,10 @@ def device_and_space(space: str) -> tuple[Device, str]:
     return _SPACES.get(space, ("cpu", space))
 
 
+def gpu_of(space: str) -> Device | None:
+    return _SPACES[space][0] if space in _SPACES else None
+
+
 def new_kernel(name: str, find_scopes: Callable[[], Sequence[Scope]]) -> Kernel:
     return Kernel((name,), find_scopes, idle_block_bytes=_IDLE_BLOCK_BYTES)
 

@@ -21,7 +21,7 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.views import ViewType
 from pkdb.languages.interface import DirectLaunch, Plan, Policy, Scope, Variant, Where
-from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, new_kernel
+from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, gpu_of, new_kernel
 from pkdb.languages.pykokkos.embedded_live import Embedded
 from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
 from pkdb.languages.pykokkos.source import bound_names, lines_of
@@ -133,10 +133,7 @@ class _Workunit:
 
 class _Launch(DirectLaunch):
     def __init__(self, session: Session, workunit: _Workunit, given: dispatch.Launch) -> None:
-        device = device_and_space(given.space.name)[0]
-        super().__init__(
-            workunit.kernel, _policy(given.policy), given.arguments, None if device == "cpu" else device
-        )
+        super().__init__(workunit.kernel, _policy(given.policy), given.arguments, gpu_of(given.space.name))
         self._session, self._workunit, self._given = session, workunit, given
 
     def stream(self) -> int:

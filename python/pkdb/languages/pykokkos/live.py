@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.common.errors import Refusal
 from pkdb.languages.interface import Call, LiveSupport
-from pkdb.languages.pykokkos.debug_launch import device_and_space
+from pkdb.languages.pykokkos.debug_launch import device_and_space, gpu_of
 
 if TYPE_CHECKING:
     from pkdb.languages.pykokkos.signatures import Parameter
@@ -100,8 +100,7 @@ class Kokkos(LiveSupport):
         return self._name_of(value) if isinstance(value, self.api.ExecutionSpace) else None
 
     def gpu_of(self, call: Call) -> str | None:
-        device = device_and_space(call.space)[0]
-        return None if device == "cpu" else device
+        return gpu_of(call.space)
 
     def describe_space(self, call: Call) -> str:
         return device_and_space(call.space)[1]

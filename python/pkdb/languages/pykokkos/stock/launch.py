@@ -22,7 +22,7 @@ from pkdb.common import patching
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
 from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Plan, Policy
-from pkdb.languages.pykokkos.debug_launch import ProbedLibrary
+from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, gpu_of
 from pkdb.languages.pykokkos.stock import errors, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
 from pkdb.languages.pykokkos.stock.hooks import Stock
@@ -175,7 +175,8 @@ class RuntimeHooks:
             given, prefix = _given(workunit, kwargs)
             if prefix:
                 self._warnings.check_reducer(kernel.name, kwargs)
-            launch = Launch(kernel.kernel, _policy(policy), given, prefix=prefix)
+            gpu = gpu_of(self._stock.space_name(policy.space.space))
+            launch = Launch(kernel.kernel, _policy(policy), given, gpu, prefix)
             return self._run(runtime, run, _Pending(kernel, launch, self._launcher.plan(launch)))
 
     def _fused(
