@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from backends import only_on
 from driver import EXAMPLES, PROGRAMS, line_of, run, wait_until
 
 CHECKED = PROGRAMS / "kokkos" / "checked.py"
@@ -119,3 +120,14 @@ def test_ctrl_c_stops_a_checked_kernel_that_never_ends(start, tmp_path):
     pkdb.interrupt()
     assert "kernel interrupted at spin.py" in pkdb.answer()
     assert pkdb.send("p i").startswith("i = 0")
+
+
+@only_on(space="OpenMP")
+def test_a_slice_that_ends_beyond_its_array(backend, tmp_path):
+    program = PROGRAMS / "kokkos" / "long_slice.py"
+    fitting, long = (
+        run("--batch", "--check=bounds", *backend.options, program, end, cwd=tmp_path) for end in (4, 5)
+    )
+    assert "[3.0, 7.0]" in fitting.output and fitting.status == 0
+    line = line_of(program, "cut" if backend.runtime == "stock" else "read")
+    assert f"Bounds check failed at long_slice.py:{line}: " in long.output and long.status == 70

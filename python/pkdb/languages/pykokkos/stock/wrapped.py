@@ -7,10 +7,12 @@ wrapped afterwards.
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from pkdb.common.verbatim import Wrapped
+from pkdb.common.patching import Temporary
+from pkdb.common.verbatim import Verbatim, Wrapped
 from pkdb.languages.pykokkos.checking import subscript_chain
 
 
@@ -28,20 +30,33 @@ def translate_wrapped(
     if not isinstance(wrapped := first.value, Wrapped):
         return None
 
-    first.value = wrapped.value
-    try:
-        text = serialize(visit(node))
-    finally:
-        first.value = wrapped
+    indices = getattr(subscript.slice, "elts", []) if subview else []
+    ranges = {n: each for n, each in enumerate(indices) if getattr(each, "lower", None) and each.upper}
+    ends = {n: f"pkdb_range_{subscript.lineno}_{subscript.col_offset}_{n}" for n in ranges}
+    # A range's ends are evaluated once, for the test and for the subview.
+    text = ""
+    for n, each in ranges.items():
+        lower, upper = serialize(visit(each.lower)), serialize(visit(each.upper))
+        text += f"const auto {ends[n]} = std::make_pair({lower}, {upper});"
+    with contextlib.ExitStack() as lent:
+        lent.enter_context(Temporary(first, "value", wrapped.value))
+        for n, each in ranges.items():
+            lent.enter_context(Temporary(each, "lower", Verbatim([f"{ends[n]}.first"])))
+            lent.enter_context(Temporary(each, "upper", Verbatim([f"{ends[n]}.second"])))
+        translated = serialize(visit(node))
     name = serialize(visit(wrapped.value))
-    if text.startswith(f"pk_d_{name}("):  # in a lambda of @pk.main: the copy in the execution space
+    if translated.startswith(f"pk_d_{name}("):  # in a lambda of @pk.main: the copy in the execution space
         name = f"pk_d_{name}"
     guard = wrapped.before + name + wrapped.after
     if subview:
-        indices = enumerate(getattr(subscript.slice, "elts", ()))
-        return (
-            "".join(f"{guard}.part({n}, {each.id});" for n, each in indices if isinstance(each, ast.Name))
-            + text
+        text += "".join(
+            f"{guard}.part({n}, {each.id});" for n, each in enumerate(indices) if type(each) is ast.Name
         )
+        # Kokkos does not cut a range to fit, and the subview's own extent then hides the overrun.
+        for n, end in ends.items():
+            tests = f"{guard}.part({n}, {end}.first); {guard}.part({n}, {end}.second - 1);"
+            text += f"if ({end}.first != {end}.second) {{ {tests} }}"
+        return text + translated
     # Under PK_RESTRICT the view has become a bare pointer, which has no bounds.
-    return guard + text[len(name) :] if text.startswith((name + "(", name + "[")) else text
+    is_view = translated.startswith((name + "(", name + "["))
+    return guard + translated[len(name) :] if is_view else translated
