@@ -129,7 +129,7 @@ def test_names_come_from_the_kernel_then_the_frame_then_the_modules(evaluator):
     evaluator.request("context", **export_frames([sys._getframe()], {"/k.py": kernel_file}))
     scope = HOST | {"file": "/k.py", "variables": [{"name": "j", "value": export_value("kernel")}]}
     assert (
-        evaluator.text("j, GAIN, isinstance(Point, str), only", scope) == "('kernel', 'frame', False, 'file')"
+        evaluator.text("j, GAIN, Point.__class__ is str, only", scope) == "('kernel', 'frame', False, 'file')"
     )
     assert evaluator.text("only", HOST) == "*** NameError: name 'only' is not defined"
 
@@ -188,7 +188,7 @@ def test_a_summary_is_bounded():
     namespace = {f"v{n}": [nest] * 300 for n in range(500)} | {"last": 1.5, "array": np.zeros(2)}
     exported = export_frames([], {"/k.py": namespace})["modules"]["/k.py"]
     assert len(json.dumps(exported)) < 2_000_000
-    assert exported["last"] == {"kind": "literal", "text": "1.5"} and exported["array"]["shape"] == [2]
+    assert exported["last"]["text"] == "1.5" and exported["array"]["shape"] == [2]
 
 
 def test_views_of_the_embedded_runtime(evaluator):

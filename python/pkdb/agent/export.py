@@ -23,7 +23,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from pkdb.common.arrays import dtype_name, export_array
 from pkdb.common.files import is_library_file, real_path
@@ -50,6 +50,15 @@ VARIABLE_BUDGET = 1000
 TOTAL_BUDGET = 20_000
 
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
+_DICTS: tuple[Any, ...] = (collections.Counter, collections.OrderedDict, collections.defaultdict, dict)
+# A container's subclass may define these, and still give its base's answers.
+_NOT_BEHAVIOUR = frozenset(
+    f"__{name}__"
+    for name in (
+        *("class_getitem", "dict", "doc", "firstlineno", "getnewargs", "getstate", "init", "init_subclass"),
+        *("module", "new", "reduce", "reduce_ex", "repr", "setattr", "static_attributes"),
+    )
+)
 _SELF_DESCRIBING = ("pathlib", "datetime", "decimal", "fractions", "uuid")
 _CO_OPTIMIZED = 1
 
@@ -87,6 +96,7 @@ class _Exporter:
     def __init__(self, max_items: int = MAX_ITEMS, variable_budget: int = VARIABLE_BUDGET) -> None:
         self.arrays: list[object] = []
         self.modules: dict[str, dict[str, Any]] = {}  # The namespaces that values have referred to, by file.
+        self.identified: list[object] | None = None  # It keeps their identities taken. None: give no `id`.
         self._max_items = max_items
         self._variable_budget = variable_budget
         self._total_left = TOTAL_BUDGET
@@ -115,6 +125,13 @@ class _Exporter:
         return key
 
     def _value(self, obj: object, depth: int) -> Value:
+        value = self._summary(obj, depth)
+        if self.identified is not None and value["kind"] != "absent":
+            self.identified.append(obj)
+            cast("values.Identified", value).setdefault("id", id(obj))
+        return value
+
+    def _summary(self, obj: object, depth: int) -> Value:
         self._left -= 1
         try:
             if (scalar := _scalar(obj)) is not None:
@@ -163,11 +180,12 @@ class _Exporter:
                 fields = class_member(cls, "_fields")[1]
                 if base is tuple and type(fields) is tuple and all(type(name) is str for name in fields):
                     value |= {"class": type_field(cls, "__name__"), "fields": list(fields)}
+                if base is collections.deque and (maxlen := base.maxlen.__get__(obj)) is not None:
+                    value["maxlen"] = maxlen
                 return value
-        for base in (collections.OrderedDict, dict):
+        for base in _DICTS:
             if issubclass(cls, base) and self._behaves_as(cls, base):
-                pairs = self._items(base.items(obj), depth, self._pair)
-                return {"kind": "dict", "items": pairs, "length": dict.__len__(obj)}
+                return self._dict(obj, base, depth)
         if cls is range or cls is slice:
             parts = [self._value(part, depth + 1) for part in (obj.start, obj.stop, obj.step)]
             return {"kind": "range" if cls is range else "slice", "parts": parts}
@@ -179,19 +197,47 @@ class _Exporter:
             return {"kind": "method", "parts": list(self._pair((obj.__func__, obj.__self__), depth + 1))}
         if issubclass(cls, type) and not is_library_module(module_of(obj)):
             return self._class(obj, depth)
-        return self._numpy_value(obj) or self._import(obj) or self._array(obj) or self._object(obj, depth)
+        return (
+            self._numpy_value(obj) or self._import(obj) or self._array(obj, depth) or self._object(obj, depth)
+        )
 
-    def _array(self, obj: object) -> Value | None:
+    def _dict(self, obj: Any, base: Any, depth: int) -> Value:
+        pairs = self._items(base.items(obj), depth, self._pair)
+        value: values.Dict = {
+            "kind": "dict",
+            "type": base.__name__,
+            "items": pairs,
+            "length": dict.__len__(obj),
+        }
+        if base is collections.defaultdict:
+            value["factory"] = self._value(vars(base)["default_factory"].__get__(obj), depth + 1)
+        return value
+
+    def _array(self, obj: object, depth: int) -> Value | None:
         array = export_array(obj)
-        if array is not None:
-            self.arrays.append(obj)
-        return array
+        if array is None:
+            return None
+        self.arrays.append(obj)
+        if self.identified is None or not issubclass(
+            type(obj), ndarray := framework_class("numpy", "ndarray")
+        ):
+            return array
+        host_array: values.HostArray = {
+            **array,
+            "base": self._value(ndarray.base.__get__(obj), MAX_DEPTH),
+            "is_matrix": issubclass(type(obj), framework_class("numpy", "matrix")),
+        }
+        return host_array
 
     @staticmethod
     def _behaves_as(cls: type, base: type) -> bool:
-        """Whether the built-in container's own contents are what indexing the object would give."""
-        owners = (class_member(cls, name)[0] for name in ("__getitem__", "__len__", "__iter__"))
-        return cls is base or all(owner is None or owner is base or owner is dict for owner in owners)
+        """Whether the container that the class derives from would give the same answers."""
+        bases = type_field(cls, "__mro__")
+        own = itertools.takewhile(lambda each: each is not base, bases)
+        names = {name for each in own for name in type_field(each, "__dict__")} - _NOT_BEHAVIOUR
+        if base is tuple and type(fields := class_member(cls, "_fields")[1]) is tuple:
+            names.difference_update(field for field in fields if type(field) is str)
+        return "__missing__" not in names and not any(class_member(base, name)[0] for name in names)
 
     @staticmethod
     def _is_library_function(function: FunctionType) -> bool:
@@ -333,7 +379,16 @@ class _Exporter:
             for group, members in shared.items():
                 if members:
                     value[group] = self._members(members, depth)[0]
+            named = {*stored, *(name for group in shared for name in value.get(group, ()))}
+            value["complete"] = self._has_only(cls, named)
         return value
+
+    def _has_only(self, cls: type, names: set[str]) -> bool:
+        """Whether the class adds no attribute to these."""
+        if any(is_library_module(module_of(base)) for base in type_field(cls, "__mro__")[:-1]):
+            return False
+        others = self._user_members(cls).keys() - names
+        return all(name.startswith("__") and not name.startswith("__getattr") for name in others)
 
 
 def read_locals(frame: FrameType) -> dict[str, Any]:
@@ -370,6 +425,7 @@ def export_frames(
     `kept` is given the arrays whose addresses the message holds.
     """
     exporter = _Exporter()
+    exporter.identified = []
     exported: list[LaunchingFrame] = []
     for frame in frames:
         code = frame.f_code

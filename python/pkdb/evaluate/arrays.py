@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pkdb.common.errors import Refusal
+from pkdb.common.errors import Refusal, Unavailable, present
 from pkdb.common.scalars import decode_scalar, find_dtype
-from pkdb.evaluate import indexing, reductions
+from pkdb.evaluate import geometry, indexing, reductions
 from pkdb.evaluate.fitting import fit, widen
 from pkdb.evaluate.indexing import Array, Shape
 from pkdb.evaluate.lazy import StridedArray
@@ -49,10 +51,13 @@ class MemoryArray(StridedArray):
         self._memory = memory
         self._launch = memory.launch
         self._whole = self.bounds()
+        self._viewed: MemoryArray | None = None  # the variable, if an expression has made this view of it
+        self.base_of_whole: Callable[[], Any] | None = None  # only a host's NumPy array has one
 
     def _view(self, address: int, shape: Any, strides: Any) -> MemoryArray:
         view = copy.copy(self)
         view.address, view.shape, view.strides = address, tuple(shape), tuple(strides)
+        view._viewed = self if self._viewed is None else self._viewed
         return view
 
     def live_memory(self) -> Memory:
@@ -92,12 +97,7 @@ class MemoryArray(StridedArray):
         return device_reductions.reduce
 
     def _is_contiguous(self) -> bool:
-        step = self.itemsize
-        for extent, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
-            if extent > 1 and stride != step:
-                return False
-            step *= extent
-        return True
+        return bool(self.flags.c_contiguous)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         if options or not self._is_contiguous():
@@ -108,6 +108,48 @@ class MemoryArray(StridedArray):
 
     def ravel(self, order: str = "C") -> Any:
         return self.reshape(-1) if order == "C" else self.reshape(-1, order=order)
+
+    # --- Where it lies. A copy would answer for itself. ---
+
+    @property
+    def base(self) -> Any:
+        if self.base_of_whole is None:
+            raise Unavailable(f"{self.label}.base")
+        base = present(self.base_of_whole())
+        if self._viewed is None:
+            return base
+        is_plain = isinstance(base, MemoryArray)  # NumPy goes to the owner, past arrays of the same class.
+        return base if is_plain else self._viewed
+
+    @property
+    def flags(self) -> geometry.Flags:
+        return geometry.Flags(self, self.writable, lambda: self.base is None)
+
+    @property
+    def ctypes(self) -> SimpleNamespace:
+        return SimpleNamespace(data=self.address)
+
+    def has_gaps(self) -> bool:
+        return not self.flags.forc
+
+    def _view_by(self, function: Callable[..., Array], *arguments: Any, **options: Any) -> MemoryArray:
+        made = function(geometry.phantom(self, self.writable), *arguments, **options)
+        view = self._view(geometry.address_of(made, self), made.shape, made.strides)
+        view.writable = made.flags.writeable
+        return view
+
+    def __getattr__(self, name: str) -> Any:
+        if name in geometry.VIEW_METHODS:
+            return functools.partial(self._view_by, getattr(np.ndarray, name))
+        return super().__getattr__(name)
+
+    def __array_function__(self, function: Any, _types: Any, arguments: Any, options: dict[str, Any]) -> Any:
+        name = function.__name__ if function.__module__ == "numpy" else ""
+        if name in geometry.OVERLAP_FUNCTIONS:
+            return geometry.overlap(function, *arguments, **options)
+        if name in geometry.VIEW_FUNCTIONS and arguments and arguments[0] is self and self.ndim:
+            return self._view_by(function, *arguments[1:], **options)
+        return super().__array_function__(function, _types, arguments, options)
 
     # --- Reading ---
 
@@ -233,3 +275,21 @@ class MemoryArray(StridedArray):
     __iand__ = _in_place(operator.and_)
     __ior__ = _in_place(operator.or_)
     __ixor__ = _in_place(operator.xor)
+
+
+class matrix(np.matrix[Any, Any]):
+    """A copy of a host's np.matrix, whose operators are not an array's. Assignments reach the original."""
+
+    _original: MemoryArray | None = None
+
+    @classmethod
+    def of(cls, original: MemoryArray) -> matrix:
+        made = original.frozen().view(cls)
+        made._original = original
+        return made
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if self._original is None:
+            super().__setitem__(key, value)
+        else:
+            self._original[key] = value

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
+import collections
 import functools
 import operator
 import reprlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -85,9 +88,16 @@ class HostObject(Opaque):
     __label: str
     __members: dict[str, Callable[[], Any]]
     __text: Callable[[], str]
+    __complete: bool  # the program's has no other attribute
 
-    def __init__(self, label: str, members: dict[str, Callable[[], Any]], text: Callable[[], str]) -> None:
-        for name, value in (("label", label), ("members", members), ("text", text)):
+    def __init__(
+        self,
+        label: str,
+        members: dict[str, Callable[[], Any]],
+        text: Callable[[], str],
+        complete: bool = False,
+    ) -> None:
+        for name, value in (("label", label), ("members", members), ("text", text), ("complete", complete)):
             object.__setattr__(self, f"_HostObject__{name}", value)
 
     def _unavailable(self) -> Unavailable:
@@ -96,7 +106,7 @@ class HostObject(Opaque):
     def __getattr__(self, name: str) -> Any:
         if name in self.__members:
             return present(self.__members[name]())
-        if name.startswith("__") or name == "dtype":  # What NumPy probes for.
+        if self.__complete or name.startswith("__") or name == "dtype":  # The last is what NumPy probes for.
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
         raise Unavailable(f"{self.__label}.{name}")
 
@@ -115,6 +125,19 @@ class HostObject(Opaque):
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
         return self.__text()
+
+
+def is_instance(obj: Any, kinds: Any, /) -> bool:
+    """`isinstance`, for the object that a stand-in stands for."""
+    if isinstance(obj, Partial):
+        return issubclass(
+            getattr(builtins, obj.type_name, None) or getattr(collections, obj.type_name), kinds
+        )
+    if isinstance(obj, Opaque):
+        raise obj._unavailable()
+    if type(obj).__name__ == "MemoryArray" and obj.base_of_whole is not None:
+        return issubclass(sys.modules["numpy"].ndarray, kinds)
+    return isinstance(obj, kinds)
 
 
 @functools.lru_cache(maxsize=1024)

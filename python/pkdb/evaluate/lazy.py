@@ -64,6 +64,10 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         """What reduces it on the GPU, if it may lie in memory there that this process can open."""
         return None
 
+    def has_gaps(self) -> bool:
+        """Whether it is contiguous in neither C's order nor Fortran's."""
+        return False
+
     def element(self, indices: tuple[int, ...]) -> Any:
         return to_python(self.select(indices).load()[()])
 
@@ -146,21 +150,26 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         self.check_copy(self.nbytes)
-        whole = np.empty(self.shape, self.dtype)
         order = self.memory_order()
-        source, target = self.permute(order), whole.transpose(order)
+        source = self.permute(order)
+        # The copy keeps the axes' order, and must not become Fortran-contiguous by that: order="A" asks.
+        if not copy and order != tuple(sorted(order)) and self.has_gaps():
+            target = np.empty((*source.shape[:-1], source.shape[-1] + 1), self.dtype)[..., :-1]
+        else:
+            target = np.empty(source.shape, self.dtype)
         for block in progress.tracked(
             self.label, self.nbytes, indexing.blocks(source.shape, reductions.BLOCK)
         ):
             target[block] = source.select(block).load()
-        whole.flags.writeable = bool(copy)
+        target.flags.writeable = bool(copy)
+        whole = target.transpose(np.argsort(order).tolist())
         return whole if dtype is None else whole.astype(dtype)
 
     def frozen(self) -> Array:
         return self.__array__()
 
-    def copy(self) -> Array:
-        return self.__array__(copy=True)
+    def copy(self, order: Any = "C") -> Array:
+        return np.asarray(self.__array__(copy=True), order=order)
 
     get = cpu = numpy = copy  # How CuPy and PyTorch spell it.
 

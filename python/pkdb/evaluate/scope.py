@@ -20,7 +20,7 @@ from pkdb.common.errors import Absent, Refusal, Unavailable, present
 from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.common.syntax import LAUNCH
 from pkdb.evaluate import bindings, sources
-from pkdb.evaluate.host_objects import host_variable_refusal
+from pkdb.evaluate.host_objects import host_variable_refusal, is_instance
 from pkdb.evaluate.memory import Memory
 from pkdb.evaluate.values import STATELESS_MODULES, Decoder
 
@@ -39,11 +39,15 @@ class Context:
         self.modules: Modules = {}
         self.terms: Names = {}
         self.scratch: dict[str, Any] = {}
+        self.named: dict[int, Value] = {}  # the host's variables, by their objects' identity
 
     def enter(self, request: messages.Context) -> None:
         self.frames = request["frames"]
         self.modules = request.get("modules", {})
         self.terms = request.get("terms", {})
+        namespaces = [*self.modules.values(), *(frame["locals"] for frame in self.frames)]
+        variables: list[Any] = [each for names in namespaces for each in names.values()]
+        self.named = {each["id"]: each for each in variables if "id" in each}
         self.memory.launch += 1
         self.memory.offer(request.get("shared"))
 
@@ -76,6 +80,11 @@ _PROVIDED: dict[str, Callable[[], Any]] = {
     "math": lambda: math,
     "device_sum": lambda: _device_sum,
 }
+
+
+def _builtins(decoder: Decoder) -> dict[str, Any]:
+    """Python's own would answer for the stand-ins, and not for the program's objects."""
+    return vars(builtins) | {"id": decoder.identity_of, "isinstance": is_instance}
 
 
 class Fields:
@@ -120,7 +129,7 @@ class _Globals(dict[str, Any]):
     """The globals of one of the program's functions."""
 
     def __init__(self, values: Names | None, decoder: Decoder) -> None:
-        super().__init__(__builtins__=builtins)
+        super().__init__(__builtins__=_builtins(decoder))
         self._values = values
         self._decoder = decoder
 
@@ -133,9 +142,9 @@ class _Globals(dict[str, Any]):
 
 class Scope(dict[str, Any]):
     def __init__(self, context: Context, scope: messages.Scope) -> None:
-        super().__init__(__builtins__=builtins)
         self.context = context
-        self.decoder = Decoder(scope, context.memory, context.modules, self._module_globals)
+        self.decoder = Decoder(scope, context.memory, context.modules, self._module_globals, context.named)
+        super().__init__(__builtins__=_builtins(self.decoder))
         context.memory.stop = scope.get("stop", context.memory.stop)
         self.in_kernel = scope.get("variables") is not None
         self.variables = {entry["name"]: entry["value"] for entry in scope.get("variables") or ()}

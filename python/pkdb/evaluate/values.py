@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import collections
 import functools
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import MethodType
-from typing import TYPE_CHECKING, Any, assert_never
+from typing import TYPE_CHECKING, Any, assert_never, cast
 
-from pkdb.common.errors import Absent, Opaque, Refusal, present
+from pkdb.common.errors import Absent, Opaque, Refusal, Unavailable, present
 from pkdb.common.scalars import decode_literal, decode_scalar, find_dtype
 from pkdb.common.syntax import LANGUAGE_MODULES
 from pkdb.evaluate.functions import HostFunction, Part
@@ -27,13 +28,6 @@ STATELESS_MODULES = {
     *("bisect", "builtins", "cmath", "collections", "copy", "datetime", "decimal", "fractions", "functools"),
     *("heapq", "itertools", "json", "math", "ml_dtypes", "numbers", "numpy", "operator", "_operator"),
     *("pprint", "re", "statistics", "string", "struct", "textwrap"),
-}
-_SEQUENCES: dict[str, Any] = {
-    "list": list,
-    "tuple": tuple,
-    "set": set,
-    "frozenset": frozenset,
-    "deque": collections.deque,
 }
 
 
@@ -76,6 +70,7 @@ class Decoder:
         memory: Memory,
         modules: kinds.Modules,
         module_namespace: Callable[[str], dict[str, Any]],
+        named: Mapping[int, kinds.Value],
     ) -> None:
         self.made_view = False
         self.scope = scope  # For a Triton program's `arrays`, `program` and `grid`.
@@ -83,8 +78,31 @@ class Decoder:
         self._modules = modules
         self._module_namespace = module_namespace
         self._copies: list[tuple[str, Any, list[Any]]] = []
+        self._named = named  # the host's variables by identity: the fullest summary of each
+        self._made: dict[int, Any] = {}  # by the program's identity
 
     def decode(self, value: kinds.Value, label: str) -> Any:
+        identity = cast("kinds.Identified", value).get("id")
+        if identity is None:
+            return self._decode(value, label)
+        if identity not in self._made:
+            self._made.setdefault(identity, self._decode(self._named.get(identity, value), label))
+        return self._made[identity]
+
+    def identity_of(self, obj: object) -> int:
+        """What `id` gives in the program."""
+        identities = {identity for identity, each in self._made.items() if each is obj}
+        if len(identities) != 1:
+            raise Unavailable("the identity of that object")
+        return identities.pop()
+
+    def _begun(self, value: kinds.Value, container: Any) -> Any:
+        """It is known before its items are, since one of them may be itself."""
+        if (identity := cast("kinds.Identified", value).get("id")) is not None:
+            self._made[identity] = container
+        return container
+
+    def _decode(self, value: kinds.Value, label: str) -> Any:
         match value["kind"]:
             case "absent":
                 return Absent(label, value.get("reason"))
@@ -124,7 +142,12 @@ class Decoder:
         match value["kind"]:
             case "array":
                 self.made_view |= value["flavour"] != "array"
-                return arrays.MemoryArray(value, label, self._memory, value["flavour"])
+                array = arrays.MemoryArray(value, label, self._memory, value["flavour"])
+                if "base" not in value:
+                    return array
+                host = cast("kinds.HostArray", value)
+                array.base_of_whole = functools.partial(self.decode, host["base"], f"{label}.base")
+                return arrays.matrix.of(array) if host["is_matrix"] else array
             case "tile":
                 return tiles.Tile(value, label, self._memory)
             case "pointer":
@@ -173,20 +196,31 @@ class Decoder:
         return enum_member(value["class"], value["name"], inner, value["plain"])
 
     def _sequence(self, value: kinds.Sequence, label: str) -> object:
-        kind = value["type"]
-        items = [self.decode(item, f"{label}[{index}]") for index, item in enumerate(value["items"])]
-        if len(items) < value["length"] or ("set" in kind and not all(map(_is_exact_key, items))):
+        kind, is_cut = value["type"], len(value["items"]) < value["length"]
+        decoded = (self.decode(item, f"{label}[{index}]") for index, item in enumerate(value["items"]))
+        if kind in ("list", "deque"):
+            items: Any = [] if kind == "list" or is_cut else collections.deque(maxlen=value.get("maxlen"))
+            made = self._begun(value, Partial(label, kind, items, value["length"]) if is_cut else items)
+            items.extend(decoded)
+            return made if is_cut else self._copy(label, items)
+        items = list(decoded)
+        if is_cut or ("set" in kind and not all(map(_is_exact_key, items))):
             return Partial(label, kind, tuple(items) if kind == "tuple" else items, value["length"])
         if "fields" in value:
             return collections.namedtuple(value["class"], value["fields"], rename=True)(*items)
-        return self._copy(label, _SEQUENCES[kind](items))
+        return self._copy(label, getattr(builtins, kind)(items))
 
     def _dict(self, value: kinds.Dict, label: str) -> object:
-        pairs = ((self.decode(key, f"a key of {label}"), item) for key, item in value["items"])
-        items = {key: self.decode(item, f"{label}[{key!r}]") for key, item in pairs if _is_exact_key(key)}
-        if len(items) < value["length"]:
-            return Partial(label, "dict", items, value["length"])
-        return self._copy(label, items)
+        keyed = ((self.decode(key, f"a key of {label}"), item) for key, item in value["items"])
+        pairs = [(key, item) for key, item in keyed if _is_exact_key(key)]
+        is_cut = len(pairs) < value["length"]
+        items = {} if is_cut or value["type"] == "dict" else getattr(collections, value["type"])()
+        made = self._begun(value, Partial(label, "dict", items, value["length"]) if is_cut else items)
+        for key, item in pairs:
+            items[key] = self.decode(item, f"{label}[{key!r}]")
+        if "factory" in value and not is_cut:
+            items.default_factory = self.decode(value["factory"], f"{label}.default_factory")  # type: ignore[union-attr]
+        return made if is_cut else self._copy(label, items)
 
     def _members(self, values: kinds.Names, label: str) -> dict[str, Callable[[], Any]]:
         return {
@@ -206,7 +240,7 @@ class Decoder:
             return f"{value['class']}({', '.join(fields)})" if attributes else f"<{value['class']} object>"
 
         obj = object_class(value["class"])(
-            label, members, (lambda: value["text"]) if "text" in value else text
+            label, members, (lambda: value["text"]) if "text" in value else text, value.get("complete", False)
         )
         for name, function in self._members(value.get("methods", {}), label).items():
             members[name] = functools.partial(lambda function: functools.partial(function(), obj), function)

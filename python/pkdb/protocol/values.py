@@ -14,6 +14,12 @@ OfClass = TypedDict("OfClass", {"class": str})
 PerhapsOfClass = TypedDict("PerhapsOfClass", {"class": str}, total=False)
 
 
+class Identified(TypedDict, total=False):
+    """A launch's host values have the object's `id`, so that two names for one object stay that."""
+
+    id: Address
+
+
 class Absent(TypedDict):
     kind: Literal["absent"]
     reason: NotRequired[str]  # Shown as `<reason>`. Without one, it has not been recorded.
@@ -60,6 +66,13 @@ Flavour = Literal[
 class Array(Elements):
     kind: Literal["array"]
     flavour: Flavour
+
+
+class HostArray(Array):
+    """A host variable that is NumPy's."""
+
+    base: Annotated[Value, "Json"]
+    is_matrix: bool
 
 
 class MeasuredArray(Array):
@@ -160,11 +173,14 @@ class Sequence(PerhapsOfClass):
     type: str
     items: list[Value]
     length: Count  # the true one, though the items be cut
+    maxlen: NotRequired[Count]  # a deque's
     fields: NotRequired[list[str]]  # A named tuple has these, and a `class`.
 
 
 class Dict(TypedDict):
     kind: Literal["dict"]
+    type: str  # "dict", or one of those in `collections`
+    factory: NotRequired[Value]  # a defaultdict's
     items: list[tuple[Value, Value]]
     length: Count
 
@@ -173,6 +189,7 @@ class Object(OfClass):
     kind: Literal["object"]
     attributes: Names
     whole: NotRequired[bool]  # no attribute was cut
+    complete: NotRequired[bool]  # nor has it any that is not named here
     text: NotRequired[str]
     # These are its class's.
     constants: NotRequired[Names]
