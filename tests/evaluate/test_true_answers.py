@@ -54,7 +54,7 @@ def pkdb(start, backend):
 
 
 def test_the_same_answer_or_an_error(pkdb, backend):
-    expressions = [*MUST_WORK, *MAY_FAIL, *random_expressions(seed=1, count=300)]
+    expressions = [*MUST_WORK, *MAY_FAIL, *random_expressions(seed=1, count=600)]
     at_host = [pkdb.send(f"!print(repr(({each})))") for each in expressions]
     pkdb.send("continue")
     assert pkdb.prompt == backend.prompt

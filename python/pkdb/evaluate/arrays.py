@@ -76,7 +76,7 @@ class MemoryArray(StridedArray):
             steps = range(extent)[part or slice(None)]
             address += steps.start * stride if steps else 0
             shape.append(len(steps))
-            strides.append(steps.step * stride if len(steps) > 1 else stride)
+            strides.append(steps.step * stride if steps and abs(steps.step * stride) < 1 << 63 else stride)
         return self._view(address, shape, strides)
 
     def permute(self, axes: tuple[int, ...]) -> MemoryArray:
@@ -133,7 +133,9 @@ class MemoryArray(StridedArray):
         return not self.flags.forc
 
     def _view_by(self, function: Callable[..., Array], *arguments: Any, **options: Any) -> MemoryArray:
-        made = function(geometry.phantom(self, self.writable), *arguments, **options)
+        phantom = geometry.phantom(self, self.writable)
+        if (made := function(phantom, *arguments, **options)) is phantom:
+            return self
         view = self._view(geometry.address_of(made, self), made.shape, made.strides)
         view.writable = made.flags.writeable
         return view

@@ -169,7 +169,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
         return self.__array__()
 
     def copy(self, order: Any = "C") -> Array:
-        return np.asarray(self.__array__(copy=True), order=order)
+        return self.frozen().copy(order)
 
     get = cpu = numpy = copy  # How CuPy and PyTorch spell it.
 
