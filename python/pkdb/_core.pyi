@@ -1,7 +1,8 @@
 """The C++ core (src/python)."""
 
 from collections.abc import Callable, Sequence
-from types import CodeType
+from types import CodeType, FrameType
+from typing import Any
 
 class Error(Exception):
     """A failure that the user can act on. Its text says what to do next."""
@@ -71,6 +72,9 @@ class LaunchRecorder:
     def end(self, serial: int, /) -> None: ...
     def read(self, most: int, /) -> str:
         """The latest launches as JSON, newest first."""
+
+def read_locals(frame: FrameType, /) -> dict[str, Any]:
+    """A copy of a frame's variables that leaves the frame holding nothing it did not hold before."""
 
 def run_outermost(code: CodeType, names: dict[str, object], /) -> object:
     """`exec`, with no frame outside the code's and the whole recursion limit."""

@@ -7,6 +7,7 @@ namespace pkdb::python {
 void bind_command_line(nanobind::module_& module);
 void bind_debuginfo(nanobind::module_& module);
 void bind_float_columns(nanobind::module_& module);
+void bind_frame_locals(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
 void bind_layout(nanobind::module_& module);
@@ -21,6 +22,7 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_command_line(module);
   pkdb::python::bind_debuginfo(module);
   pkdb::python::bind_float_columns(module);
+  pkdb::python::bind_frame_locals(module);
   pkdb::python::bind_kernels(module);
   pkdb::python::bind_launch_recorder(module);
   pkdb::python::bind_layout(module);

@@ -262,7 +262,7 @@ def test_host_parts_are_folded(evaluator, runner):
 
     counter, targets, abs, j = Counter(), list(range(3, 200, 2)), str, "the host's own"  # noqa: F841
     condition = "j == len(counter) and j in targets and down(x) == 0 and targets[j] == 13"
-    outcome = terms.test(condition, KERNEL, sys._getframe(), 1)
+    outcome = terms.test(condition, KERNEL, [sys._getframe()], 1)
     evaluator.launch_from_here(outcome.terms)
     assert run(evaluator, runner, condition, [KERNEL]) == ([True], "")
     assert evaluator.evaluate(condition, kernel_scope({"j": 5, "x": 0.3}), "truth") == {"truth": True}

@@ -196,7 +196,8 @@ def test_numpy_is_not_loaded_for_host_breakpoints_or_scalars():
 def test_globals_that_were_never_recorded(evaluator, tmp_path):
     file = tmp_path / "hung.py"
     file.write_text("import numpy as xp, torch\nfrom math import sqrt\nN = 4\n")
-    evaluator.request("context", frames=[{"file": str(file), "module": str(file), "locals": {}}])
+    frame = {"file": str(file), "line": 3, "function": "<module>", "module": str(file), "locals": {}}
+    evaluator.request("context", frames=[frame])
     shown = [evaluator.text(name, {"frame": 0}) for name in ("N", "torch", "xp.abs(-sqrt(4))", "M")]
     assert shown == ["<not recorded>", "<not recorded>", "2.0", "*** NameError: name 'M' is not defined"]
 

@@ -8,7 +8,8 @@ import pytest
 from evaluator import kernel_scope
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pkdb.agent import terms
+from pkdb.agent import host_names, terms
+from pkdb.agent.export import export_frames
 
 KERNEL = frozenset({"j", "A", "self.x"})
 
@@ -16,7 +17,7 @@ KERNEL = frozenset({"j", "A", "self.x"})
 def outcome(condition, launch=1):
     step, zero, sizes, data = 3, 0, [4, 8], np.arange(4.0)  # noqa: F841
     j = self = "hidden by the kernel's"  # noqa: F841
-    return terms.test(condition, KERNEL, sys._getframe(), launch, {"LIMIT": 7, "step": 9000})
+    return terms.test(condition, KERNEL, [sys._getframe()], launch, {"LIMIT": 7, "step": 9000})
 
 
 @pytest.mark.parametrize(
@@ -43,6 +44,70 @@ def outcome(condition, launch=1):
 )
 def test_whether_a_condition_can_hold(condition, can_hold):
     assert outcome(condition).can_hold is can_hold
+
+
+def test_the_agent_and_the_evaluator_mean_the_same_by_a_name(evaluator):
+    sources = {
+        "script": "near = far = script = 'script'; min = 'script'; hidden = outer()",
+        "outer": "own = first = last = script = 'outer module'\n"
+        "def outer(): near = far = abs = 'outer'; return inner()",
+        "inner": "own = far = 'inner module'\n"
+        "def inner():\n near = 'inner'\n return look()\n far = abs = 'not yet assigned'",
+    }
+    kernel_file = {"own": "kernel", "first": "kernel", "far": "kernel"}
+    meant = {"near": "inner", "far": "outer", "abs": "outer", "script": "script", "min": "script"}
+    meant |= {"own": "inner module", "first": "kernel", "last": "outer module"}
+    checked = []
+
+    def look():
+        frames = list(map(sys._getframe, (1, 2, 3)))
+        evaluator.request("context", **export_frames(frames, {"/k.py": kernel_file}))
+        for name, value in [*meant.items(), ("max.__name__", "max")]:
+            assert evaluator.text(name, kernel_scope({"j": 0}, file="/k.py")) == repr(value)
+            assert terms.test(f"{name} == {value!r} and j", KERNEL, frames, 1, kernel_file).can_hold
+            assert not terms.test(f"{name} != {value!r} and j", KERNEL, frames, 1, kernel_file).can_hold
+            checked.append(name)
+
+    known = {"look": look}
+    for name in ("inner", "outer", "script"):
+        namespace = dict(known)
+        exec(compile(sources[name], f"/{name}.py", "exec"), namespace)
+        known = {name: namespace[name]}
+    assert len(checked) == 9
+
+
+def test_only_outer_frames_whose_code_has_the_name_are_read(monkeypatch):
+    read = []
+    monkeypatch.setattr(host_names, "read_locals", lambda frame: read.append(frame.f_code.co_name) or {})
+
+    def launching():
+        terms.test("wanted == 1 and j", KERNEL, list(map(sys._getframe, range(3))), 1)
+
+    def between():
+        launching()
+
+    wanted = 0  # noqa: F841
+    between()
+    assert read == ["launching", "test_only_outer_frames_whose_code_has_the_name_are_read"]
+
+
+def test_reading_a_frame_that_is_being_traced_leaves_its_variables():
+    def trace(frame, _event, _argument):
+        host_names.variables_of(frame, is_launching=False)
+        return trace
+
+    def work():
+        total = 1
+        total += 1
+        return total
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        total = work()
+    finally:
+        sys.settrace(before)
+    assert total == 2
 
 
 def test_terms_are_the_largest_host_parts_that_were_reached():

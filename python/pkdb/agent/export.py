@@ -16,7 +16,6 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from types import (
     BuiltinFunctionType,
-    CodeType,
     FrameType,
     FunctionType,
     MemberDescriptorType,
@@ -25,6 +24,7 @@ from types import (
 )
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
+from pkdb.agent.host_names import is_public, is_variable, variables_of
 from pkdb.common.arrays import dtype_name, export_array
 from pkdb.common.files import is_library_file, real_path
 from pkdb.common.introspection import (
@@ -48,6 +48,7 @@ MAX_TEXT = 4096
 MAX_MODULES = 32
 VARIABLE_BUDGET = 1000
 TOTAL_BUDGET = 20_000
+LEAST_LIBRARY_BUDGET = 5000
 
 _SEQUENCES: tuple[Any, ...] = (list, tuple, set, frozenset, collections.deque)
 _DICTS: tuple[Any, ...] = (collections.Counter, collections.OrderedDict, collections.defaultdict, dict)
@@ -60,7 +61,6 @@ _NOT_BEHAVIOUR = frozenset(
     )
 )
 _SELF_DESCRIBING = ("pathlib", "datetime", "decimal", "fractions", "uuid")
-_CO_OPTIMIZED = 1
 
 
 def _not_recorded() -> Value:
@@ -88,10 +88,6 @@ def _scalar(obj: Any) -> Value | None:
     return None
 
 
-def _is_public(name: object) -> bool:
-    return type(name) is str and name.isidentifier() and not (name.startswith("__") and name.endswith("__"))
-
-
 class _Exporter:
     def __init__(self, max_items: int = MAX_ITEMS, variable_budget: int = VARIABLE_BUDGET) -> None:
         self.arrays: list[object] = []
@@ -112,17 +108,23 @@ class _Exporter:
         return value
 
     def variables(self, namespace: Mapping[str, Any]) -> dict[str, Value]:
-        return {
-            name: self.variable(obj)
-            for name, obj in list(namespace.items())
-            if _is_public(name) or name in ("__name__", "__file__")
-        }
+        return {name: self.variable(obj) for name, obj in list(namespace.items()) if is_variable(name)}
 
     def note_module(self, namespace: dict[str, Any], fallback: str) -> str:
         file = namespace.get("__file__")
         key = real_path(file) if type(file) is str else fallback
         self.modules.setdefault(key, namespace)
         return key
+
+    def note_globals(self, frame: FrameType) -> str:
+        """A file that has been run twice, as a script and as a module, has two namespaces."""
+        key = self.note_module(frame.f_globals, real_path(frame.f_code.co_filename))
+        while self.modules.setdefault(key, frame.f_globals) is not frame.f_globals:
+            key += "'"
+        return key
+
+    def turn_to_libraries(self) -> None:
+        self._total_left = max(self._total_left, LEAST_LIBRARY_BUDGET)
 
     def _value(self, obj: object, depth: int) -> Value:
         value = self._summary(obj, depth)
@@ -310,7 +312,7 @@ class _Exporter:
 
     def _members(self, members: Mapping[str, Any], depth: int) -> tuple[dict[str, Value], bool]:
         """As many of the named values as the limits allow, and whether that is all of them."""
-        public = [pair for pair in list(members.items()) if _is_public(pair[0])]
+        public = [pair for pair in list(members.items()) if is_public(pair[0])]
         pairs = self._items(public, depth, lambda pair, deeper: (pair[0], self._value(pair[1], deeper)))
         return dict(pairs), len(pairs) == len(public)
 
@@ -354,7 +356,7 @@ class _Exporter:
             return value | {"text": ascii(obj)}
         if library and "Namespace" not in name:
             # A library's internals are large and rarely wanted: its public fields, one level deep.
-            stored = {key: field for key, field in stored.items() if _is_public(key) and key[0] != "_"}
+            stored = {key: field for key, field in stored.items() if is_public(key) and key[0] != "_"}
             depth = max(depth, MAX_DEPTH - 1)
         shared: dict[Literal["constants", "methods", "properties"], dict[str, Any]]
         shared = {"constants": {}, "methods": {}, "properties": {}}
@@ -391,19 +393,6 @@ class _Exporter:
         return all(name.startswith("__") and not name.startswith("__getattr") for name in others)
 
 
-def read_locals(frame: FrameType) -> dict[str, Any]:
-    """A copy of a frame's variables that leaves the frame holding nothing it did not hold before."""
-    found = frame.f_locals
-    copy = dict(found)
-    # Before Python 3.13 a function's frame keeps this dict, and so keeps alive whatever the program goes on
-    # to delete. It is refilled on every use, so it may be emptied, unless `locals()` or pdb holds it too.
-    code: CodeType = frame.f_code
-    if type(found) is dict and code.co_flags & _CO_OPTIMIZED and sys.getrefcount(found) == 3:
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            found.pop(name, None)
-    return copy
-
-
 def export_value(obj: object, max_items: int = MAX_ITEMS) -> Value:
     return _Exporter(max_items, max(VARIABLE_BUDGET, 4 * max_items)).variable(obj)
 
@@ -411,6 +400,10 @@ def export_value(obj: object, max_items: int = MAX_ITEMS) -> Value:
 class Exported(TypedDict):
     frames: list[LaunchingFrame]
     modules: values.Modules
+
+
+def _is_library(file: str, namespace: dict[str, Any]) -> bool:
+    return is_library_file(file) and namespace.get("__name__") != "__main__"
 
 
 def export_frames(
@@ -426,32 +419,40 @@ def export_frames(
     """
     exporter = _Exporter()
     exporter.identified = []
-    exported: list[LaunchingFrame] = []
-    for frame in frames:
-        code = frame.f_code
-        file = real_path(code.co_filename)
-        variables = {} if frame.f_locals is frame.f_globals else read_locals(frame)
-        exported.append(
-            {
-                "file": file,
-                "line": frame.f_lineno or code.co_firstlineno,
-                "function": code.co_name,
-                "locals": exporter.variables(variables),
-                "module": exporter.note_module(frame.f_globals, file),
-            }
-        )
     if isinstance(kernel_globals, Mapping):
-        for file, namespace in kernel_globals.items():
-            exporter.modules.setdefault(file, namespace)
+        exporter.modules |= {file: namespace for file, namespace in kernel_globals.items() if namespace}
     else:
         for namespace in kernel_globals:
             exporter.note_module(namespace, "")
-    # Exporting a module finds more: the user's modules that it imports, and those of its functions.
+    exported: list[LaunchingFrame] = []
+    variables = []  # All are read at once, since the main thread's frames run on.
+    for frame in frames:
+        code = frame.f_code
+        variables.append(variables_of(frame, is_launching=not exported))
+        exported.append(
+            {
+                "file": real_path(code.co_filename),
+                "line": frame.f_lineno or code.co_firstlineno,
+                "function": code.co_name,
+                "locals": {},
+                "module": exporter.note_globals(frame),
+            }
+        )
     limit = len(exporter.modules) + MAX_MODULES
     modules: dict[str, dict[str, Value]] = {}
-    while len(modules) < min(len(exporter.modules), limit):
-        file, namespace = next(pair for pair in exporter.modules.items() if pair[0] not in modules)
-        modules[file] = exporter.variables(namespace)
+    # The program's own variables have the first claim on the budget.
+    for libraries in (False, True):
+        for each, its_variables in zip(exported, variables, strict=True):
+            if _is_library(each["file"], exporter.modules[each["module"]]) == libraries:
+                each["locals"] = exporter.variables(its_variables)
+        # Exporting a module finds more: the user's modules that it imports, and those of its functions.
+        while waiting := [
+            (file, namespace)
+            for file, namespace in itertools.islice(exporter.modules.items(), limit)
+            if file not in modules and (libraries or not _is_library(file, namespace))
+        ]:
+            modules |= {file: exporter.variables(namespace) for file, namespace in waiting}
+        exporter.turn_to_libraries()
     if kept is not None:
         kept += exporter.arrays
     return {"frames": exported, "modules": modules}

@@ -43,9 +43,13 @@ def locate(filename: str) -> str | None:
     return real_path(filename)
 
 
+def user_frames(innermost: FrameType | None) -> Iterator[FrameType]:
+    return (each for each in callers(innermost) if locate(each.f_code.co_filename) is not None)
+
+
 def host_frames() -> Iterator[FrameType]:
     """The user's frames on this thread, innermost first."""
-    return (each for each in callers(sys._getframe(1)) if locate(each.f_code.co_filename) is not None)
+    return user_frames(sys._getframe(1))
 
 
 class Visibility:

@@ -33,12 +33,12 @@ def breakpoints_in(session: Session, kernel: Kernel) -> list[tuple[Breakpoint, S
 
 def plan_to_stop(session: Session, kernel: Kernel, step: bool) -> Plan | None:
     """For the kernel's latest launch. None if the host's variables rule out every breakpoint's condition."""
-    from pkdb.agent import terms
+    from pkdb.agent import host_names, terms
 
     plan, breakpoints = Plan(step, {}, []), breakpoints_in(session, kernel)
-    frame = next(host_frames(), None)
+    frames = [*host_frames(), *host_names.main_thread_frames()]
     for each, scope in breakpoints:
-        outcome = terms.test(each["condition"], scope.names, frame, kernel.count, scope.globals)
+        outcome = terms.test(each["condition"], scope.names, frames, kernel.count, scope.globals)
         plan.terms.update(outcome.terms)
         if not outcome.can_hold:
             plan.skipped.append(each["id"])

@@ -184,11 +184,13 @@ class Launcher:
 
 def _announcement(launch: Launch, plan: Plan, variant: Variant, kept: list[object]) -> DebugLaunch:
     from pkdb.agent.export import export_frames
+    from pkdb.agent.host_names import main_thread_frames
     from pkdb.agent.sharing import share
 
     where, (kind, begin, end) = variant.where, variant.policy or launch.policy
     modules = {scope.file: scope.globals for scope in launch.kernel.find_scopes()}
-    host = export_frames(host_frames(), modules, kept)
+    own_frames = list(host_frames())
+    host = export_frames([*own_frames, *main_thread_frames()], modules, kept)
     return {
         "type": "launch",
         "kernel": where.kernel,

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pkdb.agent.export import export_value, read_locals
+from pkdb.agent.export import export_value
+from pkdb.agent.host_names import namespaces_for
 from pkdb.common import syntax
 from pkdb.conditions.parser import parse
 from pkdb.conditions.tree import Node
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pkdb.protocol.values import Names, Value
 
 MAX_TERM_ITEMS = 4096
+_MISSING = object()
 
 
 class Outcome(NamedTuple):
@@ -70,15 +72,15 @@ def _export_terms(trial: Trial) -> Names:
 def test(
     condition: str | None,
     kernel_names: Iterable[str],
-    frame: FrameType | None,
+    frames: list[FrameType],
     launch: int,
     kernel_globals: Mapping[str, Any] | None = None,
 ) -> Outcome:
     """Whether `condition` can hold in this launch, and its terms.
 
     `kernel_names` are the names that belong to the kernel at the breakpoint's line.
-    Other names are looked up in `frame`, the launching frame, then in its globals, then in `kernel_globals`,
-    those of the breakpoint's file. `launch` is the value of `$launch`.
+    Other names are looked up in `frames` and in `kernel_globals`, those of the breakpoint's file, as
+    host_names.py says. `launch` is the value of `$launch`.
     """
     if not condition:
         return Outcome(True, {})
@@ -87,20 +89,13 @@ def test(
         tree = parse(condition, hidden)
     except (SyntaxError, ValueError, RecursionError):
         return Outcome(True, {})
-    names = tree.names - hidden
-    scopes: list[Mapping[str, Any]] = [{syntax.LAUNCH: launch}]
-    if frame is not None and names:
-        scopes += (
-            [frame.f_globals] if frame.f_locals is frame.f_globals else [read_locals(frame), frame.f_globals]
-        )
-    scopes.append(kernel_globals or {})
-    namespace: dict[str, Any] = {"__builtins__": builtins, "math": math}
+    namespace: dict[str, Any] = {"__builtins__": builtins, "math": math, syntax.LAUNCH: launch}
     if "numpy" in sys.modules:
         namespace["np"] = sys.modules["numpy"]
-    for name in names:
-        for scope in scopes:
-            if name in scope:
-                namespace[name] = scope[name]
+    for name in tree.names - hidden - {syntax.LAUNCH}:
+        for variables in namespaces_for(name, frames, kernel_globals or {}):
+            if (value := variables.get(name, _MISSING)) is not _MISSING:
+                namespace[name] = value
                 break
     trial = Trial(namespace)
     return Outcome(True, _export_terms(trial)) if trial.can_hold(tree) else Outcome(False, {})

@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pkdb._core import read_locals
 from pkdb.agent.session import Session
 from pkdb.common.arrays import describe, is_kokkos_view
 from pkdb.common.introspection import framework_class
@@ -39,8 +40,6 @@ def overlaps(value: object, spans: Iterable[Iterable[int]]) -> bool:
 
 def _live_arrays() -> list[object]:
     """The collector lists neither NumPy's arrays nor the containers that hold nothing else."""
-    from pkdb.agent.export import read_locals
-
     pending = [
         each
         for top in sys._current_frames().values()

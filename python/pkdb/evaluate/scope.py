@@ -1,7 +1,7 @@
 """What the names in an expression mean.
 
-A name is looked for among the kernel frame's variables, then the host frame's, then the globals of that
-frame's module and of the kernel's file, then the prompt's scratch variables, and last among `np`, `math`,
+A name is looked for among the kernel frame's variables, then the host's from the selected frame outwards, in
+the order of pkdb/agent/host_names.py, then the prompt's scratch variables, and last among `np`, `math`,
 `device_sum` and the builtins. A value is decoded when its name is first used. The namespace is a dict, as
 `eval` needs for globals, so that comprehensions and lambdas see the same names.
 """
@@ -12,8 +12,9 @@ import builtins
 import contextlib
 import functools
 import importlib
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pkdb.common.errors import Absent, Refusal, Unavailable, present
@@ -152,10 +153,17 @@ class Scope(dict[str, Any]):
         self._decoded: dict[str, Any] = {}
         self._globals: dict[str, _Globals] = {}
         index = scope.get("frame")
-        frame = context.frames[index] if index is not None and 0 <= index < len(context.frames) else None
-        self._at_module_level = frame is not None and frame.get("function") == "<module>"
-        files = [frame["module"] if frame else None, scope.get("file") if self.in_kernel else None]
-        self._host = [frame["locals"] if frame else {}, *map(context.globals_of, files)]
+        self._frames = context.frames[index:] if index is not None and index >= 0 else []
+        self._kernel_file = scope.get("file") if self.in_kernel else None
+
+    def _host(self) -> Iterator[Names]:
+        globals_of = self.context.globals_of
+        for frame in self._frames:
+            yield frame["locals"]
+            if frame["function"] == "<module>":
+                yield globals_of(frame["module"])
+        files = [frame["module"] for frame in self._frames]
+        yield from map(globals_of, [*files[:1], self._kernel_file, *files[1:]])
 
     def _module_globals(self, file: str) -> dict[str, Any]:
         return self._globals.setdefault(file, _Globals(self.context.modules.get(file), self.decoder))
@@ -169,7 +177,9 @@ class Scope(dict[str, Any]):
 
     def method_named(self, name: str) -> Any:
         """For `self.NAME` in a kernel: the one such method among the classes of the kernel's file."""
-        objects = (each for each in self._host[2].values() if each["kind"] == "object")
+        objects = (
+            each for each in self.context.globals_of(self._kernel_file).values() if each["kind"] == "object"
+        )
         members = (each["attributes"].get(name) for each in objects if each["class"] == "type")
         found = {each["name"]: each for each in members if each and each["kind"] == "function"}
         if len(found) > 1:
@@ -180,27 +190,30 @@ class Scope(dict[str, Any]):
         """Those of the scope's own frame."""
         if self.in_kernel:
             names = [name for name in self.variables if not self._has_fields(name)]
-        elif self._at_module_level:
-            names = [name for name in self._host[1] if not name.startswith("__")]
+        elif not self._frames:
+            names = []
+        elif (frame := self._frames[0])["function"] == "<module>":
+            names = [name for name in self.context.globals_of(frame["module"]) if not name.startswith("__")]
         else:
-            names = list(self._host[0])
+            names = list(frame["locals"])
         return sorted(names, key=lambda name: name == "__return__")
 
     def all_names(self) -> set[str]:
         kernel = (name.partition(".")[0] for name in self.variables)
-        return set(kernel).union(*self._host, self.context.scratch, _PROVIDED, dir(builtins))
+        return set(kernel).union(*self._host(), self.context.scratch, _PROVIDED, dir(builtins))
 
     def look_up(self, name: str) -> Any:
         """The value, which may be Absent. Raises KeyError for a builtin or an unknown name."""
         if name not in self._decoded:
             if self._has_fields(name):
                 return Fields(self, name)
-            for values in (self.variables, *self._host):
+            is_languages = name in ("program_id", "num_programs") and "program" in self.decoder.scope
+            for values in itertools.chain([self.variables], () if is_languages else self._host()):
                 if name in values:
                     self._decoded[name] = self.decoder.decode(values[name], name)
                     break
             else:
-                if name in ("program_id", "num_programs") and "program" in self.decoder.scope:
+                if is_languages:
                     return self.decoder.language()[name]()
                 if name == LAUNCH:
                     return Absent("$launch", "not known") if self._launch is None else self._launch
@@ -228,11 +241,15 @@ class Scope(dict[str, Any]):
             self._assign_variable(name, value)
         elif name == LAUNCH:
             raise Refusal("$launch cannot be assigned to")
-        elif any(name in values for values in self._host):
+        elif any(name in values for values in self._host()):
             # `a += 1` has written an array's elements, and `import numpy as np` changes nothing.
             same = value is self.look_up(name) and not isinstance(value, list | dict | set)
             if not same:
                 raise host_variable_refusal(name)
+        elif name in _PROVIDED or name in vars(builtins):
+            # The agent, which tries conditions before a launch, would go on taking the name as it was.
+            if value is not (_PROVIDED[name]() if name in _PROVIDED else vars(builtins)[name]):
+                raise Refusal(f"{name} is built in; give the variable another name")
         else:
             # To compare a tile with what it becomes is the usual reason to name it.
             self.context.scratch[name] = value.copy() if type(value).__name__ == "Tile" else value

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType, FunctionType, MethodType
 from typing import Any
 
-from pkdb.agent.export import read_locals
+from pkdb._core import read_locals
 from pkdb.common.errors import Refusal
 from pkdb.live.definitions import Definitions
 

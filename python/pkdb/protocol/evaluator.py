@@ -40,7 +40,7 @@ class Release(TypedDict):
 
 
 class Scope(TypedDict):
-    """Names are looked for in `variables`, then in the host's `frame`, its module, and that of `file`."""
+    """Names are looked for in `variables`, then from the host's `frame` outwards: see evaluate/scope.py."""
 
     # A kernel frame's, or else None. A later one hides an earlier one, and dotted names make an object.
     variables: Annotated[list[Variable] | None, "Json"]
