@@ -19,6 +19,7 @@ struct Frame {
   bool in_kernel = true;
   std::vector<std::string> parameters;
   evaluator::Scope scope;
+  bool of_main_thread = false;  // while another thread has made the launch
 
   // "yAx at yax.py:19"
   std::string describe() const;
@@ -28,6 +29,9 @@ struct Frame {
 std::string short_place(const auto& frame) {
   return base_name(frame.file) + ":" + std::to_string(frame.line);
 }
+
+// Whether it is an installed package's, or the standard library's.
+bool is_library_file(std::string_view file);
 
 std::vector<Frame> host_frames(const std::vector<launches::HostFrame>& frames, int64_t launch_count);
 
@@ -94,6 +98,8 @@ class KernelStop {
   virtual std::string diagnosis() = 0;
   // "yAx, iteration 200 of 256, thread 1"
   virtual std::string describe_focus() = 0;
+  // The PyTorch module that has made the launch, if that is known.
+  virtual std::optional<agent::RunningModule> running_module() const { return std::nullopt; }
   virtual std::vector<KernelThread> threads() = 0;
   // For a GPU: every thread of the launch, grouped by line. Whole lines.
   virtual std::string survey() = 0;
@@ -124,5 +130,7 @@ std::string describe_location(SharedState& shared, const Frame& frame, const std
 std::string describe_statement(SharedState& shared, const Frame& frame);
 // "#0 weighted at yax.py:10", a line a frame.
 std::string describe_stack(const std::vector<Frame>& frames, const std::string& indent = "");
+// The same, with one line for each run of library frames. The launching and the selected frame are in none.
+std::string describe_folded_stack(const std::vector<Frame>& frames, size_t selected);
 
 }  // namespace pkdb

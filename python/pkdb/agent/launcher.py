@@ -186,6 +186,7 @@ def _announcement(launch: Launch, plan: Plan, variant: Variant, kept: list[objec
     from pkdb.agent.export import export_frames
     from pkdb.agent.host_names import main_thread_frames
     from pkdb.agent.sharing import share
+    from pkdb.agent.torch_modules import running_module
 
     where, (kind, begin, end) = variant.where, variant.policy or launch.policy
     modules = {scope.file: scope.globals for scope in launch.kernel.find_scopes()}
@@ -205,6 +206,8 @@ def _announcement(launch: Launch, plan: Plan, variant: Variant, kept: list[objec
         "policy": {"kind": kind, "begin": list(map(int, begin)), "end": list(map(int, end))},
         "probes": variant.probes,
         "frames": host["frames"],
+        "own_frames": len(own_frames),
+        "running_module": running_module(own_frames),
         "modules": host["modules"],
         "shared": share(where.device, [host["frames"], host["modules"]], launch.arrays()),
         "terms": plan.terms,

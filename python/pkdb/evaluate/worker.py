@@ -97,6 +97,10 @@ class Worker:
                 from pkdb.evaluate import pictures
 
                 return pictures.picture(self._scopes(), request)
+            case "strides":
+                from pkdb.evaluate import strides
+
+                return strides.find(request["scope"], self._scopes().frames)
             case "locate":
                 from pkdb.evaluate import elements
 

@@ -117,6 +117,14 @@ class LaunchingFrame(HostFrame):
     module: str  # a key of `modules`
 
 
+class RunningModule(TypedDict):
+    """The innermost `torch.nn.Module` whose call has led to a launch."""
+
+    paths: list[str]  # as `outermost.named_modules()` has it; several if it is shared, none if it is that one
+    kind: str  # its class
+    outermost: str  # the class of the outermost running module that holds it
+
+
 class DebugLaunch(Launch):
     """A debug variant is about to run."""
 
@@ -124,6 +132,8 @@ class DebugLaunch(Launch):
     names: list[str]  # those by which `set check` may know the kernel, the one to show first
     probes: Probes
     frames: list[LaunchingFrame]
+    own_frames: Count  # So many are the launching thread's. The rest are the main thread's.
+    running_module: RunningModule | None
     modules: Modules  # by file and name: the globals of those frames, and of the kernel's files
     terms: Names  # by source text: the parts of the conditions that name only host variables
     shared: Annotated[Sharing, "Json"]  # how the evaluator can reach large arrays itself

@@ -111,6 +111,17 @@ class Briefs(TypedDict):
     variables: list[Brief]
 
 
+class FindStrides(TypedDict):
+    """Of the scope's own arrays that are not contiguous."""
+
+    type: Literal["strides"]
+    scope: Scope
+
+
+class Strides(TypedDict):
+    strides: dict[str, str]  # by variable: "(1, 4) in elements"
+
+
 class Complete(TypedDict):
     type: Literal["complete"]
     text: str
@@ -297,6 +308,7 @@ Request = (
     Evaluate
     | Execute
     | Variables
+    | FindStrides
     | Complete
     | Inspect
     | Locate
@@ -316,6 +328,7 @@ REPLIES = {
     Evaluate: Results,
     Execute: Printed,
     Variables: Briefs,
+    FindStrides: Strides,
     Complete: Completions,
     Inspect: Rows,
     Locate: Located,

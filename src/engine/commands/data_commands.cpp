@@ -62,9 +62,14 @@ void print_variables(Session& session, const std::string& /*argument*/) {
   const std::vector<std::string>& parameters =
       frame.in_kernel || function == nullptr ? frame.parameters : function->parameters;
   const evaluator::Variables request{.print_elements = session.shared().settings.print_elements};
+  const evaluator::Strides uneven =
+      parameters_only ? ask_in_frame(session, evaluator::FindStrides{}) : evaluator::Strides{};
   for (const evaluator::Brief& each : ask_in_frame(session, request).variables) {
     if (parameters_only && std::count(parameters.begin(), parameters.end(), each.name) == 0) continue;
-    session.console().line(fmt::format("{} = {}", each.name, each.text));
+    const auto strides = uneven.strides.find(each.name);
+    session.console().line(
+        fmt::format("{} = {}{}", each.name, each.text,
+                    strides == uneven.strides.end() ? "" : ", strides " + strides->second));
   }
 }
 
@@ -179,7 +184,12 @@ CommandGroup data_commands() {
            to_agent,
            make_picture<evaluator::PictureCommand::kSave>},
           {{"locals"}, "", "Show the selected frame's variables.", locals_at_host, print_variables<false>},
-          {{"args", "a"}, "", "Show the selected function's arguments.", to_agent, print_variables<true>},
+          {{"args", "a"},
+           "",
+           "Show the selected function's arguments. In a kernel, an array that is not contiguous has its "
+           "strides.",
+           to_agent,
+           print_variables<true>},
           {{"retval", "rv"},
            "",
            "Show the value that the function is returning.",

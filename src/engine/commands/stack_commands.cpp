@@ -8,12 +8,14 @@
 namespace pkdb {
 namespace {
 
-void backtrace(Session& session, const std::string& /*argument*/) {
-  session.console().write(describe_stack(session.kernel_stop().frames()));
+void backtrace(Session& session, const std::string& argument) {
+  const KernelStop& stop = session.kernel_stop();
+  session.console().write(argument == "all" ? describe_stack(stop.frames())
+                                            : describe_folded_stack(stop.frames(), stop.selected()));
 }
 
 void backtrace_at_host(Session& session, const std::string& argument) {
-  session.target().host_command(std::string(trim("where " + argument)));
+  session.target().host_command(argument == "all" ? "where" : std::string(trim("where " + argument)));
 }
 
 template <bool upwards>
@@ -90,8 +92,10 @@ CommandGroup stack_commands() {
       "Stack and source",
       {
           {{"backtrace", "bt", "where", "w"},
-           "",
-           "Show the stack. In a kernel: its frames, innermost first, then the host's frames at the launch.",
+           "[all]",
+           "Show the stack. In a kernel: its frames, innermost first, then the host's frames at the launch, "
+           "then the main thread's if another thread launched. A run of library frames is one line, except "
+           "with all.",
            backtrace_at_host,
            backtrace},
           {{"up", "u"}, "[COUNT]", "Select the caller's frame.", to_agent, change_frame<true>},

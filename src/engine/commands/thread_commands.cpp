@@ -124,6 +124,12 @@ void where_am_i(Session& session, const std::string& /*argument*/) {
   session.console().line(fmt::format("Location: {}:{}\nCurrent thread: {}\nActive threads: {}",
                                      base_name(stop.frame().file), stop.frame().line, current,
                                      stop.active_threads()));
+  const std::optional<agent::RunningModule> running = stop.running_module();
+  if (!running) return;
+  session.console().line(running->paths.empty()
+                             ? "Module: " + running->kind
+                             : fmt::format("Module: {} ({} in {})", fmt::join(running->paths, " or "),
+                                           running->kind, running->outermost));
 }
 
 void show_divergence(Session& session, const std::string& /*argument*/) {
@@ -196,7 +202,8 @@ CommandGroup thread_commands() {
            parallel_print},
           {{"whereami"},
            "",
-           "Show the place, the current thread and how many threads are active.",
+           "Show the place, the current thread, how many threads are active, and the PyTorch module whose "
+           "call has made the launch.",
            nullptr,
            where_am_i},
           {{"divergence"}, "", "Show where the lanes of the focused warp stand.", nullptr, show_divergence},

@@ -87,6 +87,7 @@ Json stack_as_json(const std::vector<Frame>& frames) {
                      {"file", frame.line > 0 ? Json(frame.file) : Json()},
                      {"line", frame.line > 0 ? Json(frame.line) : Json()},
                      {"in_kernel", frame.in_kernel}});
+    if (frame.of_main_thread) stack.back()["main_thread"] = true;
   }
   return stack;
 }

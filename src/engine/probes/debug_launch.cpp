@@ -37,6 +37,8 @@ DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, const agent::Deb
       outer_(outer),
       context_(context_of(link, message)),
       description_(common_part(message)),
+      own_frames_(message.own_frames),
+      running_module_(message.running_module),
       is_outer_(message.outer),
       is_stepped_into_(message.step),
       tables_(message.probes),
@@ -285,6 +287,7 @@ std::vector<Frame> DebugLaunch::calling_frames() {
   if (outer_ != nullptr) frames = outer_->control_->outer_frames();
   for (Frame& frame :
        host_frames(context_->message.frames.get<std::vector<launches::HostFrame>>(), description_.count)) {
+    frame.of_main_thread = frame.scope.frame >= own_frames_;
     frames.push_back(std::move(frame));
   }
   return frames;

@@ -58,6 +58,7 @@ class DebugLaunch {
   ProbeLink& control() { return *control_; }
   TargetLink& link() { return link_; }
   const NextStop& next_stop() const { return next_stop_; }
+  const std::optional<agent::RunningModule>& running_module() const { return running_module_; }
   bool is_outer() const { return is_outer_; }
   // Where the code with the probes runs.
   Device device() const { return is_outer_ ? Device::kCpu : description_.device; }
@@ -106,6 +107,8 @@ class DebugLaunch {
   DebugLaunch* outer_;
   std::shared_ptr<const EvaluationContext> context_;
   launches::Launch description_;
+  size_t own_frames_;  // of the host's, the launching thread's
+  std::optional<agent::RunningModule> running_module_;
   bool is_outer_;
   bool is_stepped_into_;
   std::vector<std::string> remarks_;

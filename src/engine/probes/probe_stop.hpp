@@ -20,6 +20,9 @@ class ProbeStop : public KernelStop {
   std::string announcement() override;
   std::string diagnosis() override;
   std::string describe_focus() override;
+  std::optional<agent::RunningModule> running_module() const override {
+    return debug_launch_.running_module();
+  }
   std::vector<KernelThread> threads() override;
   std::string survey() override;
   uint64_t active_threads() override;
