@@ -47,6 +47,11 @@ class LaunchRecorder:
         """Whether every array recorded so far has been a contiguous one of NumPy's."""
     def time_with(self, timer: object, /) -> None:
         """Each launch then lies between `timer.begin(serial, kernel, detail)` and `timer.end(serial)`."""
+    def tell(self, listener: Callable[[], None], /) -> None:
+        """It is called before a build's first launch, and before the first since an import."""
+    def tell_at_next_launch(self) -> None: ...
+    def counts(self) -> tuple[int, dict[tuple[str, str, int, str, str, str], int]]:
+        """The newest serial, and each build's launches up to that one."""
     def begin(
         self,
         kernel: tuple[str, str, int, str, str, str],

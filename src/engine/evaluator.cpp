@@ -77,6 +77,7 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
       } else {
         const auto envelope = message->get<evaluator::Envelope>();
         holds_gpu_ = envelope.holds_gpu.value_or(false);
+        if (envelope.error && envelope.lacks) throw NotInFile(*envelope.error, *envelope.lacks);
         if (envelope.error) throw Error(*envelope.error);
         return std::move(*message);
       }

@@ -7,6 +7,7 @@
 
 #include "engine/target_link.hpp"
 #include "protocol/evaluator.hpp"
+#include "support/error.hpp"
 
 namespace pkdb {
 
@@ -23,6 +24,16 @@ struct SourceFile : evaluator::Listing {
   std::string statement(int line) const;
   // The innermost one round the line, or null.
   const SourceFunction* function_at(int line) const;
+};
+
+// The evaluator has found a place's file, but not the place.
+class NotInFile : public Error {
+ public:
+  NotInFile(const std::string& text, evaluator::Lack lacks) : Error(text), lacks_(lacks) {}
+  evaluator::Lack lacks() const { return lacks_; }
+
+ private:
+  evaluator::Lack lacks_;
 };
 
 class Evaluator {

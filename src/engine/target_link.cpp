@@ -143,6 +143,18 @@ std::optional<supervisor::Event> TargetLink::next_event() {
   return event.get<supervisor::Event>();
 }
 
+std::vector<agent::Inventory> TargetLink::take_inventories() {
+  std::vector<agent::Inventory> taken;
+  std::erase_if(events_, [&](const Json& event) {
+    const Json message =
+        supervisor::Relayed::matches(event) ? event.get<supervisor::Relayed>().message : event;
+    if (!agent::Inventory::matches(message)) return false;
+    taken.push_back(message.get<agent::Inventory>());
+    return true;
+  });
+  return taken;
+}
+
 std::string TargetLink::read(MemorySpace space, uint64_t address, size_t size) {
   return request(Read{space, {{address, size}}}).bytes.data;
 }

@@ -70,6 +70,8 @@ class TargetLink {
   // AgentGone.
   std::optional<supervisor::Event> next_event();
   bool has_events();
+  // Takes these out of the events that have come.
+  std::vector<agent::Inventory> take_inventories();
   // Those to wait on while it has none.
   void add_fds(std::vector<int>& fds) const { fds.insert(fds.end(), {link_.fd(), program_.fd()}); }
 

@@ -49,6 +49,21 @@ class LaunchRecorder {
 
   void time_with(nb::object timer) { timer_ = std::move(timer); }
 
+  void tell(nb::object listener) { listener_ = std::move(listener); }
+  void tell_at_next_launch() { modules_told_ = -1; }
+
+  nb::tuple counts() const {
+    const uint64_t serial = serial_;
+    const std::vector<uint64_t> counts = counts_;  // Making Python's objects may let other threads launch.
+    nb::dict by_build;
+    const auto builds = nb::cast<nb::dict>(builds_.attr("copy")());
+    for (const auto item : builds) {
+      const auto index = nb::cast<size_t>(item.second);
+      by_build[item.first] = index < counts.size() ? counts[index] : 0;
+    }
+    return nb::make_tuple(serial, by_build);
+  }
+
   // It is part of a cycle with the program's globals, whose destructors run at exit only if that is
   // collected.
   static int traverse(PyObject* self, visitproc visit, void* arg) {
@@ -57,6 +72,7 @@ class LaunchRecorder {
     const LaunchRecorder& recorder = *nb::inst_ptr<LaunchRecorder>(self);
     Py_VISIT(recorder.locate_.ptr());
     Py_VISIT(recorder.timer_.ptr());
+    Py_VISIT(recorder.listener_.ptr());
     return recorder.arguments_.traverse(visit, arg);
   }
 
@@ -64,7 +80,7 @@ class LaunchRecorder {
                  const nb::str& prefix, const nb::str& detail) {
     if (kernel.size() != 6 || policy.size() != 3) throw nb::type_error("not a kernel and a policy");
     flush_output();
-    const uint64_t serial = ++serial_;
+    const uint64_t serial = count_launch(kernel);
     LaunchEntry entry = open_entry(serial, kernel, count, detail);
     write_policy(entry, policy);
     const std::string_view start = utf8_of(prefix);
@@ -89,7 +105,7 @@ class LaunchRecorder {
                          const nb::tuple& parameters, size_t leading, const nb::str& detail) {
     if (kernel.size() != 6 || given.size() < 3) throw nb::type_error("not a kernel and a grid");
     flush_output();
-    const uint64_t serial = ++serial_;
+    const uint64_t serial = count_launch(kernel);
     LaunchEntry entry = open_entry(serial, kernel, count, detail);
     const std::array<int64_t, 3> origin{};
     std::array<int64_t, 3> grid{};
@@ -117,6 +133,21 @@ class LaunchRecorder {
   std::string read(size_t most) const { return dump_json(read_launches({ring_, kLaunchRingBytes}, most)); }
 
  private:
+  // Returns its serial.
+  uint64_t count_launch(const nb::tuple& kernel) {
+    PyObject* const known = PyDict_GetItem(builds_.ptr(), kernel.ptr());
+    const size_t index = known != nullptr ? PyLong_AsSize_t(known) : counts_.size();
+    if (known == nullptr) {
+      counts_.push_back(0);
+      builds_[kernel] = index;
+    }
+    const Py_ssize_t modules = PyDict_Size(modules_.ptr());
+    const bool has_news = std::exchange(modules_told_, modules) != modules || known == nullptr;
+    if (has_news && !listener_.is_none()) listener_();
+    ++counts_[index];
+    return ++serial_;
+  }
+
   LaunchEntry open_entry(uint64_t serial, const nb::tuple& kernel, int64_t count, const nb::str& detail) {
     LaunchEntry entry(ring_, serial,
                       {utf8_of(kernel[0]), utf8_of(kernel[1]), nb::cast<int64_t>(kernel[2]),
@@ -200,6 +231,11 @@ class LaunchRecorder {
   std::vector<uint64_t> guarded_;  // the CPU launches that are running
   nb::callable locate_;
   nb::object timer_ = nb::none();
+  nb::object listener_ = nb::none();
+  nb::dict builds_;  // an index into `counts_` for each
+  std::vector<uint64_t> counts_;
+  nb::object modules_ = nb::borrow(PyImport_GetModuleDict());
+  Py_ssize_t modules_told_ = -1;  // how many there were
   nb::dict files_;
   std::array<Site, kKnownSites> sites_;
   std::vector<LaunchingFrame> spare_frames_;
@@ -224,6 +260,9 @@ void bind_launch_recorder(nb::module_& module) {
       .def("describe_with", &LaunchRecorder::describe_with)
       .def_prop_ro("all_contiguous", &LaunchRecorder::all_contiguous)
       .def("time_with", &LaunchRecorder::time_with, nb::arg().none())
+      .def("tell", &LaunchRecorder::tell)
+      .def("tell_at_next_launch", &LaunchRecorder::tell_at_next_launch)
+      .def("counts", &LaunchRecorder::counts)
       .def("begin", &LaunchRecorder::begin)
       .def("launch_grid", &LaunchRecorder::launch_grid)
       .def("end", &LaunchRecorder::end)

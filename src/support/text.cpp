@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -148,6 +149,21 @@ std::string number_ranges(const std::vector<uint64_t>& sorted) {
     if (last > first) text += fmt::format("-{}", sorted[last]);
   }
   return text;
+}
+
+std::string as_table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths;
+  for (const std::vector<std::string>& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const std::vector<std::string>& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
+    table += fmt::format("{}\n", trim(line));
+  }
+  return table;
 }
 
 std::optional<std::string> read_file(const std::string& path) {

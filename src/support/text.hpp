@@ -36,6 +36,8 @@ std::string base_name(std::string_view path);
 std::string counted(uint64_t count, std::string_view noun);
 // Sorted numbers as "0-2,5".
 std::string number_ranges(const std::vector<uint64_t>& sorted);
+// A line a row, with the columns lined up.
+std::string as_table(const std::vector<std::vector<std::string>>& rows);
 
 // None if the file cannot be read, or is larger than 256 MiB.
 std::optional<std::string> read_file(const std::string& path);

@@ -44,6 +44,10 @@ def test_the_prefix_sum_grows_across_the_warp_and_inline_ptx_has_its_stack(start
     assert f"warp_prefix_sum() returned {sum(counts)}" in pkdb.send("finish")
 
     assert "lengths, iteration 1 of 64" in pkdb.send("continue")
+    assert [row.split()[::4] for row in pkdb.send("kernels").splitlines()[1:]] == [
+        ["scan", "1"],
+        ["lengths", "1"],
+    ]
     assert pkdb.send("bt") == (
         "#0 sqrt_approx at helpers.py:31\n#1 length at helpers.py:63\n#2 lengths at prefix_sum.py:34\n"
         "#3 <module> at prefix_sum.py:54\n"

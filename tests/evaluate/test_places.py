@@ -103,6 +103,31 @@ def test_files(place, tmp_path):
     assert place("broken.py", line=1) == "SyntaxError: invalid syntax (broken.py, line 2)"
 
 
+def test_the_end_of_a_loaded_files_path(evaluator, tmp_path):
+    installed, own = tmp_path / "site-packages", tmp_path / "program"
+    lengths = {"a/ops/norm.py": 9, "b/ops/norm.py": 3, "a/util.py": 1, "a/trace.py": 1, "trace.py": 1}
+    files = {installed / name: length for name, length in lengths.items()} | {own / "lib/util.py": 1}
+    for file, length in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("x = 1\n" * length)
+    loaded = [str(file) for file in files if file != installed / "trace.py"]
+
+    def find(file, line=1):
+        reply = evaluator.request(
+            "place", file=file, line=line, path=[str(own), str(installed)], loaded=loaded
+        )
+        return reply.get("lacks") or reply.get("error") or str(Path(reply["file"]).relative_to(tmp_path))
+
+    assert find("ops/norm.py") == (
+        "'ops/norm.py' could be any of a/ops/norm.py, b/ops/norm.py; give more of its path"
+    )
+    assert find("norm.py", 4) == find("a/ops/norm.py") == "site-packages/a/ops/norm.py"
+    assert find("b/ops/norm.py", 4) == "line"
+    assert find("orm.py") == "'orm.py' not found from sys.path"
+    assert find("util.py") == "program/lib/util.py"
+    assert find("trace.py") == "site-packages/a/trace.py"
+
+
 def test_source_is_decoded_as_python_does_and_follows_edits(evaluator, tmp_path):
     file = tmp_path / "old.py"
     file.write_bytes(b"# coding: latin-1\r\n\x0c\n@d\ndef caf\xe9():\n\tpass")

@@ -33,6 +33,7 @@ class Scenario:
 YAX = EXAMPLES / "yax.py"
 FLOW = PROGRAMS / "kokkos" / "flow.py"
 SHAPES = PROGRAMS / "kokkos" / "shapes.py"
+LAYERED = PROGRAMS / "kokkos" / "layered.py"
 WALK_OF_AN_ODD_ITERATION = "loop test add loop test skip loop test add loop branch odd call"
 STOCK_LACKS = "stock PyKokkos cannot launch this from Python"
 
@@ -45,6 +46,10 @@ def shapes(name, which, *steps, **options):
     return Scenario(name, SHAPES, (which,), list(steps), **options)
 
 
+def layered(name, how, *steps, **options):
+    return Scenario(name, LAYERED, (how,), list(steps), **options)
+
+
 def stop_at(marker, condition):
     return (f"break {{{marker}}} if {condition}",), ("run", f"flow.py:{{{marker}}}\n", KERNEL)
 
@@ -52,6 +57,11 @@ def stop_at(marker, condition):
 def at(marker, function="walk"):
     return f"({{{marker}}}){function}()"
 
+
+AMBIGUOUS_PLACES = [
+    ("break norm.py:5", "*** 'norm.py' could be any of ops/norm.py, spare/norm.py, wrappers/norm.py; give"),
+    ("break twin", "*** 'twin' could be any of ops/norm.py:5, spare/norm.py:5; say which"),
+]
 
 SCENARIOS = [
     Scenario(
@@ -391,6 +401,89 @@ SCENARIOS = [
         *stop_at("store", "i == 3"),
         ("restart", "Restarting ", "(1)<module>()", HOST),
         ("run", "iteration 3 of 8", KERNEL),
+    ),
+    layered(
+        "names come from every frame",
+        "direct",
+        ("tbreak {imported}",),
+        ("run", HOST),
+        ("break norm.py:11 if step == 2 and round == 20 and label == 'launch' and i == abs(-5)",),
+        ("continue", "hit at norm.py:11\n  normalise, iteration 5 of 8", KERNEL),
+        ("print $launch, step, round, label, depth", "= (3, 2, 20, 'launch', 0)"),
+        ("print rate, only_here", "= (0.5, 41)"),
+        ("print history[99], table[199]", "= (99, 199)"),
+        ("step = 1", "*** step is the host's"),
+        ("max = 1", "*** max is built in"),
+        ("up 4",),
+        ("print label, depth", "= ('train', 1)"),
+        ("up 4", "<module>()"),
+        ("print label, round(2.6)", "= ('script', 3)"),
+        ("print depth", "*** NameError"),
+        ("continue", "sum 32.0", HOST),
+    ),
+    layered(
+        "names and the stack go on into the main thread",
+        "thread",
+        ("tbreak {imported}",),
+        ("run", HOST),
+        ("break normalise if step == 1 and round == 10 and i == 2",),
+        ("continue", "hit at norm.py:11\n  normalise, iteration 2 of 8", KERNEL),
+        ("print $launch, step, history[99], label", "= (2, 1, 99, 'launch')"),
+        (
+            "bt",
+            "#1 launch at norm.py:16\n#2-9 in layers, threading\n"
+            "Another thread made the launch. The main thread was then at:\n#10",
+            " train at layered.py:{train}\n",
+        ),
+        ("up 100", "({loop})<module>()"),
+        ("print label", "= 'script'"),
+        ("continue", "sum 32.0", HOST),
+    ),
+    layered(
+        "library frames fold",
+        "direct",
+        ("tbreak {imported}",),
+        ("run", HOST),
+        ("break normalise",),
+        ("continue", KERNEL),
+        (
+            "bt",
+            "#0 normalise at norm.py:11\n#1 launch at norm.py:16\n#2-6 in layers\n"
+            "#7 train at layered.py:{train}\n#8 <module> at layered.py:{loop}\n",
+            Not("thread"),
+        ),
+        ("up 3",),
+        ("bt", "#2 apply at norm.py:5\n#3 call at __init__.py:15\n#4-6 in layers\n#7 train"),
+        ("bt all", "#5 call at __init__.py:15\n#6 call at __init__.py:15\n#7 train"),
+        ("whereami", Not("Module")),
+    ),
+    layered(
+        "kernels are listed, and places are the same at both prompts",
+        "direct",
+        ("kernels", "No kernel has been defined yet.\n"),
+        ("tbreak {loop} if step == 2",),
+        ("run", HOST),
+        (
+            "kernels",
+            "Kernel     Language  Place            Launches\n"
+            "twin       PyKokkos  ops/norm.py:5    0\n"
+            "normalise  PyKokkos  ops/norm.py:10   2\n"
+            "twin       PyKokkos  spare/norm.py:5  0\n"
+            "corners    PyKokkos  layered.py:13    0\n",
+        ),
+        *AMBIGUOUS_PLACES,
+        ("break norm.py:11", "layers/ops/norm.py:11\n"),
+        ("continue", KERNEL),
+        ("kernels mali", "normalise  PyKokkos  ops/norm.py:10  3\n", Not("twin")),
+        ("kernels lay*.py", "corners", Not("twin")),
+        ("kernels nothing", "No kernel matches 'nothing'.\n"),
+        *AMBIGUOUS_PLACES,
+        ("break spare/norm.py:6",),
+        ("break norm.py:apply",),
+        ("break corners",),
+        ("break", "layers/spare/norm.py:6\n", "layers/wrappers/norm.py:", "layered.py:{corner}\n"),
+        ("break ops/norm.py:nothing", "*** Bad lineno: nothing"),
+        ("break nothing.py:twin", "*** 'nothing.py' not found from sys.path"),
     ),
     shapes(
         "a scan stops once an index",

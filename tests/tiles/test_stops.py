@@ -20,6 +20,15 @@ def test_conditions_choose_the_program(debug):
     assert "softmax is right" in run.send("continue")
 
 
+def test_kernels_strides_and_outer_names(debug):
+    run = debug("run_kernels.py", "softmax", "padded_softmax", kernels="kernels.py")
+    run.stop_at("z", "name == 'padded_softmax' and row == 0")
+    assert run.send("kernels softmax").splitlines()[1].split() == ["softmax", "Triton", "kernels.py:13", "2"]
+    out, inp = run.send("args").splitlines()[:2]
+    assert "strides" not in out and inp.endswith(", strides (128, 1) in elements")
+    assert "padded_softmax is right" in run.send("continue")
+
+
 def test_what_else_a_kernel_tests_itself(debug):
     run = debug("run_kernels.py", "softmax", kernels="kernels.py")
     parts = [
@@ -170,7 +179,9 @@ def test_tuning_threads_streams_and_graphs(debug):
     assert run.value("$launch, VALUE") == "(1, 7)"
     block = run.value("BLOCK")
     assert f"chose {block}\n" in run.stop_at("filled")
-    assert f"#1 backward at {run.at('in a thread')}" in run.send("bt")
+    assert re.search(
+        f"#1 backward at {run.at('in a thread')}.*The main thread.*<module>", run.send("bt"), re.S
+    )
     stop = run.stop_at("filled", "num_programs(0) == 3 or $launch == 6")
     assert "cannot stop in fill: it runs in a CUDA graph" in stop and " of 6\n" in stop
     assert "filled 14.0" in run.send("continue")

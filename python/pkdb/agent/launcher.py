@@ -124,6 +124,7 @@ class Launcher:
         kept: list[object] = []  # The program's other threads run on, and must not free what a stop shows.
         with session.lock:
             message = _announcement(launch, plan, variant, kept)
+            session.live.send_inventory()
             session.flush_output()
             opening = session.exchange(message)
             accepted = opening.get("orders") is not None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable
@@ -103,6 +102,7 @@ class Prompt(Commands):
         vars(self).pop("curframe_locals", None)
 
     def _next_command(self, text: str, raw: bool) -> Command:
+        self.session.live.send_inventory()
         self.session.flush_output()
         frame, line = self.stack[self.curindex]
         file = real_path(frame.f_code.co_filename)
@@ -123,8 +123,6 @@ class Prompt(Commands):
                 return {}
             case "exception" if isinstance(self._failure, BaseException):
                 return inspection.exception(self._failure, self.stack[::-1])
-            case "search_path":
-                return {"path": [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]}
             case "locate":
                 return inspection.locate(question["expression"], self.selected)
             case "check_swap":

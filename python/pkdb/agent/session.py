@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     Question = (
         FrameQuestion
         | questions.FindFunction
-        | questions.SearchPath
         | questions.Locate
         | questions.CheckSwap
         | questions.Complete
@@ -47,7 +46,6 @@ if TYPE_CHECKING:
 
     Answer = (
         questions.Definition
-        | questions.Folders
         | Completions
         | questions.Frames
         | questions.Shown
@@ -104,6 +102,9 @@ class LiveControl(Protocol):
 
     def before_stop(self) -> None:
         """The program may be ended at a stop without another word from there."""
+
+    def send_inventory(self) -> None:
+        """Tells the engine of new files, kernels and launches, if there are any."""
 
     def untimed(self, where: Where) -> contextlib.AbstractContextManager[None]:
         """Surrounds a debug launch, whose time is mostly the user's."""

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
+
+if TYPE_CHECKING:
+    from pkdb.protocol.evaluator import Lack
 
 
 class Refusal(Exception):
     """A failure in pkdb's own words. It is shown without a class name."""
+
+
+class NotInFile(Refusal):
+    """A place's file is there, but not the place."""
+
+    def __init__(self, text: str, lacks: Lack) -> None:
+        super().__init__(text)
+        self.lacks = lacks
 
 
 class Unavailable(Refusal):

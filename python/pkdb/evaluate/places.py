@@ -9,53 +9,16 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pkdb.common.errors import Refusal
+from pkdb.common.errors import NotInFile, Refusal
 from pkdb.common.files import is_library_file
 from pkdb.common.introspection import is_library_module
-from pkdb.evaluate import bindings, sources
+from pkdb.evaluate import bindings, file_names, sources
 from pkdb.evaluate.sources import Function, Source, first_line, last_line
 
 if TYPE_CHECKING:
     from pkdb.protocol import evaluator as messages
 
-_MAX_FOLDERS_SEARCHED = 5000
 _MAX_IMPORTS_SEARCHED = 200
-_NOT_THE_PROGRAM = frozenset({"__pycache__", "site-packages", "node_modules", "pk_cpp"})
-
-
-def _below(top: str, name: str) -> list[str]:
-    found = set()
-    for count, (folder, folders, files) in enumerate(os.walk(top)):
-        if count == _MAX_FOLDERS_SEARCHED:
-            return []  # A match could not be called unique.
-        wanted = (inner for inner in folders if inner[0] != "." and inner not in _NOT_THE_PROGRAM)
-        folders[:] = [] if "pyvenv.cfg" in files and folder != top else wanted
-        if os.path.basename(name) in files:
-            path = os.path.join(folder, os.path.basename(name))
-            if path.endswith(os.sep + name):
-                found.add(os.path.realpath(path))
-    return sorted(found)
-
-
-def find_file(given: str, path: list[str]) -> str:
-    name = os.path.expanduser(given)
-    as_module = name.replace(".", os.sep)
-    spellings = (
-        [name]
-        if name.endswith(".py")
-        else [name + ".py", name, as_module + ".py", as_module + "/__init__.py"]
-    )
-    for spelling in spellings:
-        for folder in [*path, ""]:
-            if os.path.isfile(candidate := os.path.join(folder, spelling)):
-                return os.path.realpath(candidate)
-    found = _below(os.path.abspath(path[0]), spellings[0]) if path and not os.path.isabs(name) else []
-    if len(found) > 1:
-        choices = ", ".join(os.path.relpath(file, os.path.realpath(path[0])) for file in found[:8])
-        raise Refusal(f"{given!r} could be any of {choices}; give more of its path")
-    if not found:
-        raise Refusal(f"{given!r} not found from sys.path")
-    return found[0]
 
 
 def _is_text(statement: ast.stmt) -> bool:
@@ -98,7 +61,7 @@ def _kernel_entry(source: Source, function: Function) -> int:
 
 def _line_place(source: Source, line: int) -> messages.Place:
     if not 1 <= line <= len(source.lines):
-        raise Refusal("End of file")
+        raise NotInFile("End of file", "line")
     text = source.lines[line - 1].strip()
     covering = [header for header in _headers(source.tree) if header[1] <= line <= header[2]]
     node, first, last = covering[0] if covering else (None, line, line)
@@ -198,11 +161,35 @@ def _named_function(start: Source, name: str, path: list[str]) -> tuple[Source, 
         if found:
             return found.popitem()[1]
         level = deeper
-    raise Refusal(f"The specified object {name!r} is not a function or was not found along sys.path.")
+    text = f"The specified object {name!r} is not a function or was not found along sys.path."
+    raise NotInFile(text, "function")
+
+
+def _may_have(file: str, request: messages.FindPlace) -> bool:
+    """A blank line counts: the user may have missed by one, and must not get another file for it."""
+    try:
+        source = sources.load(file)
+        if "line" in request:
+            return request["line"] <= len(source.lines)
+        return any(f".{name}".endswith("." + request["function"]) for name, _ in source.functions)
+    except Refusal:
+        return False
+
+
+def _file_of(request: messages.FindPlace) -> str:
+    given = request["file"]
+    named = file_names.find(given, request["path"], request.get("loaded", []))
+    if not named:
+        raise Refusal(f"{given!r} not found from sys.path")
+    if len(named) > 1:
+        named = [file for file in named if _may_have(file, request)] or named
+    if len(named) > 1:
+        raise Refusal(f"{given!r} could be any of {file_names.told_apart(named)}; give more of its path")
+    return named[0]
 
 
 def place(request: messages.FindPlace) -> messages.Place:
-    file = find_file(request["file"], request["path"])
+    file = _file_of(request)
     running = request.get("running", {}).get(file)
     if running is None:
         return _place_in(sources.load(file), request)

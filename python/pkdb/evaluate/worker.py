@@ -18,7 +18,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from pkdb.common import syntax
-from pkdb.common.errors import Refusal, describe
+from pkdb.common.errors import NotInFile, Refusal, describe
 from pkdb.common.expendable import become_expendable
 from pkdb.common.link import Link, LinkClosed
 from pkdb.evaluate import progress
@@ -124,6 +124,8 @@ class Worker:
                 self._memory.device.close_handles()
         except LinkClosed:
             raise
+        except NotInFile as error:
+            return {"error": describe(error), "lacks": error.lacks}
         except BaseException as error:
             return {"error": describe(error)}
 

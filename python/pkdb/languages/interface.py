@@ -205,6 +205,10 @@ class LiveSupport(ABC):
     def function_of(self, kernel: object) -> FunctionType | None:
         """The user's function in a kernel of this language."""
 
+    def is_listed(self, function: FunctionType) -> bool:
+        """Whether `kernels` is to list this function, which the user may call to make a launch."""
+        return True
+
     def code_of(self, function: FunctionType) -> Any:
         """As the user wrote it."""
         return function.__code__

@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, Any, cast
 from pkdb.agent.session import LiveControl
 from pkdb.languages.interface import Call, LiveSupport, Where
 from pkdb.live.definitions import Definitions
+from pkdb.live.inventory import Inventory
 
 if TYPE_CHECKING:
     from pkdb.agent.launcher import Launcher
@@ -43,6 +44,7 @@ class Live(LiveControl):
         self._recorder = launcher.recorder
         self.session = launcher.session
         self.definitions = Definitions()
+        self._inventory = Inventory(self.session, self._recorder, self.definitions)
         self.engaged = False
         # Read now: OpenMP may bind this thread to one core later, and a child would inherit that.
         self._cores = os.sched_getaffinity(0)
@@ -75,6 +77,7 @@ class Live(LiveControl):
         self.definitions.add(language, function, launchable)
         if self._has_reloaded:
             self.reloads.catch_up(function)
+        self._inventory.note(function)
 
     def route(self, call: Call) -> Any:
         """The kernel that this launch is to run."""
@@ -135,6 +138,8 @@ class Live(LiveControl):
     def _reload(self, name: str) -> None:
         with self.session.untraced():
             self.reloads.reload(name)
+            for function in self.definitions:
+                self._inventory.note(function)
 
     def _update(self) -> None:
         wanted = self._has_reloaded or self._capturing is not None or self.session.settings["swaps"]
@@ -143,6 +148,9 @@ class Live(LiveControl):
     def before_stop(self) -> None:
         if self._profile is not None:
             self._profile.report()
+
+    def send_inventory(self) -> None:
+        self._inventory.send()
 
     def untimed(self, where: Where) -> contextlib.AbstractContextManager[None]:
         if self._profile is None or not self.session.settings["profile"]:

@@ -217,7 +217,28 @@ class Profile(TypedDict):
     text: str  # The table to show when the program has ended. It replaces the last one.
 
 
-Event = Output | Progress | Stopped | Running | LaunchArmed | Missed | Unseen | Exiting | Profile
+class DefinedKernel(TypedDict):
+    id: Id
+    name: str  # with its class, or the function that it is in
+    language: str
+    file: str
+    first: Line  # where its code says that it begins, as at a decorator
+    line: Line  # of its `def`
+    launches: Count
+    recorded_as: list[tuple[str, Line]]  # the `kernel` and `line` that its launches have in the ring
+
+
+class Inventory(TypedDict):
+    """What the program has loaded and defined. It comes unasked, since a kernel stop can ask nothing."""
+
+    type: Literal["inventory"]
+    path: list[str]  # sys.path
+    files: list[str]  # of the modules that are new since the last, with links unresolved
+    kernels: list[DefinedKernel]  # those that are new or have changed
+    serial: Count  # of the newest launch that has been counted
+
+
+Event = Output | Progress | Stopped | Running | LaunchArmed | Missed | Unseen | Exiting | Profile | Inventory
 Request = Hello | Prompt | Hit | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
 Message = Event | Request
 

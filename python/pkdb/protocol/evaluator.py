@@ -13,12 +13,16 @@ from pkdb.protocol.launches import Variable
 from pkdb.protocol.probes import PointerArgument
 from pkdb.protocol.values import Modules, Names, Sharing, StridedMemory
 
+Lack = Literal["line", "function"]
+"""What a file does not have, though `FindPlace` has asked for it. A `line` is past the file's end."""
+
 
 class Envelope(TypedDict):
     """What any reply may hold."""
 
     type: Literal["reply"]
     error: NotRequired[str]
+    lacks: NotRequired[Lack]  # if that is the error
     holds_gpu: NotRequired[bool]  # the evaluator has a CUDA context, until `Release`
 
 
@@ -253,12 +257,13 @@ class FindPlace(TypedDict):
     """Of a `line` or a `function`. A line moves to its statement's start, a kernel's `def` to its first."""
 
     type: Literal["place"]
-    file: str  # as pdb allows: perhaps relative, or a module on `path`
+    file: str  # as pdb allows: perhaps relative, or a module on `path`; or the end of a path
     line: NotRequired[int]
     function: NotRequired[str]
     definition: NotRequired[bool]  # the line is where a function's code says that it begins
     path: list[str]
     running: NotRequired[dict[str, str]]  # for each reloaded file, the text that its host code runs
+    loaded: NotRequired[list[str]]  # the `files` of the agent's `Inventory`
 
 
 class Place(TypedDict):

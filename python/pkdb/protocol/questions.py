@@ -36,14 +36,6 @@ class Definition(TypedDict):
     function: str
 
 
-class SearchPath(TypedDict):
-    type: Literal["search_path"]
-
-
-class Folders(TypedDict):
-    path: list[str]  # sys.path
-
-
 class Locate(TypedDict):
     """As the evaluator's request, in the selected frame."""
 
@@ -112,7 +104,6 @@ class Raised(TypedDict):
 
 REPLIES = {
     FindFunction: Definition,
-    SearchPath: Folders,
     Locate: Located,
     CheckSwap: Done,
     Complete: Completions,

@@ -37,9 +37,9 @@ void set_breakpoint(Session& session, const std::string& typed) {
   Place place;
   try {
     place = resolve_place(session, where);
-  } catch (const Error& error) {
+  } catch (const NotInFile& error) {
     // The one refusal that pdb prints without its stars.
-    if (std::string_view(error.what()) != "End of file") throw;
+    if (error.lacks() != evaluator::Lack::kLine) throw;
     return session.console().line(error.what());
   }
   const Breakpoint& added = session.shared().breakpoints.add({.file = place.file,
@@ -170,11 +170,10 @@ CommandGroup breakpoint_commands() {
       {
           {{"break", "b"},
            "[-trace] [PLACE [if CONDITION]]",
-           "Stop at a place: LINE, FILE:LINE or a function's name, in host or kernel code. With no "
-           "place, list the "
-           "breakpoints. A condition is any Python expression, and may follow a comma instead. In a "
-           "kernel it may "
-           "also name the launching frame's variables and $launch, the count of that kernel's launches. "
+           "Stop at a place: LINE, FILE:LINE or a function's name, in host or kernel code. FILE may be the "
+           "end of a loaded file's path. With no place, list the breakpoints. A condition is any Python "
+           "expression, and may follow a comma instead. In a kernel it may also name the host's variables "
+           "and $launch, the count of that kernel's launches. "
            "With -trace, a line of CuTe DSL code stops Python while the DSL traces it, and not the device.",
            set_breakpoint<false>,
            set_breakpoint<false>},

@@ -1,4 +1,6 @@
 // The commands that change and try out kernels while the program keeps its data.
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -115,6 +117,23 @@ void show_launches(Session& session, const std::string& argument) {
   session.console().write(list_launches(session.target().link().recent_launches(most)));
 }
 
+void show_kernels(Session& session, const std::string& pattern) {
+  need_agent(session, "kernels");
+  const Inventory& inventory = session.target().inventory();
+  const Inventory::Census census = inventory.count_launches(session.target().link());
+  if (census.kernels.empty()) return session.console().line("No kernel has been defined yet.");
+  const std::string glob = pattern.find_first_of("*?[") == std::string::npos ? "*" + pattern + "*" : pattern;
+  const auto matches = [&](const std::string& text) { return fnmatch(glob.c_str(), text.c_str(), 0) == 0; };
+  std::vector<std::vector<std::string>> rows = {{"Kernel", "Language", "Place", "Launches"}};
+  for (const agent::DefinedKernel& kernel : census.kernels) {
+    if (!matches(kernel.name) && !matches(base_name(kernel.file))) continue;
+    rows.push_back({kernel.name, kernel.language, kernel.line > 0 ? inventory.place_of(kernel) : "-",
+                    fmt::format("{}{}", kernel.launches, census.is_exact ? "" : " or more")});
+  }
+  if (rows.size() == 1) return session.console().line(fmt::format("No kernel matches '{}'.", pattern));
+  session.console().write(as_table(rows));
+}
+
 }  // namespace
 
 CommandGroup live_commands() {
@@ -147,6 +166,12 @@ CommandGroup live_commands() {
                "List the latest launches: kernel, space, range or grid, and call site.",
                show_launches,
                show_launches},
+              {{"kernels"},
+               "[PATTERN]",
+               "List the kernels defined so far: name, language, place and launches. PATTERN is a part of a "
+               "kernel's name or of its file's, or the whole with * and ?.",
+               show_kernels,
+               show_kernels},
           }};
 }
 

@@ -1,7 +1,8 @@
 #include "engine/commands/places.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <filesystem>
 
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -25,9 +26,11 @@ std::vector<std::string> files_in_view(Session& session) {
 }
 
 Place ask_place(Session& session, evaluator::FindPlace request) {
-  request.path = session.target().search_path();
-  for (const std::string& file : files_in_view(session))
-    request.path.push_back(std::filesystem::path(file).parent_path());
+  const Inventory& inventory = session.target().inventory();
+  request.path = inventory.search_path();
+  // There is no agent to say what a process or a core dump has loaded.
+  if (!request.file.starts_with('/'))
+    request.loaded = session.target().program().inspects() ? files_in_view(session) : inventory.files();
   request.running = session.shared().evaluator.running_texts();
   const evaluator::Place found = session.shared().evaluator.ask(request);
   return {found.file, found.line, found.function.value_or(""), found.kernel};
@@ -43,7 +46,8 @@ std::optional<questions::Definition> ask_agent_for_function(Target& target, cons
   }
 }
 
-Place resolve_function(Session& session, const std::string& name) {
+// What the name means to the selected frame, or in the files in view.
+Place function_in_view(Session& session, const std::string& name) {
   if (const auto found = ask_agent_for_function(session.target(), name)) {
     Place place = ask_place(session, {.file = found->file, .line = found->line, .definition = true});
     if (!place.in_kernel) place.line = found->line;  // Which line that is depends on the Python's version.
@@ -66,6 +70,25 @@ Place resolve_function(Session& session, const std::string& name) {
   throw first_error.value_or(Error("There is no function " + name));
 }
 
+// A kernel's name means the same wherever the program stands. Only its own host functions can hide one.
+Place resolve_function(Session& session, const std::string& name) {
+  const std::vector<agent::DefinedKernel> kernels = session.target().inventory().kernels_named(name);
+  if (kernels.empty()) return function_in_view(session, name);
+  try {
+    if (Place place = function_in_view(session, name); !place.in_kernel && !is_library_file(place.file))
+      return place;
+  } catch (const Error&) {
+    if (session.target().link().has_lost_agent()) throw;
+  }
+  if (kernels.size() == 1)
+    return ask_place(session, {.file = kernels[0].file, .line = kernels[0].first, .definition = true});
+  std::vector<std::string> choices;
+  choices.reserve(kernels.size());
+  for (const agent::DefinedKernel& kernel : kernels)
+    choices.push_back(session.target().inventory().place_of(kernel));
+  fail("'{}' could be any of {}; say which", name, fmt::join(choices, ", "));
+}
+
 }  // namespace
 
 Place resolve_place(Session& session, const std::string& text) {
@@ -78,8 +101,8 @@ Place resolve_place(Session& session, const std::string& text) {
   if (line) return ask_place(session, {.file = file, .line = line});
   try {
     return ask_place(session, {.file = file, .function = last});
-  } catch (const Error& error) {
-    if (std::string_view(error.what()).find("sys.path") != std::string::npos) throw;
+  } catch (const NotInFile& error) {
+    if (error.lacks() != evaluator::Lack::kFunction) throw;
     fail("Bad lineno: {}", last);
   }
 }

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 
 #include "engine/kernel_stop.hpp"
 #include "support/text.hpp"
@@ -11,7 +10,7 @@
 namespace pkdb {
 namespace {
 
-using LaunchRow = std::array<std::string, 6>;
+using LaunchRow = std::vector<std::string>;
 
 std::string describe_launch_extent(const launches::Policy& policy) {
   const auto& [kind, begin, end] = policy;
@@ -42,17 +41,7 @@ std::string list_launches(const std::vector<launches::RecordedLaunch>& launches)
   if (launches.empty()) return "No kernel has been launched yet.\n";
   std::vector<LaunchRow> rows = {{"Num", "Kernel", "Space", "Range", "Call site", ""}};
   std::transform(launches.rbegin(), launches.rend(), std::back_inserter(rows), launch_row);
-  std::array<size_t, std::tuple_size_v<LaunchRow>> widths{};
-  for (const LaunchRow& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const LaunchRow& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}  ", row[i], widths[i]);
-    table += fmt::format("{}\n", trim(line));
-  }
-  return table;
+  return as_table(rows);
 }
 
 }  // namespace pkdb

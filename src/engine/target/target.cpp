@@ -83,9 +83,10 @@ void Target::host_command(const std::optional<std::string>& line, bool is_python
   state_ = State::kRunning;
 }
 
-const std::vector<std::string>& Target::search_path() {
-  if (state_ == State::kAtHost) search_path_ = link_.ask_agent(questions::SearchPath{}).path;
-  return search_path_;
+const Inventory& Target::inventory() {
+  // A fault is reported by another way, and may have overtaken the agent's news.
+  for (const agent::Inventory& news : link_.take_inventories()) inventory_.add(news);
+  return inventory_;
 }
 
 void Target::call_agent(bool is_repeat) {

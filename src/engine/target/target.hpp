@@ -5,6 +5,7 @@
 #include "engine/target/fault_watch.hpp"
 #include "engine/target/hang_watch.hpp"
 #include "engine/target/host_stop.hpp"
+#include "engine/target/inventory.hpp"
 #include "engine/target/order_sender.hpp"
 #include "engine/target/shutdown.hpp"
 
@@ -51,8 +52,7 @@ class Target {
   const DebugLaunch* debug_launch() const { return launches_.innermost(); }
   // Null until `quit`.
   Shutdown* shutdown() { return shutdown_ ? &*shutdown_ : nullptr; }
-  // The program's sys.path, as last seen.
-  const std::vector<std::string>& search_path();
+  const Inventory& inventory();
   int exit_status() const { return exit_status_; }
   // "killed by SIGSEGV"
   std::string describe_end();
@@ -111,7 +111,7 @@ class Target {
   std::unique_ptr<KernelStop> stop_;
   std::optional<StopNews> news_;
   std::vector<supervisor::Event> deferred_;  // They wait for the kernel stop to end.
-  std::vector<std::string> search_path_;
+  Inventory inventory_;
   std::string profile_;  // the table to show at the end
   int exit_status_ = 0;
   bool is_detached_ = false;  // by `detach` or `quit`

@@ -59,6 +59,7 @@ void Target::dispatch(supervisor::Event event) {
         // An editor may have changed the orders since the command that has set it going.
         if (!is_leaving()) call_agent();
       },
+      [&](const agent::Inventory& news) { inventory_.add(news); },
 
       // Text for the user.
       [&](const agent::Output& output) {

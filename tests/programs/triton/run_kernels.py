@@ -37,6 +37,14 @@ def wide_softmax():
     return result, soft(X)
 
 
+def padded_softmax():
+    """The rows of its input are the first 100 of 128."""
+    X = np.arange(128, dtype=np.float32).reshape(1, 128).repeat(2, 0) / 64
+    result = tensor(np.zeros((1, 100), np.float32))
+    kernels.softmax[(1,)](result, tensor(X)[:, :100], 100, BLOCK=128)
+    return result, soft(X[:1, :100])
+
+
 def long_softmax():
     return softmax(RESIDENT_BLOCKS * 16)
 

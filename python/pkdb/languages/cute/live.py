@@ -178,6 +178,10 @@ class Cute(LiveSupport):
 
         return notices.reason(error)
 
+    def is_listed(self, function: FunctionType) -> bool:
+        """Not a `@cute.jit` function, whose launches are its kernels'."""
+        return bool(vars(function)["pkdb_decorated"].executor == _KERNEL)
+
     def written_in(self, tree: ast.Module) -> list[ast.FunctionDef]:
         return source.plain_helpers(tree)
 
