@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from pkdb.common.verbatim import Verbatim
+from pkdb.languages.pykokkos.arithmetic import EMBEDDED
 from pkdb.languages.pykokkos.instrument import Instrumenter
 
 KERNELS = {
@@ -109,7 +110,7 @@ def probed_lines(source, i):
     tree = ast.parse(source)
     instrumenter = Instrumenter()
     instrumenter.kernel(tree.body[0], "kernel.py", 1, False)
-    probes, events, left = instrumenter.probes(), [], []
+    probes, events, left = instrumenter.probes(EMBEDDED), [], []
 
     class Frame:
         def __init__(self, function, slots):
@@ -158,7 +159,7 @@ def test_the_tables_describe_nested_functions_and_scans():
     source = KERNELS["nested"].replace("kernel(i, n)", "kernel(self, i, acc, last, n)")
     instrumenter = Instrumenter()
     instrumenter.kernel(ast.parse(source).body[0], "kernel.py", 1, True)
-    kernel, nested = instrumenter.probes()["functions"]
+    kernel, nested = instrumenter.probes(EMBEDDED)["functions"]
     assert (kernel["final_pass"], kernel["enclosing"]) == ("last", None)
     assert kernel["locals"] == ["self", "i", "acc", "last", "n", "total"]
     assert (nested["name"], nested["enclosing"], nested["locals"]) == ("add", 0, ["j", "twice"])
@@ -169,5 +170,5 @@ def test_a_classtype_is_bound_field_by_field():
     instrumenter = Instrumenter({"Point": {"x": number, "y": number}, "Ray": {"at": ast.Name("Point")}})
     (node,) = ast.parse("def hit(ray: Ray) -> None:\n    pass").body
     instrumenter.helper(node, "kernel.py")
-    assert instrumenter.probes()["names"] == ["ray.at.x", "ray.at.y"]
+    assert instrumenter.probes(EMBEDDED)["names"] == ["ray.at.x", "ray.at.y"]
     assert [each.parts[-1] for each in node.body[1:3] if isinstance(each, Verbatim)] == [".at.x);", ".at.y);"]

@@ -16,7 +16,7 @@ IterationSpace space_from(const char* policy) {
 }
 
 ProbeTables one_function_tables() {
-  return ProbeTables(parse_json(R"({"names": ["i"], "sites": [{"function": 0, "line": 5}],
+  return ProbeTables(parse_json(R"({"arithmetic": {}, "names": ["i"], "sites": [{"function": 0, "line": 5}],
       "functions": [{"name": "k", "file": "/a/k.py", "line": 3, "parameters": ["i"], "locals": ["i", "x", "y"],
                      "declared": {"x": 4, "y": 6}, "enclosing": null, "final_pass": null}]})")
                          .get<probes::Probes>());

@@ -103,8 +103,8 @@ def test_assignments_reach_the_programs_result(stop_at, arrays):
 @pytest.mark.parametrize(
     ("condition", "stop", "slow"),
     [
-        ("$launch == 2 and int8[i] // 100 == -2 and rank5[i][0][1][-1][0] == 10", "(1, 0)", False),
-        ("step > 0 and np.isnan(float64[i]) and uint32[3] + 1 == 2**32", "(1, 1)", False),
+        ("$launch == 2 and int8[i] // 100 == -1 and rank5[i][0][1][-1][0] == 10", "(1, 0)", False),
+        ("step > 0 and np.isnan(float64[i]) and uint32[3] + 1 == 0", "(1, 1)", False),
         ("uint64[i] == uint64[3]", "(0, 3)", False),
         ("i > 1 and triple(rank2[i].sum()) == 180", "(0, 2)", True),
     ],

@@ -61,6 +61,12 @@ def called_name(node: ast.AST | None) -> str:
     return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
+def is_written_out(index: ast.expr) -> bool:
+    """Whether it is a plain number such as `-1`, or a list of them, and not one that is computed."""
+    plain = ast.Constant | ast.UnaryOp | ast.USub | ast.UAdd | ast.List | ast.Tuple | ast.Load
+    return all(isinstance(part, plain) for part in ast.walk(index))
+
+
 def bound_names(node: ast.AST) -> frozenset[str]:
     """The names that a comprehension or a lambda binds for its own parts."""
     if isinstance(node, ast.Lambda):

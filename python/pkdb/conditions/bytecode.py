@@ -62,7 +62,9 @@ class _Emitter:
             case "variable":
                 return self._read("scalar", node, depth)
             case "extent" | "size" | "rank" | "team" | "element" if first[0].op == "variable":
-                return self._read(node.op, first[0], depth, rest, node.value or 0)
+                return self._read(
+                    node.op, first[0], depth, rest, node.value if node.op in ("extent", "team") else 0
+                )
             case "branch":
                 test, one, other = (self.emit(each, depth) for each in node.args)
                 one.append(_instruction("jump", len(other)))

@@ -200,7 +200,11 @@ class _Folder:
         indices = [index for group in groups for index in group]
         if any(isinstance(each.source, ast.Slice) for each in indices) or (len(keys) > 1 and not all(groups)):
             raise _Uncompilable
-        return Node("element", self._all([owner, *indices]))
+        return Node(
+            "element",
+            self._all([owner, *indices]),
+            value=tuple(syntax.is_written_out(each.source) for each in indices),
+        )
 
     def _known_call(self, callee: Node, arguments: tuple[Node, ...]) -> Node | None:
         if callee.op == "attribute":

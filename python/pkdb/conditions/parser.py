@@ -14,7 +14,7 @@ from pkdb.conditions.tree import Node
 if TYPE_CHECKING:
     from pkdb.protocol.evaluator import Operation
 
-_OPERATORS: dict[type, Operation] = {
+OPERATORS: dict[type, Operation] = {
     ast.Add: "add",
     ast.Sub: "subtract",
     ast.Mult: "multiply",
@@ -43,7 +43,7 @@ _OPERATORS: dict[type, Operation] = {
 _NOT_VALUES = (ast.Starred, ast.Slice, ast.FormattedValue)
 
 
-def _grid_question(node: ast.AST) -> Node | None:
+def grid_question(node: ast.AST) -> Node | None:
     """For `tl.program_id(0)` and its like, which only a program can answer, whatever names they use."""
     match node:
         case ast.Call(_, [ast.Constant(axis)], []) | ast.Call(_, [], [ast.keyword(_, ast.Constant(axis))]):
@@ -66,7 +66,7 @@ class _Parser:
 
     def parse(self, source: ast.expr) -> Node:
         node = replace(self._take_apart(source), source=source)
-        needs_kernel = not self._hidden.isdisjoint(node.names) or any(map(_grid_question, ast.walk(source)))
+        needs_kernel = not self._hidden.isdisjoint(node.names) or any(map(grid_question, ast.walk(source)))
         return (
             node if needs_kernel or isinstance(source, _NOT_VALUES) else Node("term", (node,), source=source)
         )
@@ -75,13 +75,13 @@ class _Parser:
         return tuple(map(self.parse, sources))
 
     def _take_apart(self, source: ast.expr) -> Node:
-        if question := _grid_question(source):
+        if question := grid_question(source):
             return question
         if (name := syntax.dotted_name(source)) and name in self._kernel_names:
             return Node("variable", name=name)
         match source:
-            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
-                return Node(_OPERATORS[type(op)], self._all([left, right]))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in OPERATORS:
+                return Node(OPERATORS[type(op)], self._all([left, right]))
             case ast.Compare(item, [ast.In() | ast.NotIn() as test], [container]):
                 found = Node("in", self._all([item, container]), source=source)
                 return found if isinstance(test, ast.In) else Node("not", (found,))
@@ -89,7 +89,7 @@ class _Parser:
                 links = zip([left, *rights], tests, rights, strict=False)
                 return Node("and", self._all(ast.Compare(a, [test], [b]) for a, test, b in links))
             case ast.UnaryOp() | ast.BoolOp():
-                return Node(_OPERATORS[type(source.op)], self._all(_parts(source)))
+                return Node(OPERATORS[type(source.op)], self._all(_parts(source)))
             case ast.IfExp(condition, body, other):
                 return Node("branch", self._all([condition, body, other]))
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):

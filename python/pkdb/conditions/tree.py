@@ -35,6 +35,7 @@ class Node:
 
     The first argument of `extent`, `size`, `rank`, `team` and `element` is their subject. The arguments of
     `in_table` and `pick` after the first are their table. The `name` of `unsure` is its obstacle, or empty.
+    The `value` of `element` says of each index whether it is written out, and so may count from the end.
     """
 
     op: Operation | OtherOperation

@@ -8,6 +8,7 @@ reports it.
 
 from __future__ import annotations
 
+import ast
 from typing import Any
 
 from pkdb.conditions.tree import Node
@@ -45,6 +46,10 @@ class Trial:
             self.reached.append(node)
             if not self.evaluate(node):
                 return _ERROR
+            if not node.names and any(
+                isinstance(each, ast.FloorDiv | ast.Mod) for each in ast.walk(node.source)
+            ):
+                return _EITHER  # `-7 // 2` depends on the kernel's language.
             try:
                 return (_TRUE if self.results[node.text] else _FALSE) if as_truth else _EITHER
             except Exception:

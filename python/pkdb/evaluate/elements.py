@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 def locate(context: Context, request: Locate) -> Located:
     """The evaluator's request."""
+    from pkdb.evaluate import rewriting
     from pkdb.evaluate.arrays import MemoryArray
     from pkdb.evaluate.scope import Scope
 
@@ -31,9 +32,10 @@ def locate(context: Context, request: Locate) -> Located:
         return {key: getattr(value, key) for key in keys} | {"element_bytes": value.itemsize}
 
     scope = Scope(context, request["scope"])
-    return find_elements(
-        request["expression"], lambda node: eval(syntax.compile_expression(node), scope), describe
-    )
+    found = find_elements(request["expression"], lambda node: rewriting.evaluate(node, scope), describe)
+    if "arithmetic" in request["scope"]:  # It refuses a computed negative index, as `print` does.
+        rewriting.evaluate(syntax.parse_expression(request["expression"]), scope)
+    return found
 
 
 def find_elements(

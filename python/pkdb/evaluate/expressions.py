@@ -11,9 +11,9 @@ import keyword
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from pkdb.common import syntax
+from pkdb.common import integers, syntax
 from pkdb.common.errors import Absent, Refusal, Unavailable, describe
-from pkdb.evaluate import display, rows
+from pkdb.evaluate import display, rewriting, rows
 from pkdb.evaluate.scope import Assignments, Context, Scope
 
 if TYPE_CHECKING:
@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from pkdb.protocol.values import Names
 
 _TERM = "__term__"
+# An expression that calls only these can be evaluated a second time, to see what Python's arithmetic gives.
+_HARMLESS_CALLS = {
+    *("abs", "all", "any", "bool", "extent", "float", "hex", "int", "len", "list", "load", "max", "min"),
+    *("range", "sorted", "str", "sum", "tolist", "tuple", "where", *integers.TYPES),
+    *("league_rank", "league_size", "team_rank", "team_size", "program_id", "num_programs"),
+}
+_LONGEST_REMARK = 200
 
 
 class _UseTerms(ast.NodeTransformer):
@@ -64,7 +71,7 @@ def _is_place(node: ast.expr) -> bool:
 
 def _value(node: ast.expr, scope: Scope) -> object:
     try:
-        return eval(syntax.compile_expression(node), scope)
+        return rewriting.evaluate(node, scope)
     except Unavailable as error:
         if _is_place(node) and error.label == syntax.source_of(node):
             return Absent(error.label, error.reason)
@@ -82,12 +89,32 @@ def _shown(node: ast.expr, scope: Scope, limit: int, pretty: bool = False) -> me
     return {"text": text, "type": type_name}
 
 
+def _in_python(node: ast.expr, scope: Scope, limit: int, shown: str) -> str | None:
+    """What Python's arithmetic gives, if that is a value and not the one `shown`."""
+    calls = {syntax.called_name(each) for each in ast.walk(node) if isinstance(each, ast.Call)}
+    if not rewriting.has_departed(scope) or not calls <= _HARMLESS_CALLS or syntax.assigned_names(node):
+        return None
+    try:
+        value = eval(syntax.compile_expression(node), scope)
+        text = display.show(value, limit, from_view=scope.decoder.made_view)[0]
+    except Exception:
+        return None
+    if text == shown:
+        return None
+    return text if len(text) <= _LONGEST_REMARK and "\n" not in text else "other values"
+
+
 def _evaluate_in(scope: Scope, request: messages.Evaluate) -> messages.Result:
     node = syntax.parse_expression(request["expression"])
-    if request["style"] != "truth":
-        return _shown(node, scope, _limit(request), request["style"] == "pretty")
+    if request["style"] == "pretty":
+        return _shown(node, scope, _limit(request), pretty=True)
+    if request["style"] == "repr":
+        result = _shown(node, scope, _limit(request))
+        if (text := _in_python(node, scope, _limit(request), result["text"])) is not None:
+            result["in_python"] = text
+        return result
     node = _use_terms(node, scope, frozenset(scope.variables))
-    return {"truth": bool(eval(syntax.compile_expression(node), scope))}
+    return {"truth": bool(rewriting.evaluate(node, scope))}
 
 
 def _evaluate(context: Context, request: messages.Evaluate) -> messages.Results:
@@ -113,7 +140,9 @@ def _run(statement: ast.stmt, scope: Scope, limit: int) -> None:
         return
     if isinstance(statement, ast.AnnAssign) and statement.value:  # As a kernel's own line is written.
         statement = ast.copy_location(ast.Assign([statement.target], statement.value), statement)
-    code = compile(ast.Module([statement], []), "<stdin>", "exec", dont_inherit=True)
+    code = compile(
+        ast.Module([rewriting.for_kernel(statement, scope)], []), "<stdin>", "exec", dont_inherit=True
+    )
     # An assignment to several targets changes all or none. A loop must see what it has written.
     whole = isinstance(statement, ast.Assign | ast.AugAssign)
     with scope.context.memory.all_or_nothing() if whole else contextlib.nullcontext():
@@ -165,15 +194,17 @@ def _complete(context: Context, request: messages.Complete) -> Completions:
 
 
 def _condition(context: Context, request: messages.Condition) -> messages.CompiledCondition:
-    from pkdb.conditions import bytecode, folding, parser, ranges
+    from pkdb.conditions import bytecode, folding, guards, parser, ranges
 
     scope, names = Scope(context, request["scope"]), frozenset(request["kernel_names"])
 
     def value_of(term: Node) -> object:
-        return eval(syntax.compile_expression(_use_terms(copy.deepcopy(term.source), scope, names)), scope)
+        return rewriting.evaluate(_use_terms(copy.deepcopy(term.source), scope, names), scope)
 
     with contextlib.redirect_stdout(io.StringIO()):
         tree = folding.fold(parser.parse(request["expression"], names), value_of)
+    if "arithmetic" in request["scope"]:
+        tree = guards.guard(tree, request["scope"]["arithmetic"], request.get("dtypes", {}))
     code, obstacle = bytecode.emit(tree, request["numbered_names"])
     return {"code": code, "obstacle": obstacle, "ranges": ranges.ranges(tree)}
 

@@ -90,6 +90,24 @@ def check(key: Any, shape: Shape, label: str) -> Subscript:
     )
 
 
+def refuse_negative(parts: tuple[Any, ...], wraps: tuple[bool, ...], label: str) -> None:
+    """For a kernel's array, where only the parts that `wraps` marks may count from the end."""
+    given = [part if may_wrap else _convert(part) for part, may_wrap in zip(parts, wraps, strict=True)]
+    for at, part in enumerate(given):
+        is_indices = hasattr(part, "dtype") and part.dtype.kind == "i" and part.size
+        if (
+            not wraps[at]
+            and (index := int(part.min()) if is_indices else part if type(part) is int else 0) < 0
+        ):
+            shown = (
+                str(index if n == at else each if type(each) is int else ":") for n, each in enumerate(given)
+            )
+            raise IndexError(
+                f"{label}[{', '.join(shown)}] is out of bounds: in a kernel a negative index does not count "
+                "from the end"
+            )
+
+
 def coordinates(subscript: Subscript, shape: Shape) -> tuple[Shape, list[Array]]:
     """The shape of an advanced subscript's result, and for each axis the indices, which broadcast to it."""
     parts = subscript.parts

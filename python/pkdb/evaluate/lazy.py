@@ -174,7 +174,7 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     get = cpu = numpy = copy  # How CuPy and PyTorch spell it.
 
     def astype(self, dtype: Any, **options: Any) -> Any:
-        return _elementwise(Cast(dtype, options), [self])
+        return elementwise(Cast(dtype, options), [self])
 
     def item(self, *index: int) -> Any:
         if len(index) == 1:
@@ -237,14 +237,14 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
             if not options:
                 return np.shape(arguments[0]) == np.shape(arguments[1]) and np.equal(*arguments).all()
         if name == "isclose" or (name in ("where", "clip") and len(arguments) == 3 and not options):
-            return _elementwise(functools.partial(function, **_frozen(options)), list(arguments))
+            return elementwise(functools.partial(function, **_frozen(options)), list(arguments))
         return function(*_frozen(arguments), **_frozen(options))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "at" or any(isinstance(target, LazyArray) for target in options.get("out", ())):
             raise Refusal("NumPy cannot write into the program's array; assign the result to it with [...] =")
         if method == "__call__" and ufunc.signature is None and ufunc.nout == 1 and not options:
-            return _elementwise(ufunc, list(inputs))
+            return elementwise(ufunc, list(inputs))
         return getattr(ufunc, method)(*_frozen(inputs), **_frozen(options))
 
 
@@ -269,7 +269,7 @@ def _frozen(value: Any) -> Any:
     return value.frozen() if isinstance(value, LazyArray) else value
 
 
-def _elementwise(function: Callable[..., Any], operands: list[Any]) -> Any:
+def elementwise(function: Callable[..., Any], operands: list[Any]) -> Any:
     operands = [np.asarray(part) if isinstance(part, list | tuple | range) else part for part in operands]
     shape = np.broadcast_shapes(
         *(part.shape for part in operands if isinstance(part, LazyArray | np.ndarray))

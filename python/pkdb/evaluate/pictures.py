@@ -97,12 +97,13 @@ def save_array(argument: str, evaluate: Evaluate) -> str:
 
 def picture(context: Context, request: Picture) -> Printed:
     """The evaluator's request."""
+    from pkdb.evaluate import rewriting
     from pkdb.evaluate.scope import Scope
 
     scope = Scope(context, request["scope"])
 
     def evaluate(expression: str) -> Any:
-        return eval(syntax.compile_expression(syntax.parse_expression(expression)), scope)
+        return rewriting.evaluate(syntax.parse_expression(expression), scope)
 
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         if request["command"] == "save":

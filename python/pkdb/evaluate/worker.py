@@ -136,7 +136,7 @@ class Worker:
             held = {"holds_gpu": True} if self._memory.device.is_held else {}
             self._link.send({"type": "reply", **_within_limit(reply), **held})
             if request["type"] == "context" or reply.get("kernel"):
-                for module in ("arrays", "expressions"):
+                for module in ("arithmetic", "expressions"):
                     with contextlib.suppress(ImportError):  # The request that needs it will say so.
                         importlib.import_module(f"pkdb.evaluate.{module}")
 

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, NotRequired, Required, TypedDict
 from pkdb.protocol.agent import LaunchingFrame
 from pkdb.protocol.basics import Count, Done, Line, MemorySpace
 from pkdb.protocol.launches import Variable
-from pkdb.protocol.probes import PointerArgument
+from pkdb.protocol.probes import Arithmetic, PointerArgument
 from pkdb.protocol.values import Modules, Names, Sharing, StridedMemory
 
 Lack = Literal["line", "function"]
@@ -51,6 +51,7 @@ class Scope(TypedDict):
     file: NotRequired[str]  # the kernel frame's
     frame: NotRequired[Count]  # an index into the context's
     launch: NotRequired[int]  # `$launch`
+    arithmetic: NotRequired[Annotated[Arithmetic, "Json"]]  # of the kernel's integers; or else Python's
     # The rest are a Triton program's.
     stop: NotRequired[Count]  # a serial number
     program: NotRequired[list[int]]
@@ -74,6 +75,7 @@ class Result(TypedDict, total=False):
 
     text: str
     type: str  # What `(type: ...)` shows. An absent value has none.
+    in_python: str  # what Python's arithmetic gives, where that is not what the kernel's does
     unrecorded: bool  # the value exists, but pkdb has no record of it
     truth: bool
     error: str
@@ -214,6 +216,7 @@ class Condition(TypedDict):
     scope: Scope
     kernel_names: list[str]  # all that are the kernel's at the breakpoint
     numbered_names: list[str]  # as the probes number the variables
+    dtypes: NotRequired[Annotated[dict[str, list[str]], "Json"]]  # as in the probes' tables
 
 
 # Those of src/probe/bytecode.hpp, which says what they do, in its order.

@@ -1,6 +1,6 @@
 """What the numbers in a debug variant's probes stand for. The agent sends these with a debug launch."""
 
-from typing import Annotated, NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pkdb.protocol.basics import Count, Id, Line, Opaque
 from pkdb.protocol.launches import Variable
@@ -24,7 +24,32 @@ class Site(TypedDict):
     line: Line
 
 
+ShiftType = Literal[
+    "left",  # the left operand's
+    "common",
+    "common_width",  # the common one, but `>>` goes by whether the left operand is signed
+]
+
+
+class Arithmetic(TypedDict):
+    """Where a language's integers depart from C's conversions at a fixed width: see common/integers.py."""
+
+    narrowest: str  # a narrower operand first becomes this type
+    zero_extends: bool  # a signed variable, where it becomes a wider unsigned type
+    floors: bool  # `//` rounds down, not towards zero. The sign of `%` is the dividend's either way.
+    quotients: dict[str, str]  # the type to which `//` converts its result, by that of its operands
+    divides_mixed: bool  # `//` and `%` accept one signed and one unsigned operand
+    shifts: ShiftType
+    constants: list[str]  # a constant has the first of these types that holds it
+    constants_adapt: bool  # but outside a comparison it has the other operand's, and must fit
+    compiles_literals: bool  # `-7 // 2` is the compiler's to work out, not Python's
+    extents: str | None  # the type of an array's; None if they count as constants
+
+
 class Tables(TypedDict):
+    arithmetic: Annotated[Arithmetic, "Json"]
+    # All the types that a variable or its elements may have, with "" for a constant. Any, if it is not here.
+    dtypes: NotRequired[Annotated[dict[str, list[str]], "Json"]]
     names: list[str]  # as PKDB_BIND numbers them; a field is a dotted name, such as `self.x`
     functions: list[Function]
     sites: list[Site]  # as PKDB_AT numbers them

@@ -41,6 +41,7 @@ class Cell(TypedDict):
     bytes: Hex
     address: NotRequired[Address]
     space: NotRequired[MemorySpace]
+    constant: NotRequired[bool]  # It is a number of Python's in the kernel too, so `dtype` only stores it.
     why: NotRequired[str]  # Here or on any other variable: why it cannot be assigned to.
 
 

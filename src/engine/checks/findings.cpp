@@ -264,9 +264,12 @@ void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& 
   finding.notes.emplace_back(kAccessChoices);
 }
 
+// With Python's integers, which do not wrap.
 std::string Findings::evaluate(const std::string& expression, const Frame& place) {
+  evaluator::Scope scope = place.scope;
+  scope.arithmetic.reset();
   try {
-    return shared_.evaluator.ask(evaluator::Evaluate{expression, {place.scope}}, context_)
+    return shared_.evaluator.ask(evaluator::Evaluate{expression, {scope}}, context_)
         .results.at(0)
         .text.value_or("None");
   } catch (const Error&) {
@@ -274,7 +277,7 @@ std::string Findings::evaluate(const std::string& expression, const Frame& place
   }
 }
 
-// The evaluator has Python's integers. If they give another index with the same low 32 bits, the kernel's
+// If Python's integers give another index with the same low 32 bits, the kernel's
 // arithmetic has wrapped.
 std::optional<std::string> Findings::explain_wrap(const std::string& product, int64_t index,
                                                   const Frame& place) {

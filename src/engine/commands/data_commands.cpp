@@ -33,7 +33,8 @@ evaluator::Result value_or_fail(Session& session, const std::string& expression,
 void print_value(Session& session, const std::string& expression) {
   const evaluator::Result result = value_or_fail(session, expression);
   session.console().line(fmt::format("{} = {}", expression, result.text.value_or("")));
-  if (result.type) session.console().line(fmt::format("  (type: {})", *result.type));
+  const std::string remark = result.in_python ? "; Python's arithmetic gives " + *result.in_python : "";
+  if (result.type) session.console().line(fmt::format("  (type: {}{})", *result.type, remark));
   if (result.unrecorded.value_or(false)) {
     session.console().line(
         "  An optimised kernel records only its arguments. A breakpoint in it gives every variable, "

@@ -20,7 +20,9 @@ void apply_form(launches::Variable form, std::vector<launches::Variable>& variab
   const size_t first = variables.size() - holes.size();
   for (Json* const hole : holes) {
     Json part = variables.at(first + hole->at("part").get<size_t>()).value;
-    if (hole->contains("dtype")) part["dtype"] = (*hole)["dtype"];
+    for (const char* const key : {"dtype", "constant"}) {
+      if (hole->contains(key)) part[key] = (*hole)[key];
+    }
     *hole = std::move(part);
   }
   variables.resize(first);

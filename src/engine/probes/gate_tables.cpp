@@ -137,6 +137,7 @@ std::vector<Frame> GateTables::frames(size_t gate, const Arena& arena, const eva
     frame.scope = scope;
     frame.scope.variables = variables;
     frame.scope.file = frame.file;
+    frame.scope.arithmetic.emplace(tables_.arithmetic);
     site = call.site.value_or(0);
     listed = call.variables.value_or(std::vector<uint64_t>());
   }

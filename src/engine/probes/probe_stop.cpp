@@ -33,7 +33,7 @@ std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
   Frame frame = tables.place_of(open_.members[member].site);
   Variables variables;
   tables.add_missing(variables, open_.members[member].site, "too large to record");
-  frame.scope = {.variables = variables, .file = frame.file, .frame = 0, .launch = launch_.count};
+  frame.scope = tables.scope_of(variables, frame.file, launch_.count);
   return {frame};
 }
 

@@ -94,6 +94,8 @@ bool has_checks(const probes::Probes& described) {
 ProbeTables::ProbeTables(const probes::Probes& described) : is_checked(has_checks(described)) {
   match(described, [&](const auto& each) {
     std::tie(names, functions, sites) = std::tie(each.names, each.functions, each.sites);
+    arithmetic = each.arithmetic;
+    dtypes = each.dtypes;
   });
   match(
       described,
@@ -123,6 +125,15 @@ Frame ProbeTables::place_of(size_t site) const {
   if (site >= sites.size()) fail("the kernel has overwritten pkdb's record of its threads");
   const probes::Function& function = functions.at(sites[site].function);
   return {function.name, function.file, sites[site].line, true, function.parameters, {}};
+}
+
+evaluator::Scope ProbeTables::scope_of(const Variables& variables, const std::string& file,
+                                       int64_t launch_count) const {
+  return {.variables = variables,
+          .file = file,
+          .frame = 0,
+          .launch = launch_count,
+          .arithmetic = std::make_optional<Json>(arithmetic)};
 }
 
 void ProbeTables::add_missing(Variables& variables, size_t site, const char* reason) const {
@@ -167,8 +178,7 @@ std::vector<Frame> ProbeTables::read_record(std::string_view record, const Recor
     for (const launches::Variable& variable : captured) captured_names.insert(root_name(variable));
     add_unassigned(variables, function, frames[inner].line, captured_names);
     variables.insert(variables.begin(), captured.begin(), captured.end());
-    frames[inner].scope = {
-        .variables = variables, .file = function.file, .frame = 0, .launch = origin.launch_count};
+    frames[inner].scope = scope_of(variables, function.file, origin.launch_count);
   }
   return frames;
 }

@@ -28,6 +28,8 @@ struct ProbeTables {
   std::vector<std::string> names_in(size_t function) const;
   // The site's file and line, with no variables. Throws Error if there is no such site.
   Frame place_of(size_t site) const;
+  // For an expression in a kernel's frame that has these variables.
+  evaluator::Scope scope_of(const Variables& variables, const std::string& file, int64_t launch_count) const;
   // Adds the names that the site's function binds and `variables` lacks. `reason` overrides the usual ones.
   void add_missing(Variables& variables, size_t site, const char* reason) const;
   // The frames in a record (src/probe/layout.hpp), innermost first. Throws Error if it is damaged.
@@ -36,6 +38,8 @@ struct ProbeTables {
   std::vector<std::string> names;
   std::vector<probes::Function> functions;
   std::vector<probes::Site> sites;
+  Json arithmetic;  // These two are the evaluator's to read.
+  std::optional<Json> dtypes;
   bool is_checked;
   std::unique_ptr<const probes::GatedProbes> gated;  // Null if it stops by thread; and then these count:
   std::map<std::string, launches::Variable> forms;

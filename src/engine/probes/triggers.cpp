@@ -119,12 +119,9 @@ const evaluator::CompiledCondition& Triggers::compiled(const Breakpoint& breakpo
   const auto [entry, is_new] = compiled_.try_emplace({breakpoint.condition, function});
   if (!is_new) return entry->second;
   try {
-    const evaluator::Scope scope{.variables = Json::array(),
-                                 .file = tables_.functions[function].file,
-                                 .frame = 0,
-                                 .launch = launch_count_};
-    const evaluator::Condition request{breakpoint.condition, scope, tables_.names_in(function),
-                                       tables_.names};
+    const evaluator::Scope scope = tables_.scope_of({}, tables_.functions[function].file, launch_count_);
+    const evaluator::Condition request{breakpoint.condition, scope, tables_.names_in(function), tables_.names,
+                                       tables_.dtypes};
     entry->second = shared_.evaluator.ask(request, context_);
   } catch (const Error& error) {
     entry->second = {.code = {{evaluator::Operation::kUnsure}}, .obstacle = error.what()};

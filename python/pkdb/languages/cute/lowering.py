@@ -119,7 +119,11 @@ class _Lowering:
     def _variables(self, name: str, form: Form) -> list[tuple[int, int]]:
         """A number is one variable. Anything else is its parts, and then its form."""
         if _is_constant(form):
-            return [self.table.variable(self.table.constant(form), name)]
+            number = self.table.variable(self.table.constant(form), name)
+            if type(form) is not int:
+                return [number]
+            marked = {"kind": "part", "part": 0, "constant": True}  # or it would compute as an Int64
+            return [number, self.table.variable(Part(table.OPAQUE), name, marked)]
         parts: list[Part] = []
         filled = self._filled(form, parts)
         named = isinstance(form, Leaf) and self._kept[form][0].indexed_alike

@@ -41,6 +41,20 @@ _SLOT_BYTES = LAYOUT["kTracedSlotBytes"]
 FORMATS = ("float16", "bfloat16", "float32", "float64")
 
 
+ARITHMETIC: protocol.Arithmetic = {
+    "narrowest": "int8",
+    "zero_extends": True,
+    "floors": True,
+    "quotients": {},
+    "divides_mixed": True,
+    "shifts": "common",
+    "constants": ["int32", "int64"],
+    "constants_adapt": False,
+    "compiles_literals": False,
+    "extents": None,
+}
+
+
 class TooLarge(Exception):
     pass
 
@@ -72,6 +86,7 @@ class Table:
         self._entries: dict[tuple[int, ...], int] = {}
         self._stack_bytes = {0: 0}
         self._names: dict[tuple[str, str], int] = {("", ""): 0}  # with the form, if it has one
+        self._dtypes: dict[str, set[str]] = {}
         self._functions: dict[Function, int] = {}
         self._sites: dict[tuple[Function, int], int] = {}
         self._checks: dict[tuple[str, str], int] | None = {} if checked else None
@@ -90,6 +105,9 @@ class Table:
         number = _number(self._names, (name, "" if form is None else json.dumps(form)))
         if number > _MOST_NAMES:
             raise TooLarge(f"it has more than {_MOST_NAMES} different variables")
+        if name and part.kind != OPAQUE:
+            is_constant = part.place < 0 and part.dtype == "int64"
+            self._dtypes.setdefault(name, set()).add("" if is_constant else part.dtype)
         fields = number, part.kind, TYPES.index(part.dtype), part.rank, part.writable, part.size
         return _word("HBBB?Bx", *fields), part.place
 
@@ -124,6 +142,8 @@ class Table:
     def message(self) -> protocol.ThreadProbes:
         # A condition is compiled against the first name that matches, which must not be a form's.
         probes: protocol.ThreadProbes = {
+            "arithmetic": ARITHMETIC,
+            "dtypes": {name: sorted(dtypes) for name, dtypes in self._dtypes.items()},
             "names": ["" if form else name for name, form in self._names],
             "forms": {
                 str(number): {"name": name, "value": json.loads(form)}

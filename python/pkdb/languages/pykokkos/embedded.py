@@ -21,6 +21,7 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.views import ViewType
 from pkdb.languages.interface import DirectLaunch, Plan, Policy, Scope, Variant, Where
+from pkdb.languages.pykokkos.arithmetic import EMBEDDED, with_undeclared_types
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, gpu_of, new_kernel
 from pkdb.languages.pykokkos.embedded_live import Embedded
 from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
@@ -124,11 +125,11 @@ class _Workunit:
                 instrumenter.helper(tree, file, also, receiver)
         flags: tuple[str, ...] = _FLAGS.get(device, ())
         if not checked:
-            return dispatch.Rewrite(trees, PRELUDE, flags, optimisation=1), instrumenter.probes()
+            return dispatch.Rewrite(trees, PRELUDE, flags, optimisation=1), instrumenter.probes(EMBEDDED)
         # An index that overflows must have the value that the user's variables show.
         flags += ("-fwrapv",) if device != "cuda" else ()
         flags += ("-DPKRT_LOOP=__attribute__((flatten))",) if device == "cpu" else ()
-        return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, optimisation=2), instrumenter.probes()
+        return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, optimisation=2), instrumenter.probes(EMBEDDED)
 
 
 class _Launch(DirectLaunch):
@@ -149,7 +150,7 @@ class _Launch(DirectLaunch):
         if (debug := self._workunit.debug_build(self._given, self._session, plan.checked)) is None:
             return None
         build, probes = debug
-        variant = ProbedLibrary(self._workunit.where(build, self._given), probes)
+        variant = ProbedLibrary(self._workunit.where(build, self._given), with_undeclared_types(probes, self))
         return variant, functools.partial(build.run, self._given)
 
 

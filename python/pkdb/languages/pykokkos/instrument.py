@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 from pkdb import _core
 from pkdb.common.verbatim import Verbatim, Wrapped
+from pkdb.languages.pykokkos.arithmetic import declared_types
 from pkdb.languages.pykokkos.checking import Checker, calls_nothing
 
 if TYPE_CHECKING:
@@ -109,12 +110,18 @@ class Instrumenter:
         self._classtypes = classtypes or {}
         self._checks: list[protocol.Check] | None = [] if checked else None
         self._names: dict[str, int] = {}
+        self._dtypes: dict[str, set[str]] = {}
+        self._undeclared: set[str] = set()  # somewhere bound without an annotation
         self._functions: list[protocol.Function] = []
         self._sites: list[protocol.Site] = []
 
-    def probes(self) -> protocol.ThreadProbes:
+    def probes(self, arithmetic: protocol.Arithmetic) -> protocol.ThreadProbes:
         """The `probes` of a `launch` message."""
         tables: protocol.ThreadProbes = {
+            "arithmetic": arithmetic,
+            "dtypes": {
+                name: sorted(each) for name, each in self._dtypes.items() if name not in self._undeclared
+            },
             "names": list(self._names),
             "functions": self._functions,
             "sites": self._sites,
@@ -322,6 +329,10 @@ class Instrumenter:
             function.entry["declared"][root] = getattr(at, "lineno", 0)
         for path in self._leaves(kind):
             number = self._names.setdefault(name + path, len(self._names))
+            if kind is None:
+                self._undeclared.add(name)
+            else:
+                self._dtypes.setdefault(name + path, set()).update(declared_types(kind))
             slot = len(function.live)
             macro = f"PKDB_BIND({slot}" if self._checks is None else f"PKDB_KEEP({slot}, {slot + 1}"
             yield _probe(at, f"{macro}, {number}, ", _loaded(variable), f"{path});")

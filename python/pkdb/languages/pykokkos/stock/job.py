@@ -6,12 +6,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from pkdb.languages.pykokkos.arithmetic import STOCK
+
 if TYPE_CHECKING:
     from pkdb.protocol.probes import ThreadProbes
 
 
 def _no_probes() -> ThreadProbes:
-    return {"names": [], "functions": [], "sites": []}
+    return {"arithmetic": STOCK, "names": [], "functions": [], "sites": []}
 
 
 @dataclass

@@ -15,6 +15,7 @@ from typing import Any
 from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.common.verbatim import Verbatim
+from pkdb.languages.pykokkos.arithmetic import STOCK
 from pkdb.languages.pykokkos.instrument import CHECKED_PRELUDE, PRELUDE, Instrumenter, field_of
 from pkdb.languages.pykokkos.stock import job, workload_text
 from pkdb.languages.pykokkos.stock.hooks import Stock
@@ -133,7 +134,7 @@ def _instrumented(current: job.Job, entity: Any, classtypes: Any, members: Any) 
         render(node, lambda field: f"this->{field}")
         _note_file(node, file)
         bodies[theirs[node.lineno]] = node.body
-    current.probes = instrumenter.probes()
+    current.probes = instrumenter.probes(STOCK)
 
     originals = {node: node.body for node in bodies}
     try:

@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from pkdb.languages.triton.arithmetic import ARITHMETIC
 from pkdb.languages.triton.probing import layout
 from pkdb.languages.triton.probing.pointers import Origins
 from pkdb.languages.triton.probing.shared_memory import Copies
@@ -120,6 +121,7 @@ class Trace:
         functions = [outline.describe() for _, outline in self._functions.values()]
         quantities = (name for gate in self.gates for name in gate["quantities"])
         probes: protocol.GatedProbes = {
+            "arithmetic": ARITHMETIC,
             "names": list(dict.fromkeys(quantities)),
             "functions": functions,
             "sites": [{"function": function, "line": line} for function, line in self._sites],
