@@ -10,12 +10,16 @@ import warnings
 from pathlib import Path
 from typing import get_args
 
+import integer_expressions as generated
 import numpy as np
 import pytest
 from evaluator import kernel_scope
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pkdb.agent import terms
+from pkdb.languages.cute.table import ARITHMETIC as CUTE
+from pkdb.languages.pykokkos.arithmetic import EMBEDDED, STOCK
+from pkdb.languages.triton.arithmetic import ARITHMETIC as TRITON
 from pkdb.protocol.evaluator import Operation
 
 HERE = Path(__file__).parent
@@ -55,17 +59,24 @@ def slot(number, value):
     ]
 
 
-def compile_condition(evaluator, condition, names):
+def compile_condition(evaluator, condition, names, rules=None, dtypes=None):
+    """Without `rules` it has Python's arithmetic, which is the interpreter's own."""
+    scope = kernel_scope({}, arithmetic=rules) if rules else kernel_scope({})
     return evaluator.request(
-        "condition", expression=condition, scope=kernel_scope({}), kernel_names=names, numbered_names=names
+        "condition",
+        expression=condition,
+        scope=scope,
+        kernel_names=names,
+        numbered_names=names,
+        dtypes=dtypes or {},
     )
 
 
-def run(evaluator, runner, condition, frames, **more):
+def run(evaluator, runner, condition, frames, rules=None, dtypes=None, **more):
     """The verdict in each frame, and the obstacle. A variable that is None is not yet assigned."""
     words = set(re.findall(r"\w+", condition))
     names = [name for name in frames[0] if name.partition(".")[0] in words]
-    compiled = compile_condition(evaluator, condition, names)
+    compiled = compile_condition(evaluator, condition, names, rules, dtypes)
     code = [(get_args(Operation).index(each.pop("operation")), *each.values()) for each in compiled["code"]]
     slots = [
         [slot(n, frame[name]) for n, name in enumerate(names) if frame[name] is not None] for frame in frames
@@ -197,6 +208,77 @@ def test_each_operation_is_decided_in_the_kernel(evaluator, runner):
         frames = random_frames(number, 12)
         forms = [template.format(*names) for names in ("iji", "xyx", "ixb", "bbu")]
         assert sum(check_against_python(evaluator, runner, form, frames) for form in forms) >= 6, template
+
+
+def check_against_print(evaluator, runner, expression, frames, rules, are_types_known):
+    """As `check_against_python`, with a kernel's arithmetic."""
+    dtypes = {name: [value.dtype.name] for name, value in frames[0].items() if are_types_known}
+    scopes = [kernel_scope(frame, arithmetic=rules) for frame in frames]
+    values = {evaluator.evaluate(expression, scope).get("text", "") for scope in scopes}
+    numbers = sorted(each for each in values if re.fullmatch(r"-?[\d.]+", each))
+    sure = 0
+    for condition in [expression, *(f"({expression}) == {each}" for each in numbers)]:
+        verdicts = run(evaluator, runner, condition, frames, rules, dtypes)[0]
+        for scope, frame, verdict in zip(scopes, frames, verdicts, strict=True):
+            if verdict != UNSURE:
+                assert evaluator.evaluate(condition, scope, "truth") == {"truth": verdict}, (condition, frame)
+                sure += 1
+    return sure
+
+
+@pytest.mark.parametrize("are_types_known", [True, False])
+@pytest.mark.parametrize(
+    "rules", [EMBEDDED, STOCK, CUTE, TRITON], ids=["embedded", "stock", "cute", "triton"]
+)
+def test_a_sure_verdict_on_integers_is_prints(evaluator, runner, rules, are_types_known):
+    columns = generated.inputs(seed=4)
+    frames = [
+        {name: np.dtype(dtype).type(columns[name][row]) for name, dtype in generated.VARIABLES.items()}
+        for row in range(generated.ROWS)
+    ]
+    texts = generated.expressions(seed=4, count=30)
+    assert (
+        sum(check_against_print(evaluator, runner, each, frames, rules, are_types_known) for each in texts)
+        > 30
+    )
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=200)
+@given(EXPRESSIONS, st.integers(0, 1000), st.sampled_from([EMBEDDED, STOCK, CUTE]), st.booleans())
+def test_any_sure_verdict_is_prints(running_evaluator, runner, expression, seed, rules, are_types_known):
+    narrow = {"j": np.int32, "u": np.uint32}
+    frames = [
+        frame | {name: frame[name].astype(dtype) for name, dtype in narrow.items()}
+        for frame in random_frames(seed, 6)
+    ]
+    if "**" in expression:  # Python would not finish a huge power.
+        frames = frames[::2]
+    check_against_print(running_evaluator, runner, expression, frames, rules, are_types_known)
+
+
+@pytest.mark.parametrize("types", [["int32"], ["int32", "int64", "float64"]])
+@pytest.mark.parametrize(
+    ("condition", "verdicts"),
+    [
+        ("i % 100 == 7", [True, False, False]),
+        ("i // 4 == -23", [False, False, True]),
+        ("i % 100 == -93 and -7 // 2 == -3", [False, False, True]),
+        ("abs(i - j) < 103 and i != -1", [True, True, True]),
+        ("(i * j + 1) % 8 == 0 or x * x - 1e30 > 0", [True, False, True]),
+        ("x ** 2 + x * -1e20 < -1e15 and A[j - 4][-1] > 0", [True, True, True]),
+        ("i * j * 10000000 > 0", [UNSURE, False, UNSURE]),
+        ("A[j - 6][0] > 0", [UNSURE, UNSURE, UNSURE]),
+    ],
+)
+def test_the_kernel_decides_ordinary_conditions(evaluator, runner, condition, verdicts, types):
+    frames = [{"i": np.int32(i), "j": np.int32(5), "x": np.float64(0.3), "A": MATRIX} for i in (107, 0, -93)]
+    dtypes = {"i": types, "j": types, "x": [*types, "float64"], "A": ["float32"]}
+    assert run(evaluator, runner, condition, frames, EMBEDDED, dtypes) == (verdicts, "")
+
+
+def test_no_range_comes_of_a_comparison_that_may_be_unsigned(evaluator):
+    found = compile_condition(evaluator, "j <= -1 and k >= 3000000000 and x == 7", ["j", "k", "x"], TRITON)
+    assert found["ranges"] == {"x": {"low": 7, "high": 7}}
 
 
 KERNEL = {

@@ -11,7 +11,7 @@ with contextlib.suppress(ImportError):
     import tvm_ffi
 sys.modules["torch"] = _self
 
-float32, int32 = np.float32, np.int32
+float32, int32, int64 = np.float32, np.int32, np.int64
 
 
 def tensor(values, dtype=float32, device=None):
