@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import atexit
-import os
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 import pkdb
@@ -17,8 +15,8 @@ from pkdb.agent.interrupts import Interrupts
 from pkdb.agent.launcher import Launcher
 from pkdb.agent.quitting import Quit, exit_after_quit
 from pkdb.agent.session import Session
-from pkdb.common import devices, patching
-from pkdb.common.callbacks import until_exit
+from pkdb.common import devices
+from pkdb.common.callbacks import at_any_exit
 from pkdb.common.descriptors import set_aside
 from pkdb.common.link import Link
 from pkdb.live.control import Live
@@ -48,7 +46,7 @@ def _debug(session: Session) -> NoReturn:
         observer.start(debugger, *map(set_aside, map(int, sys.argv[4:])))
     # Registered first, so it runs last: the program's own exit handlers can still be debugged.
     atexit.register(session.detach)
-    _announce_exit(session)
+    at_any_exit(session.announce_exit)
     greeting = session.request({"type": "hello", "python": sys.version.split()[0]})
     session.runtime = greeting.get("runtime")
     session.batch = bool(greeting.get("batch"))
@@ -60,17 +58,6 @@ def _debug(session: Session) -> NoReturn:
     Children(debugger, launcher.coverage).install()
     entry_points.replace(debugger)
     _run(session, debugger, live, greeting)
-
-
-def _announce_exit(session: Session) -> None:
-    announce = until_exit(session.announce_exit)
-
-    def exit_abruptly(plain: Callable[[int], NoReturn], /, status: int) -> NoReturn:
-        announce()
-        plain(status)
-
-    atexit.register(announce)
-    patching.BuiltIn(os, "_exit", exit_abruptly)
 
 
 def _run(session: Session, debugger: HostDebugger, live: Live, greeting: Greeting) -> NoReturn:

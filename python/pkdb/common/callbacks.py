@@ -8,9 +8,12 @@ files would be closed and its destructors run too late, or never.
 from __future__ import annotations
 
 import atexit
+import os
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
+
+from pkdb.common import patching
 
 _Result = TypeVar("_Result")
 _releases: list[Callable[[], object]] = []
@@ -21,6 +24,18 @@ def until_exit(callback: Callable[[], _Result]) -> Callable[[], _Result | None]:
     held = [callback]
     after_exit_handlers(held.clear)
     return lambda: held[0]() if held else None
+
+
+def at_any_exit(callback: Callable[[], object]) -> None:
+    """As `atexit.register`, and for `os._exit` too."""
+    call = until_exit(callback)
+
+    def exit_abruptly(plain: Callable[[int], NoReturn], /, status: int) -> NoReturn:
+        call()
+        plain(status)
+
+    atexit.register(call)
+    patching.BuiltIn(os, "_exit", exit_abruptly)
 
 
 def after_exit_handlers(release: Callable[[], object]) -> None:
