@@ -90,7 +90,8 @@ def _hook_cpp_wrapper(module: ModuleType, listener: Listener) -> None:
 
 def _hook_aot_inductor(module: ModuleType, listener: Listener) -> None:
     """Every way to load a model makes one of these objects, whose methods launch its kernels from C++."""
-    for name, kind in vars(module._C._aoti).items():
+    runners = getattr(getattr(module, "_C", None), "_aoti", None)  # A build may be without it.
+    for name, kind in getattr(runners, "__dict__", {}).items():
         if name.startswith("AOTIModel") and isinstance(kind, type):
             patching.before(
                 kind, "__init__", lambda *_, **__: listener.hides_launches("whatever AOTInductor launches")
