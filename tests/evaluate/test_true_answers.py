@@ -31,7 +31,12 @@ MUST_WORK = [
     *("np.shares_memory(a, b), np.shares_memory(buf[::2], buf[1::2])", "table.flags.f_contiguous"),
     *("(square * square).tolist(), (square**2).tolist(), square[0].shape", "nan in nested[1]"),
     *("tally['z'], tally.most_common(2), tally - tally", "ordered == reordered", "recent.maxlen"),
-    *("groups.default_factory(), groups['a']", "loop[1] is loop", "hasattr(settings, 'rat')", "settings.rat"),
+    *(
+        "groups.default_factory(), groups['a']",
+        "loop[1] is loop",
+        "hasattr(settings, 'size')",
+        "settings.size",
+    ),
 ]
 MAY_FAIL = ["fallback['z']", "doubling.count(1)", "np.shares_memory(np.asarray(a), b)"]
 
