@@ -79,9 +79,8 @@ class Children:
     def _address_if_wanted(self) -> str | None:
         if os.getpid() != self._pid:
             return self._for_forks
-        checks = self._session.settings["checks"]
         can_stop = any(each["kernel"] and each["enabled"] for each in self._session.breakpoints)
-        if self._session.active and (can_stop or (checks and checks["on"])):
+        if self._session.active and (can_stop or self._session.is_checking()):
             return self._address()
         self._has_uncounted = True
         return None

@@ -90,8 +90,7 @@ class Coverage:
 
     def unseen(self, what: str) -> None:
         """For what may launch any kernel without a trace. `what` begins with "whatever"."""
-        checks = self._session.settings["checks"]
-        if checks and checks["on"]:
+        if self._session.is_checking():
             self._session.notice_once(f"pkdb: {what} is not checked.")
             self._session.send({"type": "unseen", "what": what})
 

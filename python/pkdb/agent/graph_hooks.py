@@ -122,8 +122,7 @@ def hook_bindings(module: ModuleType, launcher: Launcher) -> None:
     coverage, what = launcher.coverage, "whatever a graph replays that was captured before the check was set"
 
     def note(*_: Any, **__: Any) -> None:
-        checks = launcher.session.settings["checks"]
-        if not (checks and checks["on"]):
+        if not launcher.session.is_checking():
             coverage.from_now_on(what, functools.partial(coverage.unseen, what))
 
     prefix = "cu" if module.__name__.endswith("driver") else "cuda"

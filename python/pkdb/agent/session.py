@@ -224,6 +224,11 @@ class Session:
             self._noticed.add(text)
             self.notice(text)
 
+    def is_checking(self) -> bool:
+        """Whether a check is set, and not just a watchpoint."""
+        checks = self.settings["checks"]
+        return bool(checks and checks["on"])
+
     def is_attentive(self) -> bool:
         """Whether the user has set anything that a launch could defeat."""
         return bool(self.breakpoints or self.settings["checks"])

@@ -96,11 +96,8 @@ class MemoryArray(StridedArray):
 
         return device_reductions.reduce
 
-    def _is_contiguous(self) -> bool:
-        return bool(self.flags.c_contiguous)
-
     def reshape(self, *shape: Any, **options: Any) -> Any:
-        if options or not self._is_contiguous():
+        if options or not self.flags.c_contiguous:
             return self.frozen().reshape(*shape, **options)
         extents = np.broadcast_to(False, (self.size,)).reshape(*shape).shape  # NumPy works out a -1.
         strides = (math.prod(extents[axis + 1 :]) * self.itemsize for axis in range(len(extents)))
@@ -239,7 +236,7 @@ class MemoryArray(StridedArray):
     def _plan_whole(self, values: Array) -> list[tuple[int, bytes]]:
         order = self.memory_order()
         target, values = self.permute(order), values.transpose(order)
-        if target._is_contiguous():
+        if target.flags.c_contiguous:
             return [(target.address, values.tobytes())]
         writes: list[tuple[int, bytes]] = []
         for block in indexing.blocks(target.shape, reductions.BLOCK):
