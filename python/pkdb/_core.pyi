@@ -60,6 +60,7 @@ class LaunchRecorder:
         arguments: dict[str, object],
         prefix: str,
         detail: str,
+        kind: str,
         /,
     ) -> int:
         """Records a launch and the caller's stack; returns its serial. `prefix` starts argument names."""
@@ -72,6 +73,7 @@ class LaunchRecorder:
         parameters: tuple[str, ...],
         leading: int,
         detail: str,
+        kind: str,
         /,
     ) -> object: ...
     def end(self, serial: int, /) -> None: ...

@@ -77,11 +77,11 @@ class LaunchRecorder {
   }
 
   uint64_t begin(const nb::tuple& kernel, int64_t count, const nb::tuple& policy, const nb::dict& arguments,
-                 const nb::str& prefix, const nb::str& detail) {
+                 const nb::str& prefix, const nb::str& detail, const nb::str& kind) {
     if (kernel.size() != 6 || policy.size() != 3) throw nb::type_error("not a kernel and a policy");
     flush_output();
     const uint64_t serial = count_launch(kernel);
-    LaunchEntry entry = open_entry(serial, kernel, count, detail);
+    LaunchEntry entry = open_entry(serial, kernel, count, detail, kind);
     write_policy(entry, policy);
     const std::string_view start = utf8_of(prefix);
     std::string prefixed;
@@ -102,11 +102,12 @@ class LaunchRecorder {
   // Records a launch over a grid, and makes it: `launch(*given)`, where `given` starts with the grid's three
   // sizes and has the kernel's arguments from `leading` on. In one call, because a Triton launch is so short.
   nb::object launch_grid(nb::handle launch, const nb::tuple& given, const nb::tuple& kernel, int64_t count,
-                         const nb::tuple& parameters, size_t leading, const nb::str& detail) {
+                         const nb::tuple& parameters, size_t leading, const nb::str& detail,
+                         const nb::str& kind) {
     if (kernel.size() != 6 || given.size() < 3) throw nb::type_error("not a kernel and a grid");
     flush_output();
     const uint64_t serial = count_launch(kernel);
-    LaunchEntry entry = open_entry(serial, kernel, count, detail);
+    LaunchEntry entry = open_entry(serial, kernel, count, detail, kind);
     const std::array<int64_t, 3> origin{};
     std::array<int64_t, 3> grid{};
     bool is_grid = true;
@@ -148,12 +149,14 @@ class LaunchRecorder {
     return ++serial_;
   }
 
-  LaunchEntry open_entry(uint64_t serial, const nb::tuple& kernel, int64_t count, const nb::str& detail) {
+  LaunchEntry open_entry(uint64_t serial, const nb::tuple& kernel, int64_t count, const nb::str& detail,
+                         const nb::str& kind) {
     LaunchEntry entry(ring_, serial,
                       {utf8_of(kernel[0]), utf8_of(kernel[1]), nb::cast<int64_t>(kernel[2]),
                        utf8_of(kernel[3]), utf8_of(kernel[4]), utf8_of(kernel[5])},
                       count);
     if (const std::string_view text = utf8_of(detail); !text.empty()) entry.detail(text);
+    entry.kind(utf8_of(kind));
     write_stack(entry);
     return entry;
   }

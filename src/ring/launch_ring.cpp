@@ -36,7 +36,8 @@ enum class SlotTag : uint8_t {
   kReal,
   kLiteral,
   kArray,
-  kUnrecorded
+  kUnrecorded,
+  kKind
 };
 
 // A deep host stack must leave room for the arguments, and a long text for everything else.
@@ -166,6 +167,8 @@ void take_slot_record(ByteReader& in, launches::RecordedLaunch& launch) {
                      take_slot_numbers(in)};
   } else if (tag == SlotTag::kDetail) {
     launch.detail = take_slot_text(in);
+  } else if (tag == SlotTag::kKind) {
+    launch.kind = Json(take_slot_text(in)).get<launches::LaunchKind>();
   } else if (tag == SlotTag::kFrame) {
     launch.host.push_back({take_slot_text(in), static_cast<int>(in.read<int64_t>()), take_slot_text(in)});
   } else if (tag == SlotTag::kGap) {
@@ -227,6 +230,10 @@ void LaunchEntry::policy(std::string_view kind, std::span<const int64_t> begin,
 
 void LaunchEntry::detail(std::string_view text) {
   record(kLaunchSlotBytes, SlotTag::kDetail, shortened(text));
+}
+
+void LaunchEntry::kind(std::string_view name) {
+  if (name != "plain") record(kLaunchSlotBytes, SlotTag::kKind, name);
 }
 
 void LaunchEntry::stack(std::span<const LaunchingFrame> frames) {

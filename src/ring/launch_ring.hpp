@@ -56,6 +56,8 @@ class LaunchEntry {
 
   void policy(std::string_view kind, std::span<const int64_t> begin, std::span<const int64_t> end);
   void detail(std::string_view text);
+  // The name of a launches::LaunchKind.
+  void kind(std::string_view name);
   // Innermost first. Of a stack too deep for its share of the slot it keeps the launching frame, then the
   // user's own frames, then installed libraries', each from both ends, and says where frames are missing.
   void stack(std::span<const LaunchingFrame> frames);

@@ -29,7 +29,7 @@ class Ring:
         )
 
     def launch(self, **arguments):
-        return self.recorder.begin(KERNEL, 3, POLICY, arguments, "", "")
+        return self.recorder.begin(KERNEL, 3, POLICY, arguments, "", "", "plain")
 
     def read(self, most=1):
         return json.loads(self.recorder.read(most))
@@ -48,7 +48,7 @@ def ring():
 
 def test_a_launch_has_its_kernel_policy_and_call_site(ring):
     line = sys._getframe().f_lineno + 1
-    serial = ring.recorder.begin(KERNEL, 3, POLICY, {"n": 5}, "self.", "BLOCK=64")
+    serial = ring.recorder.begin(KERNEL, 3, POLICY, {"n": 5}, "self.", "BLOCK=64", "no_bounds")
     (launch,) = ring.read(10)
     assert launch.pop("age") >= 0
     assert launch == {
@@ -61,6 +61,7 @@ def test_a_launch_has_its_kernel_policy_and_call_site(ring):
         "host": [{"file": __file__, "line": line, "function": sys._getframe().f_code.co_name}],
         "arguments": [{"name": "self.n", "value": {"kind": "literal", "text": "5"}}],
         "detail": "BLOCK=64",
+        "kind": "no_bounds",
     }
     ring.recorder.end(serial)
     assert not ring.read()[0]["running"]

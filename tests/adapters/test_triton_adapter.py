@@ -165,7 +165,8 @@ def test_pytorchs_ways_to_launch(tmp_path):
     assert arguments_of(generated)["in_ptr0"]["shape"] == [4096]
     plain, captured = outcome.of("bump")
     assert arguments_of(plain)["counter"]["space"] == "device"
-    assert captured["detail"] == "captured into a CUDA graph"
+    assert (captured["detail"], captured["kind"]) == ("captured into a CUDA graph", "captured")
+    assert {each["kind"] for each in outcome.of("<CUDA graph replay>")} == {"replay"}
     assert [host_of(each)[-1] for each in outcome.of("<CUDA graph replay>")] == [
         ("<module>", marked(script, "replay"))
     ] * 2

@@ -47,7 +47,7 @@ def _replay(launcher: Launcher, where: Where, contents: Contents, launch: Callab
             for kernel, captured in contents.items():
                 arrays = itertools.starmap(byte_range, captured.spans)
                 launcher.coverage.missed(kernel, IN_A_GRAPH, arrays, captured.count)
-    serial = launcher.recorder.begin(where, next(_replays), UNKNOWN_POLICY, {}, "", "")
+    serial = launcher.recorder.begin(where, next(_replays), UNKNOWN_POLICY, {}, "", "", "replay")
     try:
         return launch()
     finally:

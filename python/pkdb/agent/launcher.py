@@ -93,7 +93,7 @@ class Launcher:
             return 0  # the ring is not a forked child's to write
         self.coverage.settle(launch)
         return self.recorder.begin(
-            where, launch.count, launch.policy, launch.arguments, launch.prefix, launch.detail
+            where, launch.count, launch.policy, launch.arguments, launch.prefix, launch.detail, launch.kind()
         )
 
     def ended(self, serial: int) -> None:

@@ -28,7 +28,7 @@ from pkdb.common.introspection import framework_class
 if TYPE_CHECKING:
     from pkdb.common.control_block import ControlBlock
     from pkdb.protocol.basics import Device
-    from pkdb.protocol.launches import PolicyKind
+    from pkdb.protocol.launches import LaunchKind, PolicyKind
     from pkdb.protocol.orders import Breakpoint, CheckKind
     from pkdb.protocol.probes import Probes
     from pkdb.protocol.values import Names
@@ -102,6 +102,9 @@ class Kernel:
     idle_at: int = -1
     breakpoints: tuple[int, list[tuple[Breakpoint, Scope]]] = (-1, [])  # after their table's version
 
+    def launch_kind(self) -> LaunchKind:
+        return "no_variant" if self.obstacle else "no_bounds" if "bounds" in self.lacks else "plain"
+
 
 class Plan(NamedTuple):
     """Why a launch needs a variant."""
@@ -121,10 +124,14 @@ class Launch:
     gpu: Device | None = None  # None where no graph can capture it, as on the CPU
     prefix: str = ""  # of the arguments' names, such as "self."
     detail: str = ""  # for a diagnosis, such as an autotuner's choice
+    is_captured: bool = field(default=False, kw_only=True)  # it is known to go into a graph
 
     # The launcher's.
     count: int = 0
     is_missed: bool = False
+
+    def kind(self) -> LaunchKind:
+        return "captured" if self.is_captured else self.kernel.launch_kind()
 
     def arrays(self) -> Iterable[object]:
         """The arguments, with the arrays inside them brought out, as pkdb.common.arrays can describe them."""

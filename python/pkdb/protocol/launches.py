@@ -6,6 +6,9 @@ from pkdb.protocol.basics import Count, Device, Line
 from pkdb.protocol.values import Value
 
 PolicyKind = Literal["unknown", "range", "mdrange", "team", "grid", "threads"]
+# `no_bounds`: its kernel can stop, but has no bounds check. `no_variant`: it has neither.
+# `captured`: it went into a CUDA graph, and did not run. `replay`: of a whole graph, and of no one kernel.
+LaunchKind = Literal["plain", "no_bounds", "no_variant", "captured", "replay"]
 
 
 class Policy(TypedDict):
@@ -48,3 +51,4 @@ class RecordedLaunch(Launch):
     host: list[HostFrame]
     arguments: list[Variable]
     detail: str  # free text, such as an autotune configuration
+    kind: LaunchKind

@@ -72,15 +72,11 @@ Launches launches_of(const GpuClues& clues, const GpuFunction& function, const d
   return launches;
 }
 
-bool was_captured(const RecordedLaunch& launch) {
-  return launch.detail.find("captured into a CUDA graph") != std::string::npos;
-}
-
 // What runs is a replay, so the host's frames are the replay's.
 RecordedLaunch as_replayed(RecordedLaunch launch, const GpuClues& clues) {
   if (!launch.host.empty()) launch.detail += " at " + short_place(launch.host[0]);
   for (const RecordedLaunch& replay : clues.launches) {
-    if (replay.kernel != "<CUDA graph replay>" || replay.serial < launch.serial) continue;
+    if (replay.kind != launches::LaunchKind::kReplay || replay.serial < launch.serial) continue;
     launch.host = replay.host;
     break;
   }
@@ -113,7 +109,7 @@ RecordedLaunch find_gpu_launch(TargetLink& link, const GpuClues& clues, const Gp
     keep_best(launches, [&](const RecordedLaunch& launch) { return arguments_found(launch, parameters); });
   }
   const RecordedLaunch& newest = *launches[0];
-  if (was_captured(newest)) return as_replayed(newest, clues);
+  if (newest.kind == launches::LaunchKind::kCaptured) return as_replayed(newest, clues);
   const auto other = std::find_if(launches.begin(), launches.end(), [&](const RecordedLaunch* launch) {
     return !launch->host.empty() && Json(launch->host) != Json(newest.host);
   });

@@ -180,7 +180,9 @@ class _Interceptor:
                 kernel, where = note
                 kernel.count = count = kernel.count + 1
                 recorder = launcher.recorder
-                serial = recorder.begin(where, count, _policy(launch.policy), launch.arguments, "", "")
+                serial = recorder.begin(
+                    where, count, _policy(launch.policy), launch.arguments, "", "", "plain"
+                )
                 try:
                     return build.run_packed(launch, packed)
                 finally:

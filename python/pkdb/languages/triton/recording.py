@@ -95,9 +95,12 @@ def recorded(
         traced=True,
         obstacle=build.obstacle,
     )
-    captures = graphs.captures
+    captures, usual_kind = graphs.captures, kernel.launch_kind()
     counter = _counts.setdefault(where[:3], [0])
     described: dict[int, tuple[Any, str]] = {}  # holds each configuration, so that its id stays its own
+
+    def is_captured(given: tuple[Any, ...]) -> bool:
+        return bool(captures) and graphs.is_captured(where.device, given[_STREAM] or 0)
 
     def detail_now(given: tuple[Any, ...]) -> str:
         parts = [build.detail]
@@ -109,7 +112,7 @@ def recorded(
                 if id(config) not in described:
                     described[id(config)] = config, tuning.describe(config)
                 parts = [described[id(config)][1] + (", while tuning" if circumstances.trying else "")]
-        if captures and graphs.is_captured(where.device, given[_STREAM] or 0):
+        if is_captured(given):
             parts.append("captured into a CUDA graph")
         return "; ".join(filter(None, parts))
 
@@ -135,7 +138,8 @@ def recorded(
             if planned is not None:
                 kernel.count = count - 1
                 return launcher.run(planned, stops=is_users)
-        return launch_grid(call, given, where, count, parameters, leading, detail_now(given))
+        kind = "captured" if is_captured(given) else usual_kind
+        return launch_grid(call, given, where, count, parameters, leading, detail_now(given), kind)
 
     def planned_launch(given: tuple[Any, ...], call: Callable[..., Any]) -> _Launch:
         return _Launch(
@@ -144,6 +148,7 @@ def recorded(
             dict(zip(parameters, given[leading:], strict=False)),
             where.device,
             detail=detail_now(given),
+            is_captured=is_captured(given),
             where=where,
             given=given,
             leading=leading,
@@ -161,6 +166,6 @@ def recorded(
         ):
             return launch_with_care(given, keywords)
         counter[0] = count = counter[0] + 1
-        return launch_grid(launch, given, where, count, parameters, leading, build.detail)
+        return launch_grid(launch, given, where, count, parameters, leading, build.detail, usual_kind)
 
     return launch_and_record

@@ -318,7 +318,7 @@ class RuntimeHooks:
         ):
             recorder, launch = launcher.recorder, pending.launch
             serial = recorder.begin(
-                usual[2], launch.count, launch.policy, launch.arguments, launch.prefix, ""
+                usual[2], launch.count, launch.policy, launch.arguments, launch.prefix, "", "plain"
             )
             try:
                 if self._warnings.has_copied_bools or not recorder.all_contiguous:
