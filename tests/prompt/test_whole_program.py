@@ -5,6 +5,7 @@ import json
 import pytest
 from driver import PROGRAMS, line_of, run
 
+BACKWARD = PROGRAMS / "kokkos" / "torch_backward.py"
 LAYERED, MODULES = (PROGRAMS / "kokkos" / name for name in ("layered.py", "torch_modules.py"))
 EMBEDDED = ("--runtime", "embedded")
 MOVED = """\
@@ -79,8 +80,60 @@ def test_whereami_names_the_running_module(start):
         ["Module: model.layers.1.mlp (MLP in Net)"],
         ["Module: head or tied (MLP in Net)"],
         ["Module: Net"],
-        [],  # its backward kernel, though Net asks for that gradient itself
+        ["Module: Net"],  # its backward kernel
     ]:
         assert "breakpoint hit" in pkdb.send("continue")
         assert pkdb.send("whereami").splitlines()[3:] == expected
     assert " in torch\n" in pkdb.send("bt")
+
+
+def modules_at_stops(pkdb, count):
+    named = []
+    for _ in range(count):
+        assert "breakpoint hit" in pkdb.send("continue")
+        named.append("".join(pkdb.send("whereami").splitlines()[3:]).removeprefix("Module: "))
+    return named
+
+
+def in_net(*paths):
+    return [f"{path} (MLP in Net)" for path in paths]
+
+
+@pytest.mark.parametrize("case", ["plain", "other thread", "reentrant", "non-reentrant"])
+def test_whereami_names_the_module_of_a_backward_kernel(start, case):
+    pytest.importorskip("torch")
+    pkdb = start(*EMBEDDED, BACKWARD, case)
+    pkdb.send("break negate if i == 0")
+    layers = [f"layers.{layer}.{name}" for layer in (1, 0) for name in ("shared", "mlp")]
+    # Last, one that is outside every module, and one of a module that no longer exists.
+    assert modules_at_stops(pkdb, 6) == [*in_net(*layers), "MLP", ""]
+    pkdb.send("delete 1")
+    assert "gradient [64.0, 64.0] freed True hooked False" in pkdb.send("continue")
+
+
+@pytest.mark.parametrize("case", ["reentrant", "non-reentrant"])
+def test_whereami_names_a_module_that_a_checkpoint_runs_again(start, case):
+    pytest.importorskip("torch")
+    pkdb = start(*EMBEDDED, BACKWARD, case)
+    pkdb.send("break double if i == 0 and phase == 'backward'")
+    again = [["Net", *in_net(f"layers.{layer}.mlp", f"layers.{layer}.shared")] for layer in (1, 0)]
+    assert modules_at_stops(pkdb, 6) == again[0] + again[1]
+
+
+def test_whereami_names_no_module_if_the_forward_pass_was_not_watched(start):
+    pytest.importorskip("torch")
+    pkdb = start(*EMBEDDED, BACKWARD, "pause")
+    assert "hooked False" in pkdb.send("continue")
+    pkdb.send("break negate if i == 0")
+    assert modules_at_stops(pkdb, 6) == [""] * 6
+
+
+def test_noting_modules_keeps_nothing_alive_and_leaves_torch_compile_alone():
+    pytest.importorskip("torch")
+    outputs = [
+        run(*EMBEDDED, *options, "--batch", BACKWARD, "compiled").output
+        for options in ((), ("-c", "break negate if phase == 'never'"))
+    ]
+    idle, attentive = (output[output.index("graphs") :] for output in outputs)
+    assert "freed True hooked False" in idle
+    assert attentive == idle.replace("hooked False", "hooked True")

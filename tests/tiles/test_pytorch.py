@@ -47,3 +47,14 @@ def test_graphs(way, status, gaps):
     result = run("--batch", "--check", "nan", CAPTURED, way)
     assert result.output.endswith(f"count 3.0\npkdb: checked 1 launches of 1 kernels; not checked: {gaps}\n")
     assert result.status == status
+
+
+def test_whereami_names_the_layer_of_a_backward_kernel(start, tmp_path):
+    program = PROGRAMS / "gpu" / "backward.py"
+    pkdb = start(program, env=environment(tmp_path))
+    pkdb.send(f"break {line_of(program, 'store')} if step == 2")
+    for layer in (2, 1, 0):
+        assert "CUDA kernel breakpoint hit" in pkdb.send("continue")
+        assert f"factor = {2.0 + layer}" in pkdb.send("print factor")
+        assert f"Module: layers.{layer}.0 (Norm in Net)" in pkdb.send("whereami")
+    assert "gradient 72.0" in pkdb.send("continue")

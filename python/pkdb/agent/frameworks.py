@@ -15,6 +15,8 @@ from pkdb.languages.interface import Hook
 # On what runs the kernels of any language.
 _OWN_HOOKS = (
     Hook("torch._dynamo.trace_rules", "dynamo.hook", "torch.compile may warn of pkdb's code."),
+    Hook("torch.autograd.function", "autograd_hooks.hook_functions", "A backward kernel has no module."),
+    Hook("torch.utils.checkpoint", "autograd_hooks.hook_checkpoints", "Recomputed modules lack a path."),
     Hook("torch.cuda.graphs", "graph_hooks.hook_pytorch", "Replays of its graphs pass unnoticed."),
     Hook("cupy.cuda.stream", "graph_hooks.hook_cupy", "Replays of its graphs pass unnoticed."),
     Hook("cuda.bindings.driver", "graph_hooks.hook_bindings", "Replays of its graphs pass unnoticed."),

@@ -154,6 +154,7 @@ class Session:
         }
         self.host = HostControl()
         self.on_settings: list[Callable[[], None]] = []
+        self.on_breakpoints: list[Callable[[], None]] = []  # at `detach` too
         self.tracing = Tracing()
         # Hold it to keep other threads off the link for several messages, as from `launch` to `launch_end`.
         self.lock = threading.RLock()
@@ -274,6 +275,8 @@ class Session:
             self.breakpoints_version += 1
             self.epoch += 1
             self.host.release()
+            for listener in self.on_breakpoints:
+                listener()
 
     def _talk(self, message: Mapping[str, object], answered: bool) -> Any:
         reply: Any = {"type": "reply"}
@@ -328,6 +331,8 @@ class Session:
             self.breakpoints = message["breakpoints"]
             self.breakpoints_version += 1
             self.host.breakpoints_changed()
+            for listener in self.on_breakpoints:
+                listener()
         if "settings" in message or "reload" in message:
             self.live.obey(message)
         action = message.get("action")

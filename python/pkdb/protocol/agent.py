@@ -118,7 +118,7 @@ class LaunchingFrame(HostFrame):
 
 
 class RunningModule(TypedDict):
-    """The innermost `torch.nn.Module` whose call has led to a launch."""
+    """The innermost `torch.nn.Module` whose call has led to a launch, now or in the forward pass."""
 
     paths: list[str]  # as `outermost.named_modules()` has it; several if it is shared, none if it is that one
     kind: str  # its class
