@@ -105,9 +105,10 @@ Options parse_options(const std::vector<std::string>& arguments) {
     std::optional<std::string> attached;
     if (joint != std::string::npos) attached = name.substr(joint + (name.starts_with("--") ? 1 : 0));
     name = name.substr(0, joint);
+    Program::Option given{name == "--command" ? "-c" : name, std::nullopt};
     const auto value = [&] {
       if (!attached && next == arguments.end()) fail("{} needs a value", name);
-      return attached ? *std::exchange(attached, std::nullopt) : *next++;
+      return given.value.emplace(attached ? *std::exchange(attached, std::nullopt) : *next++);
     };
 
     if (name == "-h" || name == "--help") return {.task = Options::Task::kHelp};
@@ -141,6 +142,7 @@ Options parse_options(const std::vector<std::string>& arguments) {
       fail("there is no option {}", name);
     }
     if (attached) fail("{} takes no value", name);
+    if (name != "-m") options.program.options.push_back(std::move(given));
   }
   if (!options.program.listen.empty() && options.program.launcher.empty()) fail("--listen needs --launcher");
   if (!inspection.empty()) {

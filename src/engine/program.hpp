@@ -1,6 +1,7 @@
 // What to debug, and with which Python.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,10 +26,16 @@ struct Installation {
 };
 
 struct Program {
+  struct Option {
+    std::string name;
+    std::optional<std::string> value;
+  };
+
   std::string name;  // a script, or a module
   bool is_module = false;
   std::vector<std::string> arguments;
-  std::string runtime;  // empty: the installed PyKokkos, else the embedded one
+  std::vector<Option> options;  // pkdb's own but -m, to spell out the command for another run
+  std::string runtime;          // empty: the installed PyKokkos, else the embedded one
   bool batch = false;
   std::string report;  // the file for --report, if any
 

@@ -20,6 +20,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <mutex>
 
 #include "python/reporter.hpp"
 #include "support/fd.hpp"
@@ -28,14 +29,21 @@ namespace pkdb::python {
 namespace {
 
 constexpr std::string_view kWaitVariable = "CUDA_DEVICE_WAITS_ON_EXCEPTION";
+constexpr const char* kBlockingVariable = "CUDA_LAUNCH_BLOCKING";
 
+std::atomic<bool> launches_block = false;
 std::atomic<bool> holding_faults = false;
 std::atomic<bool> driver_holds = false;  // because we said so, rather than the user
 
 char* driver_getenv(const char* name) {
   char* const value = std::getenv(name);
   if (name != kWaitVariable || !reporter_active()) return value;
-  start_heartbeat();  // The driver reads its settings as it starts.
+  start_heartbeat();              // The driver reads its settings as it starts.
+  static std::once_flag started;  // A later change of the variable has no effect on the driver.
+  std::call_once(started, [] {
+    const char* const blocking = std::getenv(kBlockingVariable);
+    launches_block = blocking != nullptr && std::strtol(blocking, nullptr, 10) != 0;
+  });
   // The user's own choice stands, and a core dump is another way of saying what should happen.
   const char* const dumps = std::getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
   if (value != nullptr || !holding_faults || (dumps != nullptr && std::strcmp(dumps, "0") != 0)) return value;
@@ -49,7 +57,9 @@ bool announces_fault(std::string_view text) {
   if (text.find(kWaitVariable) == std::string_view::npos ||
       text.find("device error") == std::string_view::npos)
     return false;
-  const int connection = tell_supervisor("{\"type\":\"fault\",\"device\":\"cuda\"}\n");
+  const int connection =
+      tell_supervisor(launches_block ? "{\"type\":\"fault\",\"device\":\"cuda\",\"launches_block\":true}\n"
+                                     : "{\"type\":\"fault\",\"device\":\"cuda\",\"launches_block\":false}\n");
   if (connection >= 0) close(connection);
   if (connection < 0 && driver_holds) {
     std::fputs("pkdb: a CUDA kernel has faulted, and pkdb is no longer there to examine it; aborting.\n",

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from advice import without_advice
 from driver import ROOT, run
 from synthetic_core import ILLEGAL_ADDRESS, Block, Warp, write_core
 
@@ -89,10 +90,18 @@ CUDA kernel fault at device_assert.py:9: device assert
 }
 
 
+ADVICE = {
+    "bad_gather": "  pkdb --check bounds SCRIPT\n",
+    "misaligned": "  pkdb --check bounds SCRIPT\n",
+    "device_assert": "  pkdb SCRIPT\n",
+}
+
+
 @pytest.mark.parametrize("name", DIAGNOSES)
 def test_the_diagnosis(recording, name):
     result = run("core", recording(name), "--batch")
-    assert result.output == DIAGNOSES[name]
+    assert without_advice(result.output) == DIAGNOSES[name]
+    assert result.output.endswith(ADVICE.get(name, DIAGNOSES[name]))
     assert result.status == (124 if "hang" in result.output.split() else 70)
 
 

@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+from advice import run_in_shell, split_advice
 from driver import EXAMPLES, PROGRAMS, is_alive, line_of, process_field
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_run")]
@@ -151,6 +152,27 @@ def test_a_kernel_of_no_adapter_has_its_inline_chain_and_pythons_stack(batch):
     assert re.search(r"illegal address\n  #0 look_up at \S+:3\n  #1 raw_gather at \S+:8\n", output)
     assert "<module> at raw_kernel_fault.py:" in output
     assert status == 70
+
+
+def test_the_advice_at_a_fault_leads_to_the_bad_index(start):
+    pkdb = start(EXAMPLES / "bad_gather.py")
+    _, command = split_advice(pkdb.send("continue"))
+    assert "Bounds check failed at bad_gather.py:9" in pkdb.send(command)
+
+
+def test_the_advice_for_a_kernel_of_pytorchs_leads_to_the_true_line(batch):
+    program = GPU / "bad_token.py"
+    _, first = batch(program)
+    assert "only where Python is now" in first
+    for output in (run_in_shell(split_advice(first)[1]), batch(program, "blocking")[1]):
+        assert f"The launch comes from bad_token.py:{line_of(program, 'fault')}." in output
+        assert "where Python is now" not in output
+
+
+def test_the_advice_under_torch_compile_leads_to_the_programs_own_line(batch):
+    _, output = batch(GPU / "compiled_fault.py", "checked")
+    eager = run_in_shell(split_advice(output)[1])
+    assert split_advice(eager)[0].startswith("The launch comes from compiled_fault.py:")
 
 
 ON_BOTH_RUNTIMES = pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from advice import run_in_shell, split_advice
 from driver import PROGRAMS, line_of, run
 
 STAND_INS = PROGRAMS / "diagnosis"
@@ -53,7 +54,7 @@ def test_a_fault_is_diagnosed_with_pythons_stack(gpu_is, tmp_path, case):
     result = run("--batch", shutil.copy(PROGRAM, tmp_path / "größe_ж.py"), case)
     assert result.output.startswith(FAULT.replace(PROGRAM.name, "größe_ж.py") + "  gather, block")
     assert (
-        "the launch of gather was not recorded, so the host's frames show where Python is now"
+        "the launch of gather was not recorded, so the host's frames show only where Python is now"
         in result.output
     )
     assert result.status == 70
@@ -100,6 +101,36 @@ def test_a_fault_that_cuda_gdb_cannot_reach_is_still_reported(gpu_is):
     assert result.output.startswith("CUDA kernel fault in <unknown kernel>: device error\n")
     assert f"<module> at on_stand_ins.py:{line_of(PROGRAM, 'fault')}" in result.output
     assert result.status == 70
+
+
+@pytest.mark.parametrize("env", [{}, {"CUDA_GDB": "false"}], ids=["cuda-gdb", "cuda-gdb fails"])
+def test_an_unseen_launch_leads_to_blocking_launches_and_those_to_its_line(gpu_is, env):
+    gpu_is("bad_gather")
+    place = f"on_stand_ins.py:{line_of(PROGRAM, 'fault')}"
+    first = run("--batch", PROGRAM, "fault", env=env).output
+    assert "only where Python is now" in first
+    assert split_advice(first)[1] == f"CUDA_LAUNCH_BLOCKING=1 pkdb --batch {PROGRAM} fault"
+    second = run_in_shell(split_advice(first)[1], env=env)
+    assert "where Python is now" not in second and "CUDA_LAUNCH_BLOCKING" not in second
+    purpose, command = split_advice(second)
+    assert purpose.startswith(f"The launch comes from {place}.")
+    assert '-> print("error", driver.meet_fault())' in run_in_shell(command, env=env)
+
+
+def test_the_program_may_make_launches_block_before_the_driver_starts(gpu_is, start):
+    gpu_is("bad_gather")
+    late = run("--batch", PROGRAM, "blocking too late").output
+    assert split_advice(late)[1].startswith("CUDA_LAUNCH_BLOCKING=1 ")
+    pkdb = start(PROGRAM, "blocking")
+    _, command = split_advice(pkdb.send("continue"))
+    assert '-> print("error", driver.meet_fault())' in pkdb.send(command)
+
+
+def test_a_recorded_launch_leads_to_the_bounds_check(gpu_is):
+    pytest.importorskip("triton")
+    gpu_is("bad_gather")
+    result = run("--batch", PROGRAM, "triton fault")
+    assert split_advice(result.output)[1].startswith("pkdb --check 'bounds in gather' --batch ")
 
 
 def test_ctrl_c_and_continue(gpu_is, start, tmp_path):

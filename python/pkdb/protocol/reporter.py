@@ -24,6 +24,7 @@ class CpuFault(TypedDict):
 class GpuFault(TypedDict):
     type: Literal["fault"]
     device: Literal["cuda"]
+    launches_block: bool  # by CUDA_LAUNCH_BLOCKING, which the program may have set itself
 
 
 class Unwinding(TypedDict):

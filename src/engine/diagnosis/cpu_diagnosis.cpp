@@ -118,6 +118,10 @@ std::optional<Diagnosis> diagnose_cpu_hang(SharedState& shared, TargetLink& link
   return diagnosis;
 }
 
+bool may_be_bad_index(const reporter::CpuFault& fault) {
+  return (fault.signal == SIGSEGV && !overflows_stack(fault)) || fault.signal == SIGBUS;
+}
+
 std::string describe_cpu_fault(const reporter::CpuFault& fault) {
   const auto signal = static_cast<int>(fault.signal);
   const int64_t code = fault.code;
@@ -145,7 +149,9 @@ std::optional<Diagnosis> diagnose_cpu_fault(SharedState& shared, TargetLink& lin
   const auto fault = std::find_if(faults.begin(), faults.end(), is_kernels);
   if (fault == faults.end()) return std::nullopt;
 
-  Diagnosis diagnosis{.kind = StopCause::kFault, .reason = describe_cpu_fault(*fault)};
+  Diagnosis diagnosis{.kind = StopCause::kFault,
+                      .reason = describe_cpu_fault(*fault),
+                      .may_be_bad_index = may_be_bad_index(*fault)};
   StackGroup faulted{.launch = launch};
   for (const native::Stack& stack : stacks) {
     std::vector<Frame> frames = python_frames(shared, stack);

@@ -16,6 +16,7 @@ std::optional<Diagnosis> diagnose_cpu_hang(SharedState& shared, TargetLink& link
 std::optional<Diagnosis> diagnose_cpu_fault(SharedState& shared, TargetLink& link,
                                             const RecordedLaunch& launch,
                                             const std::vector<reporter::CpuFault>& faults);
+bool may_be_bad_index(const reporter::CpuFault& fault);
 // "illegal address (SIGSEGV)"
 std::string describe_cpu_fault(const reporter::CpuFault& fault);
 

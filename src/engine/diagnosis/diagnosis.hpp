@@ -38,6 +38,13 @@ struct StackGroup {
   Json facts = Json::object();  // the label and the notes as data, for --report
 };
 
+// See advice.hpp.
+struct Advice {
+  std::string purpose;  // "To stop at the bad index"
+  std::string command;
+  bool is_for_prompt = false;  // else for the shell
+};
+
 struct Diagnosis {
   StopCause kind = StopCause::kHang;  // or kFault, or kIdle
   std::string reason;                 // of a fault; for kIdle, the whole headline
@@ -45,6 +52,11 @@ struct Diagnosis {
   std::vector<StackGroup> groups;
   std::vector<std::string> remarks;   // what is missing or uncertain
   std::vector<int64_t> host_threads;  // on a CPU, the native id of each thread number
+
+  // Of a fault.
+  bool may_be_bad_index = true;
+  bool launches_block = false;  // so Python still stands at the launch
+  std::optional<Advice> advice;
 };
 
 // Stands in for the ring's entry where a launch has none.

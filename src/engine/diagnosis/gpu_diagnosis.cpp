@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cstdlib>
 #include <filesystem>
 #include <tuple>
 
@@ -9,6 +10,7 @@
 #include "engine/diagnosis/gpu_launch.hpp"
 #include "engine/diagnosis/gpu_waits.hpp"
 #include "ring/launch_ring.hpp"
+#include "support/text.hpp"
 
 namespace pkdb {
 namespace {
@@ -18,10 +20,11 @@ using debuginfo::Wait;
 
 constexpr uint64_t kInstructionBytes = 16;
 constexpr size_t kMostNativeStacks = 64;
+constexpr std::string_view kAssertException = "Warp Assert";  // as cuda-gdb names it
 
 // "Warp Illegal Address" becomes "illegal address".
 std::string plain_reason(std::string name) {
-  if (name == "Warp Assert") return "device assert";
+  if (name == kAssertException) return "device assert";
   for (const std::string_view scope : {"Warp ", "Lane ", "Device "}) {
     if (name.starts_with(scope)) name.erase(0, scope.size());
   }
@@ -55,6 +58,7 @@ class GpuExamination {
     add_fault(survey);
     for (const native::Kernel& kernel : survey.kernels) add_kernel(kernel);
     if (diagnosis_.groups.empty()) return std::nullopt;
+    diagnosis_.launches_block = clues_.launches_block;
     diagnosis_.remarks.insert(diagnosis_.remarks.end(), code_.remarks().begin(), code_.remarks().end());
     return std::move(diagnosis_);
   }
@@ -137,19 +141,21 @@ class GpuExamination {
     if (!fault && !trapped && !(may_trap && code_.is_trap_at(stopped_at))) return;
 
     diagnosis_.kind = StopCause::kFault;
-    diagnosis_.reason =
-        !fault || (address != 0 && code_.is_trap_at(address)) ? "trap" : plain_reason(fault->name);
+    const bool is_trap = !fault || (address != 0 && code_.is_trap_at(address));
+    const bool is_assert = !is_trap && fault->name == kAssertException;
+    diagnosis_.reason = is_trap ? "trap" : plain_reason(fault->name);
+    diagnosis_.may_be_bad_index = !is_trap && fault->name.find("Address") != std::string::npos;
     if (address == 0 && stopped_at != 0) {
       // An assert is a call, and its thread stands where that returns to.
-      const bool is_past = trapped || diagnosis_.reason == "device assert";
+      const bool is_past = trapped || is_assert;
       address = stopped_at - (is_past ? kInstructionBytes : 0);
       if (!is_past && fault)
         diagnosis_.remarks.emplace_back(
             "the GPU did not record the instruction, which may be before this line");
     }
     if (address == 0) {
-      diagnosis_ = unlocated_fault(unrecorded_gpu_launch(name, clues_.python_stack), diagnosis_.reason,
-                                   "the GPU did not record the instruction; CUDA_LAUNCH_BLOCKING=1 may help");
+      diagnosis_ = unlocated_fault(launch_in_progress(link_, clues_, name), diagnosis_.reason,
+                                   "the GPU did not record the instruction");
       return;
     }
     const Place place = place_of(address, kernel ? &*kernel : nullptr, thread);
@@ -226,9 +232,22 @@ class GpuExamination {
 }  // namespace
 
 GpuOrigin origin_in_program(TargetLink& link) {
+  // The driver's report of a fault says what it has read. Until then, this is what the program was given.
+  const char* const blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
   return {.process = link.program().pid(),
           .has_agent = true,
+          .launches_block = blocking != nullptr && parse_integer(blocking).value_or(0) != 0,
           .python_stack = link.request(supervisor::PythonStack{}).frames};
+}
+
+RecordedLaunch launch_in_progress(TargetLink& link, const GpuOrigin& origin, const std::string& kernel) {
+  if (origin.launches_block) {
+    for (const RecordedLaunch& newest : link.recent_launches(1)) {
+      if (newest.running && newest.device == Device::kCuda && newest.kind != launches::LaunchKind::kReplay)
+        return newest;
+    }
+  }
+  return unrecorded_gpu_launch(kernel, origin.python_stack);
 }
 
 std::optional<Diagnosis> diagnose_gpu(SharedState& shared, TargetLink& link, const GpuOrigin& origin) {

@@ -93,10 +93,11 @@ RecordedLaunch find_gpu_launch(TargetLink& link, const GpuClues& clues, const Gp
     const bool is_python = std::string_view(stack.back().file).ends_with(".py");
     RecordedLaunch launch =
         unrecorded_gpu_launch(is_python ? stack.back().function : function.name, clues.python_stack);
-    if (clues.has_agent) {
-      remarks.push_back(
-          fmt::format("the launch of {} was not recorded{}", launch.kernel,
-                      clues.python_stack.empty() ? "" : ", so the host's frames show where Python is now"));
+    // A launch that blocks is where Python is.
+    if (clues.has_agent && (!clues.launches_block || clues.python_stack.empty())) {
+      remarks.push_back(fmt::format(
+          "the launch of {} was not recorded{}", launch.kernel,
+          clues.python_stack.empty() ? "" : ", so the host's frames show only where Python is now"));
     }
     return launch;
   }

@@ -51,13 +51,11 @@ std::string describe_launch(const RecordedLaunch& launch, bool with_arguments) {
 
 // The user has never seen a kernel that torch.compile wrote, so its lines mean nothing without their text.
 std::string generated_source(SharedState& shared, const StackGroup& group) {
+  if (!is_generated(shared, group)) return "";
   const Frame& frame = group.frames.back();
-  if (!frame.file.ends_with(".py") || group.launch.device == Device::kCpu) return "";
   const SourceFile& source = shared.evaluator.source(frame.file, frame.function);
   const SourceFunction* const function = source.function_at(frame.line);
-  const auto marks_inductor = [](const std::string& line) { return line.starts_with("@triton_heuristics."); };
-  if (function == nullptr || std::none_of(source.lines.begin(), source.lines.end(), marks_inductor))
-    return "";
+  if (function == nullptr) return "";
   std::string text = fmt::format("  torch.compile generated this kernel, in {}:\n", frame.file);
   int first = frame.line;
   while (first > std::max(function->first, frame.line - kGeneratedLinesShown) &&
@@ -134,6 +132,13 @@ Json launch_as_json(const RecordedLaunch& launch) {
 
 }  // namespace
 
+bool is_generated(SharedState& shared, const StackGroup& group) {
+  const Frame& frame = group.frames.back();
+  if (!frame.file.ends_with(".py") || group.launch.device == Device::kCpu) return false;
+  return std::ranges::any_of(shared.evaluator.source(frame.file, frame.function).lines,
+                             [](const std::string& line) { return line.starts_with("@triton_heuristics."); });
+}
+
 std::string describe_thread(const StackGroup& group, uint64_t thread) {
   const std::string& kernel = group.launch.kernel;
   if (group.members.empty()) return kernel + ", thread unknown";
@@ -161,6 +166,9 @@ std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) 
   text += is_fault ? describe_group(first) : describe_groups(diagnosis, kGroupsInDiagnosis);
   text += describe_launch(first.launch, is_fault) + generated_source(shared, first);
   for (const std::string& remark : diagnosis.remarks) text += "note: " + remark + "\n";
+  if (const std::optional<Advice>& advice = diagnosis.advice)
+    text += fmt::format("{}, {}:\n  {}\n", advice->purpose,
+                        advice->is_for_prompt ? "type" : "run in the shell", advice->command);
   return text;
 }
 
@@ -177,6 +185,8 @@ Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
                  {"remarks", diagnosis.remarks},
                  {"text", describe_diagnosis(shared, diagnosis)}};
   for (const StackGroup& group : diagnosis.groups) report["groups"].push_back(group_as_json(group));
+  if (const std::optional<Advice>& advice = diagnosis.advice)
+    report["next"] = {{"command", advice->command}, {"at", advice->is_for_prompt ? "prompt" : "shell"}};
   return report;
 }
 

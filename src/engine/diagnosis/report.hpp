@@ -7,6 +7,9 @@ namespace pkdb {
 
 inline constexpr int kReportFormat = 1;
 
+// Whether torch.compile wrote the group's kernel.
+bool is_generated(SharedState& shared, const StackGroup& group);
+
 // Whole lines.
 std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis);
 std::string describe_groups(const Diagnosis& diagnosis, size_t most);

@@ -26,6 +26,7 @@ std::optional<Diagnosis> FaultWatch::diagnose_on_cpu(bool is_detached) {
       diagnosis = diagnose_cpu_fault(shared_, link_, *launch, held());
     } catch (const std::exception& error) {
       diagnosis = unlocated_fault(*launch, describe_cpu_fault(faults[0]), error.what());
+      diagnosis->may_be_bad_index = may_be_bad_index(faults[0]);
     }
     if (diagnosis) {
       failed_launch_ = launch->serial;
@@ -41,6 +42,7 @@ std::optional<Diagnosis> FaultWatch::diagnose_on_cpu(bool is_detached) {
 Diagnosis FaultWatch::diagnose_on_gpu() {
   GpuOrigin origin = origin_in_program(link_);
   origin.fault_reported = true;
+  origin.launches_block = launches_block_.value_or(origin.launches_block);
   std::string why = "cuda-gdb finds no exception on the GPU";
   try {
     debugger_.attach(Device::kCuda);
@@ -58,10 +60,11 @@ Diagnosis FaultWatch::diagnose_on_gpu() {
     why = error.what();
   }
   Diagnosis diagnosis =
-      unlocated_fault(unrecorded_gpu_launch(kUnknownKernel, origin.python_stack), "device error", why);
-  diagnosis.remarks.emplace_back(
-      "`--check bounds` finds an access outside an array in a new run, and "
-      "`launches` lists the latest kernels");
+      unlocated_fault(launch_in_progress(link_, origin, kUnknownKernel), "device error", why);
+  diagnosis.launches_block = origin.launches_block;
+  if (!origin.launches_block)
+    diagnosis.remarks.emplace_back(
+        "the host's frames show only where Python is now; `launches` lists the latest kernels");
   return diagnosis;
 }
 

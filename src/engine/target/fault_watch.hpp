@@ -18,6 +18,10 @@ class FaultWatch {
 
   void note_cpu_fault() { cpu_is_reported_ = true; }
   void note_gpu_fault() { gpu_is_reported_ = true; }
+  void note_gpu_fault(const reporter::GpuFault& report) {
+    launches_block_ = report.launches_block;
+    note_gpu_fault();
+  }
   // Whether one has been reported since the last call.
   bool take_cpu_fault() { return std::exchange(cpu_is_reported_, false); }
   bool take_gpu_fault() { return std::exchange(gpu_is_reported_, false); }
@@ -42,7 +46,8 @@ class FaultWatch {
   bool cpu_is_reported_ = false;
   bool gpu_is_reported_ = false;
   bool gpu_has_faulted_ = false;
-  uint64_t failed_launch_ = 0;  // the serial of the last that faulted on a CPU
+  std::optional<bool> launches_block_;  // as the driver has it
+  uint64_t failed_launch_ = 0;          // the serial of the last that faulted on a CPU
 };
 
 }  // namespace pkdb

@@ -1,5 +1,6 @@
 #include "engine/target/target.hpp"
 
+#include "engine/diagnosis/advice.hpp"
 #include "engine/diagnosis/native_stop.hpp"
 #include "engine/diagnosis/report.hpp"
 #include "engine/interrupts.hpp"
@@ -130,6 +131,8 @@ void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
 
 void Target::enter(std::optional<Diagnosis> diagnosis) {
   if (!diagnosis) return;
+  if (diagnosis->kind == StopCause::kFault)
+    diagnosis->advice = advise_on_fault(shared_, program_, *diagnosis);
   if (!program_.report.empty())
     add_to_report(shared_, diagnosis_as_json(shared_, *diagnosis), program_.report);
   enter(std::make_unique<NativeStop>(shared_, link_, std::move(*diagnosis)), {});

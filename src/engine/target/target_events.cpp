@@ -111,7 +111,7 @@ void Target::dispatch(supervisor::Event event) {
 
       // Faults, and the native debugger.
       [&](reporter::CpuFault) { faults_.note_cpu_fault(); },
-      [&](reporter::GpuFault) { faults_.note_gpu_fault(); },
+      [&](reporter::GpuFault fault) { faults_.note_gpu_fault(fault); },
       [&](supervisor::Frozen frozen) {
         if (is_diagnosed()) return;  // It froze of itself just as it was to be frozen.
         frozen.by_gpu_exception && !faults_.gpu_has_faulted() ? faults_.note_gpu_fault() : debugger_.resume();
