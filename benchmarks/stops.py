@@ -54,6 +54,7 @@ print("after", microseconds(policy, v))
 
 
 def timed(pkdb: Any, command: str, expected: str) -> tuple[float, str]:
+    pkdb.transcript = ""  # or the driver would copy all earlier answers as it reads this one
     began = time.perf_counter()
     answer = pkdb.send(command)
     assert expected in answer, answer

@@ -17,11 +17,19 @@ namespace {
 
 constexpr std::string_view kSpaces = " \t\r\n\f\v";
 
+// A table, since no branch can be predicted on the digits of real data.
+constexpr std::array<int, 256> kHexValues = [] {
+  std::array<int, 256> values{};
+  values.fill(-1);
+  for (int value = 0; value < 16; ++value)
+    values["0123456789abcdef"[value]] = values["0123456789ABCDEF"[value]] = value;
+  return values;
+}();
+
 int hex_digit(char digit) {
-  if (digit >= '0' && digit <= '9') return digit - '0';
-  if (digit >= 'a' && digit <= 'f') return digit - 'a' + 10;
-  if (digit >= 'A' && digit <= 'F') return digit - 'A' + 10;
-  fail("'{}' is not a hexadecimal digit", digit);
+  const int value = kHexValues[static_cast<uint8_t>(digit)];
+  if (value < 0) fail("'{}' is not a hexadecimal digit", digit);
+  return value;
 }
 
 std::string real_as_python(auto value) {
@@ -115,11 +123,11 @@ std::string python_float(double value) {
 
 std::string to_hex(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  hex.reserve(2 * bytes.size());
+  std::string hex(2 * bytes.size(), '\0');
+  char* out = hex.data();
   for (const char byte : bytes) {
-    hex += kDigits[static_cast<uint8_t>(byte) >> 4];
-    hex += kDigits[static_cast<uint8_t>(byte) & 15];
+    *out++ = kDigits[static_cast<uint8_t>(byte) >> 4];
+    *out++ = kDigits[static_cast<uint8_t>(byte) & 15];
   }
   return hex;
 }
