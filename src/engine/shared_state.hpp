@@ -18,6 +18,7 @@ struct SharedState {
   Swaps swaps;
   Coverage coverage;
   std::vector<Json> diagnoses;  // for --report
+  bool has_kernels = false;     // some target has defined one
 };
 
 }  // namespace pkdb

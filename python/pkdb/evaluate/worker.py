@@ -81,6 +81,8 @@ class Worker:
         match request["type"]:
             case "context":
                 self._scopes().enter(request)
+            case "prepare":
+                pass
             case "release":
                 self._memory.device.release()
             case "syntax":
@@ -135,7 +137,7 @@ class Worker:
             reply = self.answer(request)
             held = {"holds_gpu": True} if self._memory.device.is_held else {}
             self._link.send({"type": "reply", **_within_limit(reply), **held})
-            if request["type"] == "context" or reply.get("kernel"):
+            if request["type"] in ("context", "prepare") or reply.get("kernel"):
                 for module in ("arithmetic", "expressions"):
                     with contextlib.suppress(ImportError):  # The request that needs it will say so.
                         importlib.import_module(f"pkdb.evaluate.{module}")

@@ -36,6 +36,12 @@ class Context(TypedDict):
     shared: NotRequired[Annotated[Sharing, "Json"]]
 
 
+class Prepare(TypedDict):
+    """A kernel stop may come. What it needs is imported after the reply, while the program runs."""
+
+    type: Literal["prepare"]
+
+
 class Release(TypedDict):
     type: Literal["release"]
 
@@ -323,6 +329,7 @@ Request = (
     | Picture
     | Condition
     | Context
+    | Prepare
     | Release
     | Syntax
     | FindPlace
@@ -332,6 +339,7 @@ Request = (
 
 REPLIES = {
     Context: Done,
+    Prepare: Done,
     Release: Done,
     Evaluate: Results,
     Execute: Printed,

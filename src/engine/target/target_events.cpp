@@ -59,7 +59,12 @@ void Target::dispatch(supervisor::Event event) {
         // An editor may have changed the orders since the command that has set it going.
         if (!is_leaving()) call_agent();
       },
-      [&](const agent::Inventory& news) { inventory_.add(news); },
+      [&](const agent::Inventory& news) {
+        inventory_.add(news);
+        // NumPy takes longer to import than all else in a first stop.
+        if (!news.kernels.empty() && !program_.batch && !std::exchange(shared_.has_kernels, true))
+          shared_.evaluator.ask(evaluator::Prepare{});
+      },
 
       // Text for the user.
       [&](const agent::Output& output) {
