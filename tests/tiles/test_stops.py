@@ -153,6 +153,7 @@ def test_a_kernel_that_is_too_large_for_every_probe(debug):
 
 def test_a_variant_that_cannot_be_built_costs_one_line(debug):
     run = debug("language.py", "types")
+    run.send("import os; os.environ['TRITON_ALWAYS_COMPILE'] = '1'")  # A kept trace has the real gates.
     run.send("from pkdb.languages.triton.probing import device as gates")
     run.send("gates._FENCE = gates.tl.constexpr('nonsense;')")
     run.send(f"break {run.at('typed')}")

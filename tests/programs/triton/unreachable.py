@@ -74,6 +74,7 @@ def old():
 def unloved():
     from pkdb.languages.triton.probing import device as gates
 
+    os.environ["TRITON_ALWAYS_COMPILE"] = "1"  # An earlier run's trace would have the real gates.
     gates._FENCE = tl.constexpr("nonsense;")
     plain()
 

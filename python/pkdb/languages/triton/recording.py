@@ -122,7 +122,7 @@ def recorded(
         from pkdb.languages.triton.probing.launching import Prober
 
         assert build.ordinary is not None
-        return Prober(launcher, Ordinary(*build.ordinary), where)
+        return Prober(launcher, Ordinary(*build.ordinary), where, kernel)
 
     def launch_with_care(given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = functools.partial(launch, **keywords) if keywords else launch

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,10 +15,10 @@ from triton.compiler.compiler import CompiledKernel, make_backend
 from triton.runtime.cache import triton_key
 
 from pkdb.common import cache
-from pkdb.languages.triton.probing import compile_job
+from pkdb.languages.triton.probing import compile_job, kept_traces
 from pkdb.languages.triton.probing.generator import tracing
 from pkdb.languages.triton.probing.outline import HIDDEN, Outline, probed_copy
-from pkdb.languages.triton.probing.trace import Call, Recipe, Trace
+from pkdb.languages.triton.probing.trace import Call, Recipe, Tables, Trace
 from pkdb.languages.triton.wrappers import options_of
 
 
@@ -35,7 +36,7 @@ class Ordinary(NamedTuple):
 
 
 class Traced(NamedTuple):
-    trace: Trace
+    trace: Tables
     source: Any
     module: str
     backend: Any
@@ -54,8 +55,8 @@ def _options(backend: Any, ordinary: Ordinary, trace: Trace) -> Any:
     return backend.parse_options(given | {"num_ctas": 1, "ir_override": None})
 
 
-def trace_variant(ordinary: Ordinary, recipe: Recipe) -> Traced:
-    """Runs Triton's front end on the ordinary kernel's source."""
+def trace_variant(ordinary: Ordinary, recipe: Recipe, files: Collection[str] = ()) -> Traced:
+    """Runs Triton's front end on the kernel's source, unless it has been run on these `files`."""
     source, target = ordinary.source, ordinary.metadata.target
     trace = Trace(recipe)
     outline = Outline(source.fn)
@@ -69,11 +70,16 @@ def trace_variant(ordinary: Ordinary, recipe: Recipe) -> Traced:
     )
     backend = make_backend(target)
     options = _options(backend, ordinary, trace)
-    context = compile_job.new_context(backend)
-    with tracing(trace):
-        functions = backend.get_codegen_implementation(options)
-        module = probed.make_ir(target, options, functions, backend.get_module_map(), context)
-    return Traced(trace, probed, str(module), backend, options, target)
+
+    def run_front_end() -> kept_traces.Result:
+        context = compile_job.new_context(backend)
+        with tracing(trace):
+            functions = backend.get_codegen_implementation(options)
+            module = probed.make_ir(target, options, functions, backend.get_module_map(), context)
+        return trace.tables(), str(module)
+
+    tables, text = kept_traces.kept(ordinary.metadata.hash, recipe, files, run_front_end)
+    return Traced(tables, probed, text, backend, options, target)
 
 
 def compile_variant(traced: Traced) -> Any:
@@ -83,7 +89,7 @@ def compile_variant(traced: Traced) -> Any:
     key = cache.key(triton_key(), backend.hash(), options.hash(), str(sorted(environment.items())), module)
     metadata = {"hash": key, "target": target, **vars(options), **environment}
     metadata["triton_version"] = triton.__version__
-    name, has_mbarriers = source.name[:150], '"kind": "mbarrier"' in json.dumps(trace.probes())
+    name, has_mbarriers = source.name[:150], '"kind": "mbarrier"' in json.dumps(trace.probes)
     job = compile_job.Job(name, module, source.language, source.ext, options, metadata, has_mbarriers)
     folder = cache.entry("triton-variants", key, functools.partial(compile_job.run, job))
     return CompiledKernel(source, {path.name: str(path) for path in folder.glob(f"{name}.*")}, key)

@@ -14,7 +14,7 @@ from pkdb.agent.launcher import Launcher
 from pkdb.common.arrays import Array, describe
 from pkdb.common.control_block import ControlBlock
 from pkdb.languages import interface
-from pkdb.languages.interface import Launch, Missed, Plan, Policy, Where
+from pkdb.languages.interface import Kernel, Launch, Missed, Plan, Policy, Where
 from pkdb.languages.triton.probing import layout
 from pkdb.languages.triton.probing.build import Ordinary
 from pkdb.languages.triton.probing.filters import form_of
@@ -96,10 +96,10 @@ class _Prepared(interface.Variant):
 class Prober:
     """Of one ordinary kernel."""
 
-    def __init__(self, launcher: Launcher, ordinary: Ordinary, where: Where) -> None:
+    def __init__(self, launcher: Launcher, ordinary: Ordinary, where: Where, kernel: Kernel) -> None:
         self._launcher = launcher
         self._where = where
-        self._variants = Variants(ordinary)
+        self._variants = Variants(ordinary, kernel.find_scopes)
 
     def prepare(self, launch: Launch, plan: Plan, given: Sequence[Any]) -> _Prepared:
         """`given` are the arguments of the ordinary kernel's launcher."""

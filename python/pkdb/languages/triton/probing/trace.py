@@ -64,6 +64,22 @@ class Call:
     uneven: frozenset[str] = frozenset()  # the parameters that may differ between threads
 
 
+class Tables(NamedTuple):
+    """What is kept of a `Trace` once it has ended. It can be pickled."""
+
+    recipe: Recipe
+    origins: Origins
+    weight: int
+    words: dict[Hashable, int]
+    obstacles: dict[int, str]
+    bypassed: dict[Place, str]
+    unbounded: set[Place]
+    unwatched: set[Place]
+    loops_round: dict[Place, set[Place]]
+    remarks: list[str]
+    probes: protocol.GatedProbes
+
+
 class Trace:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -116,7 +132,13 @@ class Trace:
             raise TooLarge("it has too many arrays and conditions")
         return offset
 
-    def probes(self) -> protocol.GatedProbes:
+    def tables(self) -> Tables:
+        return Tables(
+            self.recipe, self.origins, self.weight, self.words, self.obstacles, self.bypassed, self.unbounded,
+            self.unwatched, self.loops_round, list(self.remarks), self._probes(),
+        )  # fmt: skip
+
+    def _probes(self) -> protocol.GatedProbes:
         """What only the build or a launch can tell is left empty."""
         functions = [outline.describe() for _, outline in self._functions.values()]
         quantities = (name for gate in self.gates for name in gate["quantities"])

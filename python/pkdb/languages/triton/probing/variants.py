@@ -6,10 +6,10 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pkdb.languages.interface import Missed
+from pkdb.languages.interface import Missed, Scope
 from pkdb.languages.triton.probing import pipelining
-from pkdb.languages.triton.probing.build import Ordinary, compile_variant, trace_variant
-from pkdb.languages.triton.probing.trace import Place, Recipe, TooLarge, Trace, named
+from pkdb.languages.triton.probing.build import Ordinary, Traced, compile_variant, trace_variant
+from pkdb.languages.triton.probing.trace import Place, Recipe, Tables, TooLarge, named
 
 if TYPE_CHECKING:
     from pkdb.protocol.probes import GatedProbes
@@ -25,7 +25,7 @@ Progress = Callable[[], contextlib.AbstractContextManager[None]]
 class Variant(NamedTuple):
     kernel: Any  # a CompiledKernel, loaded
     launcher: Any
-    trace: Trace
+    trace: Tables
     probes: GatedProbes
 
     @property
@@ -54,8 +54,9 @@ def _loops(places: set[Place] | frozenset[Place]) -> str:
 
 
 class Variants:
-    def __init__(self, ordinary: Ordinary) -> None:
+    def __init__(self, ordinary: Ordinary, find_scopes: Callable[[], Sequence[Scope]] = tuple) -> None:
         self._ordinary = ordinary
+        self._find_scopes = find_scopes
         self._pipelined = (
             set() if ordinary.source.fn.is_gluon() else pipelining.pipelined_loops(ordinary.layouts())
         )
@@ -90,13 +91,16 @@ class Variants:
         if self._loops_round is None:
             self._loops_round = {}
             with contextlib.suppress(Exception):  # The build will meet it again, and report it.
-                self._loops_round = trace_variant(self._ordinary, Recipe()).trace.loops_round
+                self._loops_round = self._trace(Recipe()).trace.loops_round
         return frozenset(
             self._pipelined.difference(*(self._loops_round.get(place, ()) for place in breakpoints))
         )
 
+    def _trace(self, recipe: Recipe) -> Traced:
+        return trace_variant(self._ordinary, recipe, {scope.file for scope in self._find_scopes()})
+
     def _build(self, recipe: Recipe) -> Variant:
-        traced = trace_variant(self._ordinary, recipe)
+        traced = self._trace(recipe)
         trace = traced.trace
         if trace.weight > _HEAVIEST and recipe.only is None:
             raise TooLarge("it would take minutes to compile")
@@ -113,7 +117,7 @@ class Variants:
             remarks.append(f"The probes have turned off the software pipelining of {_loops(lost)}{advice}.")
         if recipe.left_alone:
             remarks.append(f"Steps pass over {_loops(recipe.left_alone)}, whose software pipelining is kept.")
-        target, probes = kernel.metadata.target, trace.probes()
+        target, probes = kernel.metadata.target, trace.probes
         probes["remarks"], probes["threads"] = remarks, kernel.metadata.num_warps * target.warp_size
         probes["architecture"] = target.arch if target.backend == "cuda" else 0
         return Variant(kernel, launcher, trace, probes)
