@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import select
 import socket
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from pkdb.agent.export import export_frames, export_value
+from pkdb.agent import program_copy
+from pkdb.agent.frames import place_of
+from pkdb.common.arrays import export_array
 from pkdb.common.link import Link
 
 Message = dict[str, Any]
 
 
 def view(array: np.ndarray, **changes: Any) -> Message:
-    return export_value(array) | {"flavour": "view"} | changes
+    return export_array(array) | {"flavour": "view"} | changes
 
 
 def cell(box: np.ndarray, writable: bool = True) -> Message:
@@ -46,6 +51,36 @@ def read_own_memory(address: int, size: int) -> bytes:
     return ctypes.string_at(address, size)
 
 
+class Copy:
+    """Of the test's process, in place of the one that the supervisor has the program make."""
+
+    def __init__(self) -> None:
+        ours, theirs = (each.detach() for each in socket.socketpair())
+        tops = sys._current_frames()
+        with warnings.catch_warnings(action="ignore"):
+            self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                program_copy.serve(None, theirs, tops)
+            finally:
+                os._exit(1)
+        os.close(theirs)
+        self.serial = int.from_bytes(os.urandom(4))
+        self._link = Link(ours)
+
+    def tell(self, request: Message) -> Message:
+        if "message" in request:
+            self._link.send(request["message"])
+        is_ready = request["listens"] and (
+            self._link.has_begun() or select.select([self._link.fd], [], [], 0.05)[0]
+        )
+        return {"message": self._link.receive()} if is_ready else {}
+
+    def end(self) -> None:
+        os.close(self._link.fd)
+        os.waitpid(self._pid, 0)
+
+
 class Evaluator:
     def __init__(self, prelude: str = "pass") -> None:
         ours, theirs = socket.socketpair()
@@ -59,8 +94,12 @@ class Evaluator:
         self.read: Callable[[int, int], bytes] = read_own_memory
         self.reads: list[list[list[int]]] = []  # The ranges of each `read` of the latest request.
         self.progress: list[str | None] = []
+        self.share: Callable[[int], Message | None] = lambda _address: None
+        self.can_copy = True
+        self._copy: Copy | None = None
 
     def close(self) -> int:
+        self._end_copy()
         self._socket.close()
         return self.process.wait()
 
@@ -82,6 +121,16 @@ class Evaluator:
                     reply["bytes"] = b"".join(self.read(*span) for span in message["ranges"]).hex()
                 except OSError as error:
                     reply["error"] = str(error)
+            elif message["type"] == "share":
+                reply["allocation"] = self.share(message["address"])
+            elif message["type"] == "open_copy" and not self.can_copy:
+                reply["error"] = "it is a core"
+            elif message["type"] == "open_copy":
+                self._end_copy()
+                self._copy = Copy()
+                reply |= {"serial": self._copy.serial, "is_older": False, "written": []}
+            elif message["type"] == "tell_copy":
+                reply |= self._copy.tell(message)
             else:
                 data = bytes.fromhex(message["bytes"])
                 ctypes.memmove(message["address"], data, len(data))
@@ -89,9 +138,19 @@ class Evaluator:
         del message["type"]
         return message
 
+    def _end_copy(self) -> None:
+        if self._copy is not None:
+            self._copy.end()
+        self._copy = None
+
+    def launch_from(self, frames: list[Any], **more: Any) -> None:
+        places = list(map(place_of, frames))
+        self.request("release")
+        assert self.request("context", frames=places, own_frames=len(places), has_run_on=False, **more) == {}
+
     def launch_from_here(self, terms: Message | None = None) -> None:
         """Makes the caller's frame the launching one."""
-        assert self.request("context", **export_frames([sys._getframe(1)]), terms=terms or {}) == {}
+        self.launch_from([sys._getframe(1)], terms=terms or {})
 
     def evaluate(self, expression: str, scope: Message, style: str = "repr", limit: int = 128) -> Message:
         reply = self.request(

@@ -14,10 +14,10 @@ namespace {
 
 constexpr auto kSignalInterval = std::chrono::milliseconds(100);
 
-Json serve_memory(const Json& request, TargetLink* target) {
+Json pass_to_program(const Json& request, TargetLink* target) {
   try {
-    if (target == nullptr) fail("the program's memory is out of reach here");
-    return match(request.get<std::variant<Read, Write>>(),
+    if (target == nullptr) fail("the program is out of reach here");
+    return match(request.get<std::variant<Read, Write, copies::Open, copies::Tell, copies::Share>>(),
                  [&](const auto& each) { return as_reply(target->request(each)); });
   } catch (const Error& error) {
     return as_failure(error.what());
@@ -73,7 +73,7 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
       if (agent::Progress::matches(*message)) {
         if (on_progress) on_progress(message->get<agent::Progress>().text);
       } else if (!evaluator::Envelope::matches(*message)) {
-        link_.send(serve_memory(*message, target));
+        link_.send(pass_to_program(*message, target));
       } else {
         const auto envelope = message->get<evaluator::Envelope>();
         holds_gpu_ = envelope.holds_gpu.value_or(false);

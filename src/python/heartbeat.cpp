@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -63,6 +64,29 @@ bool has_primary_context(void* driver) {
   return false;
 }
 
+std::optional<copies::Allocation> allocation_at(void* driver, uint64_t address) {
+  constexpr int kContext = 1;
+  constexpr int kDeviceOrdinal = 9;
+  const auto call = [driver]<class... Argument>(const char* name, Argument... arguments) {
+    const auto function = reinterpret_cast<int (*)(Argument...)>(dlsym(driver, name));
+    return function != nullptr && function(arguments...) == 0;
+  };
+  copies::Allocation found;
+  found.handle.data.resize(64);
+  std::array<char, 32> bus{};
+  void* context = nullptr;
+  int device = 0;
+  const bool is_shared = call("cuPointerGetAttribute", &context, kContext, address) &&
+                         call("cuCtxSetCurrent", context) &&
+                         call("cuMemGetAddressRange_v2", &found.address, &found.size, address) &&
+                         call("cuIpcGetMemHandle", found.handle.data.data(), found.address) &&
+                         call("cuPointerGetAttribute", &device, kDeviceOrdinal, address) &&
+                         call("cuDeviceGet", &device, device) &&
+                         call("cuDeviceGetPCIBusId", bus.data(), static_cast<int>(bus.size()), device);
+  found.bus = bus.data();
+  return is_shared ? std::optional(found) : std::nullopt;
+}
+
 // None once the supervisor has gone, or Python is about to.
 std::optional<char> next_question(const Fd& connection) {
   char question = 0;
@@ -82,6 +106,8 @@ void* answer_for_python(void* descriptor) {
     } else if (question == 'h') {
       if (!gil) gil = PyGILState_Ensure();
       write_all(connection.get(), as_line(reporter::Held{}));
+    } else if (question == 'f') {
+      copy_program();
     } else if (question == 'r') {
       if (gil) PyGILState_Release(*gil);
       gil.reset();
@@ -101,6 +127,9 @@ void* answer_for_libraries(void* descriptor) {
     void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (question == 'l') {
       write_all(connection.get(), as_line(reporter::Loaded{}));
+    } else if (uint64_t address = 0; question == 'a') {
+      if (read_all(connection.get(), &address, sizeof address))
+        write_all(connection.get(), as_line(reporter::Allocated{allocation_at(driver, address)}));
     } else if (has_primary_context(driver)) {
       write_all(connection.get(), as_line(reporter::Context{}));
     }

@@ -13,6 +13,7 @@ void bind_launch_recorder(nanobind::module_& module);
 void bind_layout(nanobind::module_& module);
 void bind_outermost(nanobind::module_& module);
 void bind_parking(nanobind::module_& module);
+void bind_program_copy(nanobind::module_& module);
 void bind_heartbeat(nanobind::module_& module);
 void bind_reporter(nanobind::module_& module);
 }  // namespace pkdb::python
@@ -28,6 +29,7 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_layout(module);
   pkdb::python::bind_outermost(module);
   pkdb::python::bind_parking(module);
+  pkdb::python::bind_program_copy(module);
   pkdb::python::bind_heartbeat(module);
   pkdb::python::bind_reporter(module);
 }

@@ -34,6 +34,11 @@ void prepare_rescue(void* clean_up);
 // Has threads say, when asked, whether their stacks hold code between these addresses.
 void answer_if_in_driver(uintptr_t first, uintptr_t end);
 
+// --- program_copy.cpp ---
+
+// Waits for the GIL, and copies the program if the supervisor still wants that.
+void copy_program();
+
 // --- heartbeat.cpp ---
 
 // Starts the threads that say what the program is doing. Once is enough.

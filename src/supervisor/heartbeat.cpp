@@ -27,7 +27,11 @@ void Heartbeat::read() {
         match(
             answer->get<reporter::Answer>(), [&](const reporter::Beats& beats) { beats_ = beats.count; },
             [&](const reporter::Stack& stack) { stack_ = stack; }, [&](reporter::Held) { --holds_awaited_; },
-            [&](reporter::Loaded) { --loads_awaited_; }, [&](reporter::Context) { has_context_ = true; });
+            [&](reporter::Loaded) { --loads_awaited_; }, [&](reporter::Context) { has_context_ = true; },
+            [&](const reporter::Allocated& each) {
+              allocation_ = each.allocation;
+              --allocations_awaited_;
+            });
       }
     } catch (const std::exception&) {
       link->close();
@@ -66,6 +70,19 @@ Heartbeat::Hazard Heartbeat::hold(bool needs_context) {
   if (!python_.open() || !libraries_.open()) return Hazard::kEnding;
   if (loads_awaited_ != 0) return Hazard::kLoading;
   return needs_context && !has_context_ ? Hazard::kNoContext : Hazard::kNone;
+}
+
+bool Heartbeat::ask_for_copy() {
+  return ask_thread(python_, 'f');
+}
+
+copies::Shared Heartbeat::share(uint64_t address) {
+  read();
+  if (allocations_awaited_ != 0 || !ask_thread(libraries_, 'a')) return {};
+  write_all(libraries_.fd(), bytes_of(address));
+  ++allocations_awaited_;
+  wait_until([&] { return allocations_awaited_ == 0; }, 1s);
+  return {allocations_awaited_ == 0 ? allocation_ : std::nullopt};
 }
 
 void Heartbeat::release() {

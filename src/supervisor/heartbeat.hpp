@@ -29,6 +29,12 @@ class Heartbeat {
   Hazard hold(bool needs_context);
   void release();
   bool is_holding() const { return is_holding_; }
+  bool has_gil() const { return is_holding_ && holds_awaited_ == 0; }
+
+  // False if there is no thread to ask.
+  bool ask_for_copy();
+  // Nothing if the driver does not answer soon.
+  copies::Shared share(uint64_t address);
 
  private:
   void wait_until(const std::function<bool()>& done, std::chrono::milliseconds most);
@@ -37,6 +43,8 @@ class Heartbeat {
   Link libraries_;
   uint64_t beats_ = 0;
   std::optional<reporter::Stack> stack_;
+  std::optional<copies::Allocation> allocation_;
+  int allocations_awaited_ = 0;
   int holds_awaited_ = 0;
   int loads_awaited_ = 0;
   bool has_started_ = false;

@@ -58,6 +58,11 @@ std::vector<reporter::Report> ReporterSocket::poll(pid_t program) {
           [&](reporter::LaunchService launch) {
             launches_.emplace_back(caller.link.take_socket(), launch.orders);
           },
+          [&](reporter::Copying) {
+            Link link = std::exchange(caller.link, Link());
+            if (on_copying) on_copying(std::move(link));
+          },
+          [&](reporter::Copied) { has_copied = true; },
           [&](reporter::InDriver said) { threads_in_driver_[said.thread] = said.answer; },
           [&](reporter::CpuFault fault) { events.push_back(caller.fault.emplace(fault)); },
           [&](reporter::GpuFault fault) { events.push_back(caller.fault.emplace(fault)); },

@@ -29,6 +29,10 @@ class ReporterSocket {
 
   Heartbeat& heartbeat() { return heartbeat_; }
 
+  // Is given the link of a program that is ready to copy itself. Without it, the link is closed.
+  std::function<void(Link)> on_copying;
+  bool has_copied = false;
+
   // The services of the debug launches that have begun since the last call, with their orders' addresses.
   std::vector<std::pair<Fd, uint64_t>> take_launches() { return std::exchange(launches_, {}); }
 

@@ -18,12 +18,13 @@ void Supervisor::serve() {
       std::vector<int> fds = reporter_.fds();
       fds.insert(fds.end(), {engine_.fd(), agent_.fd(), debugger_ ? debugger_->fd() : -1});
       for (const MailboxLink& launch : launches_) fds.push_back(launch.fd());
-      wait_readable(fds, had_agent && !agent_.open() && debugger_ ? after(100ms) : Deadline());
+      wait_readable(fds, had_agent && !agent_.open() && debugger_ ? after(100ms) : copy_.expiry());
       pass_on_agent_messages();
       watch_reporter();
       while (const std::optional<Json> message = engine_.poll()) handle(*message);
       watch_launches();
       watch_debugger();
+      copy_.expire();
       // A debugger may miss the program's death, and then keeps its parent from hearing of it.
       if (had_agent && !agent_.open() && !process_alive(pid_)) debugger_.reset();
     }
@@ -92,6 +93,7 @@ void Supervisor::signal_agent_thread(int64_t thread, int number) const {
 }
 
 void Supervisor::clean_up() {
+  copy_.end();
   launches_.clear();  // Their kernels go on.
   if (ours_to_end_) {
     // A frozen program cannot run its handlers. Any other gets a moment to save its work.

@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "supervisor/loader_code.hpp"
+#include "supervisor/program_copy.hpp"
 #include "supervisor/reporter_socket.hpp"
 #include "support/link.hpp"
 #include "transport/debugger.hpp"
@@ -70,6 +71,13 @@ class Supervisor {
   supervisor::Written answer(const supervisor::WriteOrders& request);
   Done answer(supervisor::GoOn);
 
+  // supervisor_copy.cpp
+  // By that thread; if it is 0, by any that can. False if the program does not begin to soon.
+  bool copy_program(int64_t thread);
+  copies::Opened answer(const copies::Open& request);
+  copies::Heard answer(const copies::Tell& request);
+  copies::Shared answer(const copies::Share& request);
+
   // supervisor_diagnosis.cpp
   agent::Greeting with_reporter(agent::Greeting greeting);
   void watch_reporter();
@@ -92,6 +100,8 @@ class Supervisor {
   bool is_frozen_briefly_ = false;   // for `send` beside a parked kernel
   std::list<MailboxLink> launches_;  // outer code first
   ReporterSocket reporter_;
+  ProgramCopy copy_;
+  bool has_prompt_ = false;
   bool awaits_greeting_ = false;
   bool uses_cuda_ = false;
   std::string why_no_cuda_debugger_;

@@ -59,6 +59,8 @@ supervisor::Attached Supervisor::answer(const supervisor::Attach& request) {
   if (debugger_ && (device == Device::kCpu || debugger_->backend().device() == device)) return {};
   DebuggerChoice choice = choose_debugger(device);
   if (debugger_) answer(supervisor::Detach{});  // A process has one tracer at most.
+  // A program that is frozen cannot be copied.
+  if (has_prompt_ && parked_launch() == nullptr) copy_program(0);
   hold_python();
   // A driver that is blocked behind a kernel may never finish its part of attaching.
   const auto give_up_at = std::make_shared<Deadline>();
@@ -81,6 +83,7 @@ supervisor::Attached Supervisor::answer(const supervisor::Attach& request) {
 }
 
 Done Supervisor::answer(const supervisor::Detach& request) {
+  copy_.end();
   if (debugger_ && request.by_force) {
     debugger_->mi().kill();
     abandon_debugger();

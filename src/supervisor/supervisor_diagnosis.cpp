@@ -14,6 +14,7 @@
 namespace pkdb {
 
 agent::Greeting Supervisor::with_reporter(agent::Greeting greeting) {
+  has_prompt_ = !greeting.batch;
   greeting.reporter = reporter_.open();
   try {
     greeting.cuda_debugger = choose_debugger(Device::kCuda).program;

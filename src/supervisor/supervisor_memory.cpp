@@ -74,6 +74,7 @@ Done Supervisor::answer(const Write& request) {
   Transport* const way = transport(parked_launch());
   way != nullptr ? way->write(space, request.address, bytes)
                  : running_program(pid_, space).write(request.address, bytes);
+  copy_.note_write(request);
   return {};
 }
 
@@ -98,6 +99,7 @@ supervisor::Written Supervisor::answer(const supervisor::WriteOrders& request) {
 }
 
 Done Supervisor::answer(supervisor::GoOn) {
+  copy_.outdate();
   thaw();
   if (MailboxLink* const launch = parked_launch()) launch->resume();
   return {};

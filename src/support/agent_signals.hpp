@@ -33,4 +33,9 @@ inline int ask_if_in_driver() {
   return SIGRTMAX - 8;
 }
 
+// The thread, which is in a launch, copies the program: see python/program_copy.cpp.
+inline int copy_program() {
+  return SIGRTMAX - 9;
+}
+
 }  // namespace pkdb::agent_signals

@@ -14,7 +14,7 @@ def running_evaluator() -> Iterator[Evaluator]:
 @pytest.fixture
 def evaluator(running_evaluator: Evaluator) -> Evaluator:
     running_evaluator.read = read_own_memory
-    running_evaluator.request("context", frames=[], modules={}, terms={})
+    running_evaluator.launch_from([])
     return running_evaluator
 
 

@@ -193,13 +193,14 @@ def test_numpy_is_not_loaded_for_host_breakpoints_or_scalars():
     assert fresh.close() == 0
 
 
-def test_globals_that_were_never_recorded(evaluator, tmp_path):
+def test_globals_that_are_out_of_reach(evaluator, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluator, "can_copy", False)
     file = tmp_path / "hung.py"
     file.write_text("import numpy as xp, torch\nfrom math import sqrt\nN = 4\n")
-    frame = {"file": str(file), "line": 3, "function": "<module>", "module": str(file), "locals": {}}
-    evaluator.request("context", frames=[frame])
+    frame = {"file": str(file), "line": 3, "function": "<module>"}
+    evaluator.request("context", frames=[frame], own_frames=1, has_run_on=False)
     shown = [evaluator.text(name, {"frame": 0}) for name in ("N", "torch", "xp.abs(-sqrt(4))", "M")]
-    assert shown == ["<not recorded>", "<not recorded>", "2.0", "*** NameError: name 'M' is not defined"]
+    assert shown == [*["<out of reach: it is a core>"] * 2, "2.0", "*** NameError: name 'M' is not defined"]
 
 
 def test_the_elements_of_a_hosts_array_can_be_assigned(evaluator):

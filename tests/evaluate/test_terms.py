@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from evaluator import kernel_scope
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pkdb.agent import host_names, terms
-from pkdb.agent.export import export_frames
 
 KERNEL = frozenset({"j", "A", "self.x"})
 
@@ -46,7 +46,7 @@ def test_whether_a_condition_can_hold(condition, can_hold):
     assert outcome(condition).can_hold is can_hold
 
 
-def test_the_agent_and_the_evaluator_mean_the_same_by_a_name(evaluator):
+def test_the_agent_and_the_evaluator_mean_the_same_by_a_name(evaluator, monkeypatch):
     sources = {
         "script": "near = far = script = 'script'; min = 'script'; hidden = outer()",
         "outer": "own = first = last = script = 'outer module'\n"
@@ -55,13 +55,15 @@ def test_the_agent_and_the_evaluator_mean_the_same_by_a_name(evaluator):
         "def inner():\n near = 'inner'\n return look()\n far = abs = 'not yet assigned'",
     }
     kernel_file = {"own": "kernel", "first": "kernel", "far": "kernel"}
+    monkeypatch.setitem(sys.modules, "k", module := types.ModuleType("k"))
+    vars(module).update(kernel_file, __file__="/k.py")
     meant = {"near": "inner", "far": "outer", "abs": "outer", "script": "script", "min": "script"}
     meant |= {"own": "inner module", "first": "kernel", "last": "outer module"}
     checked = []
 
     def look():
         frames = list(map(sys._getframe, (1, 2, 3)))
-        evaluator.request("context", **export_frames(frames, {"/k.py": kernel_file}))
+        evaluator.launch_from(frames)
         for name, value in [*meant.items(), ("max.__name__", "max")]:
             assert evaluator.text(name, kernel_scope({"j": 0}, file="/k.py")) == repr(value)
             assert terms.test(f"{name} == {value!r} and j", KERNEL, frames, 1, kernel_file).can_hold
@@ -112,7 +114,8 @@ def test_reading_a_frame_that_is_being_traced_leaves_its_variables():
 
 def test_terms_are_the_largest_host_parts_that_were_reached():
     found = outcome("step==3 and A[j, sizes[0]:][0] > data.sum() + $launch or data[j] or j in sizes", 4).terms
-    assert found.keys() == {"step == 3", "sizes[0]", "data.sum() + $launch", "sizes"}
+    assert found.keys() == {"step == 3", "sizes[0]", "data.sum() + $launch", "sizes", "data"}
+    assert found["data"] == {"kind": "host"}
     assert outcome("j or step or print('never')").terms.keys() == {"step"}
 
 

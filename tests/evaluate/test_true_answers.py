@@ -24,11 +24,13 @@ OBJECTS = [
     *("tally", "groups", "groups['a']", "ordered", "reordered", "recent", "fallback", "doubling", "a.base"),
 ]
 OF_OBJECTS = ["{} is {}", "id({})", "id({}) == id({})", "len({})", "kind_of({})", "isinstance({}, dict)"]
+OF_OBJECTS += ["type({})", "type({}) is type({})", "{} == {}", "[*{}][-1:]", "str({})[:40]", "{} in [{}]"]
 
 MUST_WORK = [
     *("old is new", "old is twin", "a.base is buf", "a[1:].base is buf", "buf[1:].base is buf"),
     *("buf.flags.owndata, a.flags.owndata", "a.ctypes.data, b[2:].ctypes.data", "id(old), id(buf)"),
     *("np.shares_memory(a, b), np.shares_memory(buf[::2], buf[1::2])", "table.flags.f_contiguous"),
+    *("fallback['z']", "doubling.count(1)", "np.shares_memory(np.asarray(a), b)", "square", "str(settings)"),
     *("(square * square).tolist(), (square**2).tolist(), square[0].shape", "nan in nested[1]"),
     *("tally['z'], tally.most_common(2), tally - tally", "ordered == reordered", "recent.maxlen"),
     *(
@@ -38,7 +40,6 @@ MUST_WORK = [
         "settings.size",
     ),
 ]
-MAY_FAIL = ["fallback['z']", "doubling.count(1)", "np.shares_memory(np.asarray(a), b)"]
 
 
 def random_expressions(seed, count):
@@ -59,7 +60,7 @@ def pkdb(start, backend):
 
 
 def test_the_same_answer_or_an_error(pkdb, backend):
-    expressions = [*MUST_WORK, *MAY_FAIL, *random_expressions(seed=1, count=600)]
+    expressions = [*MUST_WORK, *random_expressions(seed=1, count=600)]
     at_host = [pkdb.send(f"!print(repr(({each})))") for each in expressions]
     pkdb.send("continue")
     assert pkdb.prompt == backend.prompt
@@ -70,7 +71,7 @@ def test_the_same_answer_or_an_error(pkdb, backend):
             refused += not expected.startswith("*** ")
         else:
             assert answer == expected, expression
-    assert refused < len(expressions) // 10
+    assert refused < len(expressions) // 100
 
 
 def test_the_kernels_views_know_where_they_lie(pkdb):

@@ -13,8 +13,7 @@ import pytest
 import simulated_gpu
 from driver import PROGRAMS, line_of
 from evaluator import Evaluator, kernel_scope, view
-from pkdb.agent import sharing
-from pkdb.common import cuda, devices
+from pkdb.evaluate import process_memory
 from pkdb.evaluate.device_code import Reduction
 from pkdb.evaluate.memory import Memory
 from pkdb.evaluate.reductions import device_sum
@@ -23,6 +22,7 @@ from pkdb.evaluate.scope import Context, Scope
 SMALL_BLOCKS = (
     "from pkdb.evaluate import progress, reductions; reductions.BLOCK = 64; progress.PATIENCE_SECONDS = 0"
 )
+HERE = {"place": process_memory.place(), "id": os.getpid()}
 TYPES = {"A": "f8", "F": "f4", "H": "f2", "B": ml_dtypes.bfloat16, "I": "i4", "S": "i1", "U": "u8", "M": "?"}
 EXPRESSIONS = [
     *(f"{name}.{each}()" for name in TYPES for each in ("min", "max", "any", "all")),
@@ -64,11 +64,12 @@ def gpu(tmp_path_factory):
     values = {name: view(array, space="device") for name, array in arrays.items()}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LD_LIBRARY_PATH", environment["LD_LIBRARY_PATH"])
-        patch.setattr(devices, "drivers", lambda: {"cuda": cuda.Cuda(driver)})
-        patch.setattr(sharing, "_LEAST_ELEMENTS", 0)
-        evaluator, shared = Evaluator(SMALL_BLOCKS), sharing.share("cuda", [values], ())
-    assert len(shared["allocations"]) == 1
-    evaluator.request("context", frames=[], modules={}, terms={}, shared=shared)
+        evaluator = Evaluator(SMALL_BLOCKS)
+    handle, start = ctypes.create_string_buffer(64), ctypes.addressof(pool)
+    assert driver.cuIpcGetMemHandle(handle, ctypes.c_void_p(start)) == 0
+    allocation = {"address": start, "size": len(pool), "handle": handle.raw.hex(), "bus": "0000:01:00.0"}
+    evaluator.share = lambda address: allocation if 0 <= address - start < len(pool) else None
+    evaluator.launch_from([], process=HERE)
     yield arrays, kernel_scope(values), evaluator
     assert evaluator.close() == 0
 
@@ -114,11 +115,11 @@ def test_what_the_debugger_refuses_is_read_directly_and_the_gpu_is_given_back(gp
 
 def test_memory_is_read_directly_only_on_the_programs_own_machine():
     memory = Memory(lambda _request: {"bytes": "00" * (1 << 20)})
-    memory.offer({"place": "elsewhere", "process": os.getpid(), "allocations": [{"address": 8, "size": 8}]})
+    memory.offer({"place": "elsewhere", "id": os.getpid()})
     ones = np.ones(1 << 20, np.uint8)
-    assert not memory.device.has_offers
+    assert not memory.device.is_near
     assert not any(memory.read("host", [[ones.ctypes.data, ones.size]]))
-    memory.offer(sharing.share("cpu", [], ()))
+    memory.offer(HERE)
     assert all(memory.read("host", [[ones.ctypes.data, ones.size]]))
 
 

@@ -11,13 +11,15 @@ ADD = line_of(THREADS, "add")
 
 
 @only_on(runtime="embedded")  # Stock keeps the GIL through a launch.
-def test_other_threads_neither_free_an_array_nor_stop_unseen(start, backend, tmp_path):
+def test_other_threads_run_on_and_do_not_stop_unseen(start, backend, tmp_path):
     pkdb = start(*backend.options, THREADS, *backend.arguments, env=NO_DEBUGGER)
     pkdb.send(f"break {ADD} if k == 0 and i == 0")
     assert "iteration 0 of 64" in pkdb.send("run")
+    assert "= 458752.0" in pkdb.send("print float(large.sum())")
     (tmp_path / "go").touch()
     wait_until((tmp_path / "copying").exists, "the other thread has got there")
-    assert "= 458752.0" in pkdb.send("print float(large.sum())")
+    wait_until(lambda: "large = None" in pkdb.send("print large"), "the array is seen to have gone")
+    assert pkdb.send("!float(second.sum())") == "100.0\n"
     assert pkdb.send("v[0] = 50") == ""
     assert "iteration 0 of 1" in pkdb.send("continue")
     assert "sums 9650.0 101.0" in pkdb.send("continue")

@@ -14,9 +14,13 @@ import inspect
 import sys
 from collections.abc import Iterator
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from pkdb import languages
 from pkdb.common.files import is_library_file, is_own, real_path
+
+if TYPE_CHECKING:
+    from pkdb.protocol.launches import HostFrame
 
 
 def callers(frame: FrameType | None) -> Iterator[FrameType]:
@@ -50,6 +54,12 @@ def user_frames(innermost: FrameType | None) -> Iterator[FrameType]:
 def host_frames() -> Iterator[FrameType]:
     """The user's frames on this thread, innermost first."""
     return user_frames(sys._getframe(1))
+
+
+def place_of(frame: FrameType) -> HostFrame:
+    code = frame.f_code
+    line = frame.f_lineno or code.co_firstlineno
+    return {"file": real_path(code.co_filename), "line": line, "function": code.co_name}
 
 
 class Visibility:

@@ -3,8 +3,6 @@
 A name is looked for in each frame from the launch outwards, where a frame at module level has its module's
 globals as its variables. Then come the main thread's frames, if another thread is launching. Last come the
 globals: the launching frame's, those of the kernel's file, and the other frames'.
-
-pkdb/evaluate/scope.py keeps the same order at the stop, among the summaries that export.py makes of these.
 """
 
 from __future__ import annotations

@@ -13,13 +13,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb import _core
 from pkdb.agent import graphs
 from pkdb.agent.coverage import Coverage
-from pkdb.agent.frames import host_frames, locate
+from pkdb.agent.frames import host_frames, locate, place_of
 from pkdb.agent.kernel_breakpoints import breakpoints_in, may_stop, plan_to_pass, plan_to_stop
 from pkdb.agent.session import Session
 from pkdb.common.descriptors import memory_file
@@ -31,11 +32,17 @@ if TYPE_CHECKING:
     from pkdb.protocol.agent import DebugLaunch, LaunchEnd, Opening
 
 
+class Followed(NamedTuple):
+    thread: int
+    launch: Launch
+
+
 class Launcher:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.recorder = _core.LaunchRecorder(_ring(session), locate)
         self.coverage = Coverage(session)
+        self.followed: list[Followed] = []  # innermost last
 
     def run(self, launch: DirectLaunch, stops: bool = True) -> Any:
         """Returns what the launch does."""
@@ -121,9 +128,8 @@ class Launcher:
     def _followed(self, launch: Launch, plan: Plan, variant: Variant) -> Iterator[Opening | None]:
         """The conversation with the engine. None if that wants the ordinary kernel."""
         session, coverage, name = self.session, self.coverage, variant.where.kernel
-        kept: list[object] = []  # The program's other threads run on, and must not free what a stop shows.
         with session.lock:
-            message = _announcement(launch, plan, variant, kept)
+            message = _announcement(launch, plan, variant)
             session.live.send_inventory()
             session.flush_output()
             opening = session.exchange(message)
@@ -134,6 +140,7 @@ class Launcher:
             ending: LaunchEnd = {"type": "launch_end", "kernel": name, "bad_accesses": 0, "refusal": ""}
             if accepted:
                 coverage.ending = ending
+            self.followed.append(Followed(threading.get_ident(), launch))
             try:
                 session.raise_pending()
                 if "error" in opening:
@@ -141,6 +148,7 @@ class Launcher:
                 with session.live.untimed(variant.where) if accepted else contextlib.nullcontext():
                     yield opening if accepted else None
             finally:
+                self.followed.pop()
                 if accepted:
                     coverage.ending = enclosing
                     session.flush_output()
@@ -183,16 +191,13 @@ class Launcher:
         return block
 
 
-def _announcement(launch: Launch, plan: Plan, variant: Variant, kept: list[object]) -> DebugLaunch:
-    from pkdb.agent.export import export_frames
+def _announcement(launch: Launch, plan: Plan, variant: Variant) -> DebugLaunch:
     from pkdb.agent.host_names import main_thread_frames
-    from pkdb.agent.sharing import share
     from pkdb.agent.torch_modules import running_module
+    from pkdb.evaluate.process_memory import place
 
     where, (kind, begin, end) = variant.where, variant.policy or launch.policy
-    modules = {scope.file: scope.globals for scope in launch.kernel.find_scopes()}
     own_frames = list(host_frames())
-    host = export_frames([*own_frames, *main_thread_frames()], modules, kept)
     return {
         "type": "launch",
         "kernel": where.kernel,
@@ -206,11 +211,11 @@ def _announcement(launch: Launch, plan: Plan, variant: Variant, kept: list[objec
         "count": launch.count,
         "policy": {"kind": kind, "begin": list(map(int, begin)), "end": list(map(int, end))},
         "probes": variant.probes,
-        "frames": host["frames"],
+        "frames": list(map(place_of, [*own_frames, *main_thread_frames()])),
         "own_frames": len(own_frames),
         "running_module": running_module(own_frames),
-        "modules": host["modules"],
-        "shared": share(where.device, [host["frames"], host["modules"]], launch.arrays()),
+        "thread": threading.get_native_id(),
+        "process": {"place": place(), "id": os.getpid()},
         "terms": plan.terms,
         "skipped": plan.skipped,
         "step": plan.step,

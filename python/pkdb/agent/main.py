@@ -53,7 +53,7 @@ def _debug(session: Session) -> NoReturn:
     session.terminal = bool(greeting.get("terminal"))
     if not session.batch:
         stdin.share_with_prompt()
-    reporter.install(debugger, greeting)
+    reporter.install(debugger, launcher, greeting)
     frameworks.install(launcher)
     Children(debugger, launcher.coverage).install()
     entry_points.replace(debugger)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import atexit
 import faulthandler
+import functools
+import gc
 import json
 import os
 import signal
@@ -15,11 +17,12 @@ from typing import TYPE_CHECKING
 from pkdb import _core
 from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
-from pkdb.agent.frames import locate
+from pkdb.agent.frames import locate, place_of
 from pkdb.common.callbacks import until_exit
 from pkdb.common.descriptors import memory_file, set_aside
 
 if TYPE_CHECKING:
+    from pkdb.agent.launcher import Launcher
     from pkdb.protocol.agent import Greeting
     from pkdb.protocol.launches import HostFrame
 
@@ -27,11 +30,12 @@ _DEEPEST_STACK = 64
 _WAITING_FILES = ("threading.py", "queue.py", "selectors.py")
 
 
-def install(debugger: HostDebugger, greeting: Greeting) -> None:
+def install(debugger: HostDebugger, launcher: Launcher, greeting: Greeting) -> None:
     quitting.install(debugger.session)
     if not greeting.get("reporter"):
         return
     _core.start_reporter(greeting["reporter"])
+    _prepare_copies(launcher)
     _core.prepare_heartbeat(until_exit(_python_stack))
     atexit.register(_core.end_heartbeat)
     # With no debugger to attach, a fault is better left to fail as it does in a plain run.
@@ -40,6 +44,21 @@ def install(debugger: HostDebugger, greeting: Greeting) -> None:
         dump = set_aside(memory_file("pkdb-python-stack"))
         faulthandler.register(signal.SIGRTMAX - 3, dump, all_threads=False)
     debugger.on_release.append(_core.stop_holding_cuda_faults)
+
+
+def _prepare_copies(launcher: Launcher) -> None:
+    held = until_exit(lambda: launcher)
+
+    def serve(fd: int, tops: dict[int, FrameType]) -> None:
+        from pkdb.agent import program_copy
+
+        program_copy.serve(held(), fd, tops)
+
+    # A copy must not run the program's hooks for its own children. Python shows their list in no other way.
+    os.register_at_fork(after_in_child=(mark := functools.partial(int)))
+    hooks = next(each for each in gc.get_referrers(mark) if type(each) is list)
+    hooks.remove(mark)
+    _core.prepare_copies(serve, hooks)
 
 
 def _python_stack() -> str:
@@ -54,7 +73,7 @@ def _python_stack() -> str:
     frames: list[HostFrame] = []
     frame: FrameType | None = tops[min(tops, key=unlikeliness)] if tops else None
     while frame is not None and len(frames) < _DEEPEST_STACK:
-        if (file := locate(frame.f_code.co_filename)) is not None:
-            frames.append({"file": file, "line": frame.f_lineno or 0, "function": frame.f_code.co_name})
+        if locate(frame.f_code.co_filename) is not None:
+            frames.append(place_of(frame))
         frame = frame.f_back
     return json.dumps(frames)

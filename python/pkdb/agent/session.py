@@ -15,7 +15,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypedDict, cast, overload
 
 from pkdb.agent.quitting import unwind
@@ -111,6 +111,11 @@ class LiveControl(Protocol):
 
     def evaluate(self, expression: str, frame: FrameType) -> object:
         """For `eval`."""
+
+    def is_kernel_code(self, function: object) -> bool: ...
+
+    def helper(self, function: FunctionType) -> object:
+        """What the evaluator needs to call it. It refuses kernel code that only a launch can run."""
 
     def check_swap(self, old: str, new: str, frames: Sequence[FrameType]) -> str:
         """What is wrong with a rule, as far as its names are defined. `frames` start at the selected one."""

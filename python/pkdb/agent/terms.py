@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pkdb.agent.export import export_value
 from pkdb.agent.host_names import namespaces_for
 from pkdb.common import syntax
+from pkdb.common.arrays import describe
+from pkdb.common.constants import constant
 from pkdb.conditions.parser import parse
 from pkdb.conditions.tree import Node
 from pkdb.conditions.trial import Trial
@@ -20,7 +21,6 @@ from pkdb.conditions.trial import Trial
 if TYPE_CHECKING:
     from pkdb.protocol.values import Names, Value
 
-MAX_TERM_ITEMS = 4096
 _MISSING = object()
 
 
@@ -30,22 +30,12 @@ class Outcome(NamedTuple):
     """The `terms` of the `launch` message; empty if the condition cannot hold."""
 
 
-def _is_plain(value: Value) -> bool:
-    """Whether a value is all there. An array is not: it may be a temporary, gone before the launch."""
-    if value["kind"] == "sequence":
-        return len(value["items"]) == value["length"] and all(map(_is_plain, value["items"]))
-    if value["kind"] == "dict":
-        pairs = value["items"]
-        return len(pairs) == value["length"] and all(_is_plain(part) for pair in pairs for part in pair)
-    return value["kind"] in ("literal", "complex", "scalar", "range", "enum", "dtype")
-
-
-def _export_term(result: Any) -> Value:
-    value = export_value(result, MAX_TERM_ITEMS)
-    if value["kind"] == "array" and not value["shape"]:  # What CuPy's and PyTorch's reductions give.
-        with contextlib.suppress(Exception):
-            return export_value(result.item())
-    return value
+def _export_term(result: Any) -> Value | None:
+    with contextlib.suppress(Exception):
+        # What CuPy's and PyTorch's reductions give. Another array may be gone before the launch.
+        if (array := describe(result)) is not None and not array.shape:
+            result = result.item()
+    return constant(result)
 
 
 def _terms_in(node: Node) -> Iterator[Node]:
@@ -62,9 +52,10 @@ def _export_terms(trial: Trial) -> Names:
         if not trial.evaluate(term):
             if term.text in trial.errors:
                 terms[term.text] = {"kind": "error", "text": trial.errors[term.text]}
-        elif _is_plain(value := _export_term(trial.results[term.text])):
+        elif (value := _export_term(trial.results[term.text])) is not None:
             terms[term.text] = value
         else:
+            terms[term.text] = {"kind": "host"}
             pending += _terms_in(term)
     return terms
 

@@ -6,16 +6,11 @@ import contextlib
 import ctypes
 import time
 from collections.abc import Sequence
-from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
-from typing import TYPE_CHECKING
+from ctypes import byref, c_int, c_uint64, c_void_p
 
 from pkdb.common.gpu import Gpu, GpuError, Names, NoDriver
 
-if TYPE_CHECKING:
-    from pkdb.protocol.values import Allocation
-
 _CAPABILITY_ATTRIBUTES = (75, 76)
-_DEVICE_ORDINAL = 9  # a pointer's attribute
 _LAZY_PEER_ACCESS = 1
 # A driver that holds faults may end a wait, with no error, before it has heard of a last store's fault.
 _FAULT_DELAY = 0.2
@@ -100,21 +95,6 @@ class Cuda(Gpu):
             time.sleep(_FAULT_DELAY)
 
     # One process's memory in another.
-
-    def share(self, address: int) -> Allocation:
-        """The whole allocation that holds the address. Managed and virtual memory cannot be shared."""
-        size, handle, bus = c_size_t(), _IpcHandle(), ctypes.create_string_buffer(32)
-        start = c_uint64(self._get("cuMemGetAddressRange_v2", byref(size), c_uint64(address)))
-        self._call("cuIpcGetMemHandle", byref(handle), start)
-        device = self._get("cuDeviceGet", self._get("cuPointerGetAttribute", _DEVICE_ORDINAL, start))
-        self._call("cuDeviceGetPCIBusId", bus, len(bus), device)
-        # By its bus, since processes may number the GPUs differently.
-        return {
-            "address": start.value,
-            "size": size.value,
-            "handle": bytes(handle).hex(),
-            "bus": bus.value.decode(),
-        }
 
     def select_bus(self, bus: str) -> int:
         """Returns what `release` takes."""

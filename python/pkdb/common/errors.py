@@ -94,3 +94,7 @@ def explain(error: BaseException) -> str:
         return str(getattr(error, "message", error))
     plain = isinstance(error, Refusal | SystemExit) or type(error).__module__ == "pkdb.kokkos"
     return (str(error) if plain else f"{type(error).__name__}: {error}").strip()
+
+
+def host_variable_refusal(label: str) -> Refusal:
+    return Refusal(f"{label} is the host's, and cannot be changed at a kernel stop; change it at a host stop")

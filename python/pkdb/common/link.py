@@ -29,6 +29,10 @@ class Link:
         except OSError as error:
             raise LinkClosed from error
 
+    def has_begun(self) -> bool:
+        """Whether some of the next message has been read, so that waiting on `fd` could be in vain."""
+        return bool(self._pending)
+
     def receive(self) -> Any:
         """The caller knows which of pkdb.protocol's messages may come."""
         searched = 0

@@ -95,6 +95,11 @@ def assigned_names(node: ast.AST) -> frozenset[str]:
     return frozenset(part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr))
 
 
+def stored_names(node: ast.AST) -> set[str]:
+    """The targets of any kind of assignment."""
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and type(each.ctx) is ast.Store}
+
+
 def with_nested(code: CodeType) -> list[CodeType]:
     """It, and then the code of all that is defined in it."""
     codes = [code]

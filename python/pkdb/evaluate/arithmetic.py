@@ -17,6 +17,7 @@ from pkdb.common import integers
 from pkdb.common.errors import Refusal
 from pkdb.evaluate import indexing, reductions
 from pkdb.evaluate.lazy import LazyArray, elementwise
+from pkdb.evaluate.routing import route
 from pkdb.evaluate.tiles import Offsets
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ class Calculator:
         if is_alone and (function is abs or function is np.abs):
             result = self.apply("abs", *arguments, pythons=function)
             return self._as_numpy(result) if function is np.abs else result
-        value = function(*(each.value for each in arguments), **options)
+        value = route(function)(*(each.value for each in arguments), **options)
         if is_alone and function is int:
             return self.typed(value, integers.constant_type(self.rules, value))
         return self._returned("extent" if function is len else name, arguments[:1], value)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pkdb.common.errors import Refusal, Unavailable, present
+from pkdb.common.errors import Refusal, Unavailable
 from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.evaluate import geometry, indexing, reductions
 from pkdb.evaluate.fitting import fit, widen
@@ -21,6 +21,7 @@ from pkdb.evaluate.lazy import StridedArray
 from pkdb.evaluate.memory import BRIDGED_GAP, MAX_READ_BYTES, Memory
 
 if TYPE_CHECKING:
+    from pkdb.protocol import values as kinds
     from pkdb.protocol.values import Elements, Flavour
 
 # A device's sparse elements are read through their gaps, this much at a time.
@@ -51,14 +52,23 @@ class MemoryArray(StridedArray):
         self._memory = memory
         self._launch = memory.launch
         self._whole = self.bounds()
-        self._viewed: MemoryArray | None = None  # the variable, if an expression has made this view of it
-        self.base_of_whole: Callable[[], Any] | None = None  # only a host's NumPy array has one
 
     def _view(self, address: int, shape: Any, strides: Any) -> MemoryArray:
         view = copy.copy(self)
         view.address, view.shape, view.strides = address, tuple(shape), tuple(strides)
-        view._viewed = self if self._viewed is None else self._viewed
         return view
+
+    def described(self) -> kinds.Array:
+        return {
+            "kind": "array",
+            "address": self.address,
+            "space": self.space,
+            "dtype": self._dtype_name,
+            "shape": list(self.shape),
+            "strides": list(self.strides),
+            "writable": self.writable,
+            "flavour": self.flavour,  # type: ignore[typeddict-item]
+        }
 
     def live_memory(self) -> Memory:
         if self._launch != self._memory.launch:
@@ -90,7 +100,7 @@ class MemoryArray(StridedArray):
         return tuple(sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis])))
 
     def device_reducer(self) -> Callable[..., Any] | None:
-        if self.space != "device" or not self._memory.device.has_offers:
+        if self.space != "device" or not self._memory.device.is_near:
             return None
         from pkdb.evaluate import device_reductions
 
@@ -110,17 +120,11 @@ class MemoryArray(StridedArray):
 
     @property
     def base(self) -> Any:
-        if self.base_of_whole is None:
-            raise Unavailable(f"{self.label}.base")
-        base = present(self.base_of_whole())
-        if self._viewed is None:
-            return base
-        is_plain = isinstance(base, MemoryArray)  # NumPy goes to the owner, past arrays of the same class.
-        return base if is_plain else self._viewed
+        raise Unavailable(f"{self.label}.base")
 
     @property
-    def flags(self) -> geometry.Flags:
-        return geometry.Flags(self, self.writable, lambda: self.base is None)
+    def flags(self) -> Any:
+        return geometry.phantom(self, self.writable).flags
 
     @property
     def ctypes(self) -> SimpleNamespace:
@@ -274,21 +278,3 @@ class MemoryArray(StridedArray):
     __iand__ = _in_place(operator.and_)
     __ior__ = _in_place(operator.or_)
     __ixor__ = _in_place(operator.xor)
-
-
-class matrix(np.matrix[Any, Any]):
-    """A copy of a host's np.matrix, whose operators are not an array's. Assignments reach the original."""
-
-    _original: MemoryArray | None = None
-
-    @classmethod
-    def of(cls, original: MemoryArray) -> matrix:
-        made = original.frozen().view(cls)
-        made._original = original
-        return made
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self._original is None:
-            super().__setitem__(key, value)
-        else:
-            self._original[key] = value

@@ -20,10 +20,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import pkdb.kokkos as pk
+from pkdb.common.constants import STATELESS_MODULES
 from pkdb.common.errors import Refusal, describe
 from pkdb.common.expendable import become_expendable
-from pkdb.evaluate import functions, kernel_calls, sources
-from pkdb.evaluate.values import STATELESS_MODULES
+from pkdb.evaluate import kernel_calls, sources
 from pkdb.kokkos import dispatch, dtypes, language
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import RangePolicy
@@ -81,11 +81,9 @@ class _Rebuilder:
 
     def function(self, value: Function) -> FunctionType:
         source = self.source(value["file"])
-        code = functions.find_code(source, value)
+        code = kernel_calls.find_code(source, value)
         cells = [CellType() for _ in code.co_freevars]
-        closure = value.get("closure")
-        items = closure["items"] if closure and closure["kind"] == "sequence" else []
-        for cell, item in zip(cells, items, strict=False):
+        for cell, item in zip(cells, value["closure"], strict=False):
             with contextlib.suppress(LookupError):
                 cell.cell_contents = self._value(item)
         return _marked(FunctionType(code, vars(self.module(value["module"])), closure=tuple(cells)), source)
@@ -138,7 +136,7 @@ def _prepare(description: bytes, names: tuple[str, ...], positional: int) -> tup
 
 def _answer(request: kernel_calls.Request) -> kernel_calls.Reply:
     arguments = request["arguments"]
-    description = pickle.dumps((request["function"], request["modules"], request["texts"]))
+    description = pickle.dumps(request["helper"])
     workunit, dtype = _prepare(description, tuple(arguments), request["positional"])
     arrays = {
         id(each): (name, each, each.copy()) for name, each in arguments.items() if type(each) is np.ndarray

@@ -9,14 +9,14 @@ goes wrong here, the caller reads the memory the slow way.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pkdb.common import cuda
 from pkdb.common.gpu import GpuError
 
 if TYPE_CHECKING:
-    from pkdb.protocol.values import Allocation
+    from pkdb.protocol.copies import Allocation
 
 THREADS = 256
 MOST_BLOCKS = 1024
@@ -37,8 +37,11 @@ class _Context:
 
 
 class Device:
-    def __init__(self) -> None:
-        self._allocations: list[Allocation] = []
+    def __init__(self, share: Callable[[int], Allocation | None]) -> None:
+        self.is_near = False  # The program runs on this machine.
+        self._share = share
+        self._allocations: list[Allocation] = []  # that this request has asked for
+        self._failed: set[str] = set()  # handles; or each block of a copy would try again
         self._context: _Context | None = None
         self._opened: dict[int, int] = {}  # by the program's address
 
@@ -46,19 +49,14 @@ class Device:
     def is_held(self) -> bool:
         return self._context is not None
 
-    @property
-    def has_offers(self) -> bool:
-        return bool(self._allocations)
-
-    def offer(self, allocations: Sequence[Allocation]) -> None:
-        self._allocations = list(allocations)
-
     def locate(self, low: int, high: int) -> int:
         """Where the program's address `low` lies here."""
-        for each in self._allocations:
-            if each["address"] <= low and high <= each["address"] + each["size"]:
-                return int(self._open(each) + low - each["address"])
-        raise NotShared
+        known = (each for each in self._allocations if 0 <= low - each["address"] < each["size"])
+        found = next(known, None) or (self._share(low) if self.is_near else None)
+        if found is None or found["handle"] in self._failed or high > found["address"] + found["size"]:
+            raise NotShared
+        self._allocations += [found] * (found not in self._allocations)
+        return int(self._open(found) + low - found["address"])
 
     def _open(self, allocation: Allocation) -> int:
         if allocation["address"] not in self._opened:
@@ -70,12 +68,17 @@ class Device:
                 self._context = self._context or _Context(allocation["bus"])
                 self._opened[allocation["address"]] = self._context.gpu.open_shared(allocation["handle"])
             except (NotShared, GpuError, AttributeError):  # the last for a driver that lacks a function
-                self._allocations.remove(allocation)  # or each block of a copy would try again
+                self._failed.add(allocation["handle"])
                 raise NotShared from None
         return self._opened[allocation["address"]]
 
     def read(self, address: int, size: int) -> bytearray:
         return self._copy(self.locate(address, address + size), size)
+
+    def copy(self, target: int, address: int, size: int) -> None:
+        source = self.locate(address, address + size)
+        assert self._context is not None
+        self._context.gpu.copy(target, source, size)
 
     def _copy(self, source: int, size: int) -> bytearray:
         assert self._context is not None
@@ -94,6 +97,8 @@ class Device:
         return self._copy(context.partials, 8 * THREADS * blocks)
 
     def close_handles(self) -> None:
+        self._allocations.clear()
+        self._failed.clear()
         while self._opened and self._context is not None:
             self._context.gpu.close_shared(self._opened.popitem()[1])
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 import sys
 from typing import Any
 
 from pkdb.common.errors import Absent
 from pkdb.common.scalars import to_python
-from pkdb.evaluate.host_objects import Partial
+from pkdb.evaluate.proxies import Proxy
+from pkdb.evaluate.stand_ins import Partial
 
 DEFAULT_ELEMENTS = 128
 _BRIEF_ELEMENTS = 8
@@ -22,7 +24,6 @@ _TYPE_NAMES = {
     "_Elementwise": "ndarray",
     "Team": "TeamMember",
     "Fields": "object",
-    "HostFunction": "function",
 }
 
 
@@ -42,7 +43,10 @@ def _is(value: object, module: str, name: str) -> bool:
 
 
 def _is_array(value: object) -> bool:
-    return _is(value, "numpy", "ndarray") or _is(value, "pkdb.evaluate.lazy", "LazyArray")
+    """Not one of a class that prints itself, such as a masked array."""
+    is_plain = _is(value, "numpy", "ndarray") and type(value).__module__.startswith("pkdb.")
+    is_plain = is_plain or type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
+    return is_plain or _is(value, "pkdb.evaluate.lazy", "LazyArray")
 
 
 def _is_pointer(value: object) -> bool:
@@ -115,6 +119,8 @@ class _Simplifier:
 
     def simplify(self, value: Any) -> Any:
         cls = type(value)
+        if cls is Proxy:
+            return _Text(show(value, self._limit, from_view=self._from_view)[0])
         if _is(value, "numpy", "generic"):
             return to_python(value)
         if _is_array(value):
@@ -134,7 +140,8 @@ class _Simplifier:
                 return _cut(cls.__name__, self._items(value), len(value))
             if cls is dict:
                 return {key: self.simplify(item) for key, item in value.items()}
-            return cls(map(self.simplify, value))
+            items = list(map(self.simplify, value))
+            return value if all(map(operator.is_, items, value)) else cls(items)  # A set keeps its order.
         finally:
             self._open.discard(id(value))
 
@@ -156,6 +163,8 @@ def show(value: Any, limit: int, pretty: bool = False, from_view: bool = False) 
     At most `limit` elements of a container are shown; 0 means all. `from_view` says that the value was
     computed from a kernel's array, which makes a one-dimensional result a list.
     """
+    if type(value) is Proxy:
+        return value._pkdb.host.show(value, limit, pretty, from_view)
     simplified = _Simplifier(limit, from_view).simplify(value)
     if pretty:
         import pprint
@@ -169,6 +178,8 @@ def show(value: Any, limit: int, pretty: bool = False, from_view: bool = False) 
 def brief(value: Any, limit: int = DEFAULT_ELEMENTS) -> tuple[str, str]:
     """The same on one short line, for a table of variables."""
     limit = min(limit or _BRIEF_ELEMENTS, _BRIEF_ELEMENTS)
+    if type(value) is Proxy:
+        return value._pkdb.host.brief(value, limit)
     if isinstance(value, Absent):
         return repr(value), ""
     if _is_pointer(value) and value.ndim > 1:

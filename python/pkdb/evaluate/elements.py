@@ -21,9 +21,12 @@ def locate(context: Context, request: Locate) -> Located:
     """The evaluator's request."""
     from pkdb.evaluate import rewriting
     from pkdb.evaluate.arrays import MemoryArray
+    from pkdb.evaluate.proxies import Proxy
     from pkdb.evaluate.scope import Scope
 
     def describe(value: object) -> dict[str, Any] | None:
+        if type(value) is Proxy and context.host.locate(value):
+            value = context.host.as_array(value)
         if not isinstance(value, MemoryArray):
             return None
         if value.flavour == "list" or value.space == "shared":

@@ -8,12 +8,15 @@ import copy
 import functools
 import io
 import keyword
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from pkdb.common import integers, syntax
+from pkdb.common.constants import constant
 from pkdb.common.errors import Absent, Refusal, Unavailable, describe
 from pkdb.evaluate import display, rewriting, rows
+from pkdb.evaluate.proxies import Proxy
 from pkdb.evaluate.scope import Assignments, Context, Scope
 
 if TYPE_CHECKING:
@@ -43,7 +46,7 @@ class _UseTerms(ast.NodeTransformer):
         candidate = isinstance(node, ast.expr) and self._hidden.isdisjoint(syntax.free_names(node))
         if candidate and not isinstance(getattr(node, "ctx", None), ast.Store):
             text = syntax.source_of(node)
-            if text in self._terms:
+            if text in self._terms and self._terms[text]["kind"] != "host":
                 return ast.Call(ast.Name(_TERM, ast.Load()), [ast.Constant(text)], [])
         return _UseTerms(self._terms, self._hidden | syntax.bound_names(node)).generic_visit(node)
 
@@ -95,7 +98,7 @@ def _in_python(node: ast.expr, scope: Scope, limit: int, shown: str) -> str | No
     if not rewriting.has_departed(scope) or not calls <= _HARMLESS_CALLS or syntax.assigned_names(node):
         return None
     try:
-        value = eval(syntax.compile_expression(node), scope)
+        value = eval(syntax.compile_expression(rewriting.for_python(node)), scope)
         text = display.show(value, limit, from_view=scope.decoder.made_view)[0]
     except Exception:
         return None
@@ -112,13 +115,14 @@ def _evaluate_in(scope: Scope, request: messages.Evaluate) -> messages.Result:
         result = _shown(node, scope, _limit(request))
         if (text := _in_python(node, scope, _limit(request), result["text"])) is not None:
             result["in_python"] = text
-        return result
+        return result | {"is_later": True} if scope.is_later else result
     node = _use_terms(node, scope, frozenset(scope.variables))
     return {"truth": bool(rewriting.evaluate(node, scope))}
 
 
 def _evaluate(context: Context, request: messages.Evaluate) -> messages.Results:
     results = []
+    context.host.for_condition = request["style"] == "truth"
     for scope in request["scopes"]:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             try:
@@ -133,10 +137,13 @@ def _evaluate(context: Context, request: messages.Evaluate) -> messages.Results:
 
 def _run(statement: ast.stmt, scope: Scope, limit: int) -> None:
     if isinstance(statement, ast.Expr) and not syntax.assigned_names(statement):
+        calls, printed = scope.context.host.calls, sys.stdout.tell()
         shown = _shown(statement.value, scope, limit)
         scope.decoder.check_unchanged()
         if shown.get("type") != "NoneType":
             print(shown["text"])
+        elif scope.context.host.calls != calls and sys.stdout.tell() == printed:
+            print("That ran in a copy of the program, so it has changed none of the host's objects.")
         return
     if isinstance(statement, ast.AnnAssign) and statement.value:  # As a kernel's own line is written.
         statement = ast.copy_location(ast.Assign([statement.target], statement.value), statement)
@@ -148,6 +155,8 @@ def _run(statement: ast.stmt, scope: Scope, limit: int) -> None:
     with scope.context.memory.all_or_nothing() if whole else contextlib.nullcontext():
         exec(code, scope, cast(Any, Assignments(scope)))
         scope.decoder.check_unchanged()
+    for name in syntax.stored_names(statement) if not isinstance(statement, ast.For) else ():
+        scope.keep(name)
 
 
 def _execute(context: Context, request: messages.Execute) -> messages.Printed:
@@ -167,7 +176,7 @@ def _variables(context: Context, request: messages.Variables) -> messages.Briefs
         except Exception as error:  # One unreadable array must not hide the other variables.
             text, type_name = f"<{describe(error)}>", ""
         briefs.append({"name": name, "text": text, "type": type_name})
-    return {"variables": briefs}
+    return {"variables": briefs, "is_later": scope.is_later}
 
 
 def _inspect(context: Context, request: messages.Inspect) -> messages.Rows:
@@ -199,7 +208,12 @@ def _condition(context: Context, request: messages.Condition) -> messages.Compil
     scope, names = Scope(context, request["scope"]), frozenset(request["kernel_names"])
 
     def value_of(term: Node) -> object:
-        return rewriting.evaluate(_use_terms(copy.deepcopy(term.source), scope, names), scope)
+        if term.text in context.terms and context.terms[term.text]["kind"] == "host":
+            return object()
+        value = rewriting.evaluate(_use_terms(copy.deepcopy(term.source), scope, names), scope)
+        if type(value) is Proxy and (plain := context.host.compute(constant, value)) is not None:
+            return scope.decoder.decode(plain, term.text)
+        return value
 
     with contextlib.redirect_stdout(io.StringIO()):
         tree = folding.fold(parser.parse(request["expression"], names), value_of)

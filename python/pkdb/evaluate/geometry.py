@@ -19,12 +19,15 @@ from pkdb.evaluate.lazy import StridedArray
 # The host and its GPUs have one address space. A block's shared memory is numbered from 0.
 _SHIFT = {"host": 1 << 60, "device": 1 << 60, "shared": 1 << 61}
 
+is_programs: Callable[[Array], object] = lambda _array: False  # noqa: E731
+"""Of an array in this process. Only the program's copy has any, and sets this."""
+
 VIEW_METHODS = ("diagonal", "squeeze", "swapaxes")
 VIEW_FUNCTIONS = (*VIEW_METHODS, "broadcast_to", "expand_dims", "flip", "fliplr", "flipud", "moveaxis")
 OVERLAP_FUNCTIONS = ("shares_memory", "may_share_memory")
 
 
-def phantom(array: StridedArray, writable: bool = True) -> Array:
+def phantom(array: StridedArray | SimpleNamespace, writable: bool = True) -> Array:
     interface = {
         "version": 3,
         "typestr": f"|V{array.itemsize}",
@@ -40,30 +43,25 @@ def address_of(view: Array, of: StridedArray) -> int:
     return int(view.__array_interface__["data"][0]) - _SHIFT[of.space]
 
 
+def _phantom_of(array: object) -> Array | None:
+    if isinstance(array, StridedArray):
+        array.live_memory()  # It refuses for an earlier launch's array.
+        return phantom(array)
+    # In the program's copy, a host's array has the address that it has in the program.
+    if isinstance(array, np.ndarray) and is_programs(array):
+        place = {
+            "address": array.ctypes.data,
+            "space": "host",
+            "dtype": array.dtype,
+            "itemsize": array.itemsize,
+        }
+        return phantom(SimpleNamespace(shape=array.shape, strides=array.strides, **place))
+    return None
+
+
 def overlap(function: Callable[..., bool], one: object, other: object, *more: Any, **options: Any) -> bool:
-    if isinstance(one, StridedArray) and isinstance(other, StridedArray):
-        one.live_memory(), other.live_memory()  # They refuse for an earlier launch's arrays.
-        return function(phantom(one), phantom(other), *more, **options)
+    if (first := _phantom_of(one)) is not None and (second := _phantom_of(other)) is not None:
+        return function(first, second, *more, **options)
     if any(isinstance(each, np.ndarray) and not each.flags.writeable for each in (one, other)):
         raise Unavailable("the place in the program of an array that NumPy has derived here")
     return False  # It was made here.
-
-
-class Flags:
-    def __init__(self, array: StridedArray, writable: bool, owns_data: Callable[[], bool]) -> None:
-        self._flags, self._owns_data = phantom(array, writable).flags, owns_data
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "num":
-            raise Unavailable("flags.num")
-        return self._owns_data() if name == "owndata" else getattr(self._flags, name)
-
-    def __getitem__(self, key: Any) -> bool:
-        return self._owns_data() if key in ("O", "OWNDATA") else self._flags[key]
-
-    def __repr__(self) -> str:
-        try:
-            owns = str(self._owns_data())
-        except Unavailable:
-            owns = "<not recorded>"
-        return repr(self._flags).replace("OWNDATA : False", f"OWNDATA : {owns}")

@@ -14,30 +14,36 @@ import pickle
 import signal
 import subprocess
 import sys
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import Callable
+from types import CodeType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from pkdb.common.descriptors import memory_file
 from pkdb.common.errors import Refusal
 from pkdb.common.imported_names import ImportedNames
-from pkdb.evaluate.sources import Function, Source
+from pkdb.common.syntax import fingerprint
+from pkdb.evaluate.sources import Function, Source, from_text
 from pkdb.languages.pykokkos.source import decorators
 
 if TYPE_CHECKING:
     from pkdb.protocol import values as kinds
 
-_SEEN_BY_KERNELS = ("module", "function", "import", "literal")
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _START = "import sys; sys.path.append(sys.argv[1]); from pkdb.evaluate.call_runner import main; main()"
+
+
+class Helper(NamedTuple):
+    function: kinds.Function
+    modules: kinds.Modules
+    texts: dict[str, str]  # these stand in for the files on disk
 
 
 class Request(TypedDict):
     """To call_runner.py, pickled."""
 
-    function: kinds.Function
-    modules: kinds.Modules
-    texts: dict[str, str]  # these stand in for the files on disk
+    helper: Helper
     arguments: dict[str, Any]
     positional: int
 
@@ -163,15 +169,26 @@ def _store(target: Any, places: tuple[Any, ...], values: Any) -> None:
     target[places] = values
 
 
+def find_code(source: Source, function: kinds.Function) -> CodeType:
+    """The code of a `function` value, wherever an edit has moved it to."""
+    name = function["name"]
+    for code in source.code_objects():
+        if (code.co_qualname, fingerprint(code)) == (name, function["fingerprint"]):
+            return code
+    raise Refusal(f"{name} cannot be called: {source.name} no longer holds the code that the program runs")
+
+
 def call(
-    function: kinds.Function,
-    source: Source,
-    node: Function,
-    modules: kinds.Modules,
+    helper: Helper,
     arguments: tuple[Any, ...],
     options: dict[str, Any],
-    texts: dict[str, str] | None = None,
+    as_array: Callable[[Any], Any] = lambda value: value,
 ) -> Any:
+    """`as_array` is given each argument first."""
+    source = from_text(file := helper.function["file"], helper.texts[file])
+    node = source.definition_of(find_code(source, helper.function))
+    if node is None:
+        raise Refusal(f"{helper.function['name']} cannot be called: it has no `def` of its own")
     given: dict[str, Any] = {}
     if methods := siblings(source, node):
         if not arguments:
@@ -179,14 +196,11 @@ def call(
         receiver, arguments = arguments[0], arguments[1:]
         given |= {f"self.{name}": getattr(receiver, name) for name in sorted(_fields_used(node, methods))}
     given |= {f"_{index}": value for index, value in enumerate(arguments)} | options
+    arrays = {id(value): as_array(value) for value in given.values()}
+    given = {name: arrays[id(value)] for name, value in given.items()}
     copies = {id(value): _copy(value) for value in given.values()}  # one array twice is still one
     request: Request = {
-        "function": function,
-        "modules": {
-            file: {name: each for name, each in values.items() if each["kind"] in _SEEN_BY_KERNELS}
-            for file, values in modules.items()
-        },
-        "texts": texts or {},
+        "helper": helper,
         "arguments": {name: copies[id(value)] for name, value in given.items()},
         "positional": len(arguments),
     }

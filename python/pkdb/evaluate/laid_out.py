@@ -14,10 +14,10 @@ from pkdb.common.errors import Absent, Refusal, present
 from pkdb.common.scalars import find_dtype
 from pkdb.evaluate import indexing, layouts
 from pkdb.evaluate.arrays import MemoryArray
-from pkdb.evaluate.host_objects import object_class
 from pkdb.evaluate.indexing import Array, Shape
 from pkdb.evaluate.lazy import LazyArray
 from pkdb.evaluate.memory import Memory
+from pkdb.evaluate.stand_ins import object_class
 
 if TYPE_CHECKING:
     from pkdb.protocol import values

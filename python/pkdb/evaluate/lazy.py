@@ -240,6 +240,13 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
             return elementwise(functools.partial(function, **_frozen(options)), list(arguments))
         return function(*_frozen(arguments), **_frozen(options))
 
+    @classmethod
+    def __torch_function__(cls, function: Any, _types: Any, arguments: Any = (), options: Any = None) -> Any:
+        from pkdb.evaluate.tensors import for_torch
+
+        arguments, options = for_torch((arguments, options or {}))
+        return function(*arguments, **options)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "at" or any(isinstance(target, LazyArray) for target in options.get("out", ())):
             raise Refusal("NumPy cannot write into the program's array; assign the result to it with [...] =")

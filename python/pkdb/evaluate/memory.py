@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from pkdb.common import devices
 from pkdb.common.errors import Refusal
 from pkdb.evaluate import process_memory
 from pkdb.evaluate.device import Device, NotShared
 
 if TYPE_CHECKING:
-    from pkdb.protocol.basics import BytesRead, MemorySpace, Read, Write
-    from pkdb.protocol.values import Sharing
+    from pkdb.protocol.basics import MemorySpace
+    from pkdb.protocol.values import Process
 
 # One `read` must fit a line of the link, where a byte takes two characters.
 MAX_READ_BYTES = 4 << 20
@@ -32,33 +34,34 @@ _LEAST_DIRECT_BYTES = 1 << 18
 
 
 class Memory:
-    def __init__(self, request: Callable[[Read | Write], BytesRead]) -> None:
+    def __init__(self, ask_engine: Callable[[Any], Any]) -> None:
         self.launch = 0
         """Changes with each debug launch. An address from an earlier one may have been freed."""
-        self.device = Device()
+        self.device = Device(
+            lambda address: ask_engine({"type": "share", "address": address}).get("allocation")
+        )
         self.stop = 0
         """Changes with each stop of a Triton kernel, whose tiles last no longer."""
-        self._process = 0
-        self._request = request
+        self.process: Process | None = None  # the program's, if it runs on this machine
+        self.host_writes: list[tuple[int, bytes]] = []  # in this request
+        self.ask_engine = ask_engine
         self._single_reads = 0
         self._pages: dict[tuple[str, int, int], bytes] = {}
         self._held_writes: list[tuple[MemorySpace, int, bytes]] | None = None
 
-    def offer(self, shared: Sharing | None) -> None:
-        """A launch's `shared`: how to reach its memory from here, if this is the same machine."""
-        if shared is None or not shared["place"] or shared["place"] != process_memory.place():
-            shared = {"place": "", "process": 0, "allocations": []}
-        self._process = shared["process"]
-        self.device.offer(shared["allocations"])
+    def offer(self, process: Process | None) -> None:
+        is_near = process is not None and process["place"] == process_memory.place() != ""
+        self.process, self.device.is_near = process if is_near else None, is_near
 
     def forget(self) -> None:
         """Called between requests, when the program may have run."""
         self._single_reads = 0
+        self.host_writes.clear()
         self._pages.clear()
 
     def read(self, space: MemorySpace, ranges: Sequence[Sequence[int]]) -> bytearray:
         """The contents of `[address, size]` ranges, joined, in as few requests as the link allows."""
-        if not (self._process if space == "host" else space == "device" and self.device.has_offers):
+        if self.process is None or space == "shared":
             return self._read_through_engine(space, ranges)
         is_large = sum(size for _, size in ranges) >= _LEAST_DIRECT_BYTES
         if is_large and (data := self._read_directly(space, ranges)):
@@ -71,8 +74,11 @@ class Memory:
             raise
 
     def _read_directly(self, space: MemorySpace, ranges: Sequence[Sequence[int]]) -> bytearray | None:
+        assert self.process is not None
         read = (
-            self.device.read if space == "device" else functools.partial(process_memory.read, self._process)
+            self.device.read
+            if space == "device"
+            else functools.partial(process_memory.read, self.process["id"])
         )
         try:
             pieces = [read(address, size) for address, size in ranges]
@@ -96,6 +102,14 @@ class Memory:
             data += self._read_batch(space, batch, batch_bytes)
         return data
 
+    def copy_to_gpu(self, target: int, address: int, size: int) -> None:
+        """From the program's memory on a GPU to this process's."""
+        try:
+            self.device.copy(target, address, size)
+        except NotShared:
+            data = self._read_through_engine("device", [[address, size]])
+            devices.copy(target, ctypes.addressof(ctypes.c_char.from_buffer(data)), size, gpu="cuda")
+
     def read_element(self, space: MemorySpace, address: int, size: int, bounds: tuple[int, int]) -> bytes:
         """One element of the array whose memory lies within `bounds`."""
         self._single_reads += 1
@@ -114,9 +128,10 @@ class Memory:
             self._held_writes.append((space, address, data))
             return
         self._pages.clear()
+        self.host_writes += [(address, data)] * (space == "host")
         for offset in range(0, len(data), MAX_READ_BYTES):
             piece = data[offset : offset + MAX_READ_BYTES]
-            self._request(
+            self.ask_engine(
                 {"type": "write", "space": space, "address": address + offset, "bytes": piece.hex()}
             )
 
@@ -132,7 +147,7 @@ class Memory:
             self.write(*write)
 
     def _read_batch(self, space: MemorySpace, ranges: list[tuple[int, int]], size: int) -> bytes:
-        data = bytes.fromhex(self._request({"type": "read", "space": space, "ranges": ranges})["bytes"])
+        data = bytes.fromhex(self.ask_engine({"type": "read", "space": space, "ranges": ranges})["bytes"])
         if len(data) != size:
             raise Refusal(f"cannot read {space} memory at {ranges[0][0]:#x}")
         return data

@@ -13,8 +13,10 @@ import numpy as np
 
 from pkdb.common import syntax
 from pkdb.common.errors import Refusal, present
+from pkdb.evaluate import tensors
 from pkdb.evaluate.heat_map import HeatMap
 from pkdb.evaluate.indexing import Array
+from pkdb.evaluate.proxies import Proxy
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context
@@ -34,17 +36,9 @@ def _split_file(argument: str, suffix: str) -> tuple[str, str | None]:
 
 def _numbers(value: Any, label: str) -> tuple[Array, str]:
     """The value in a type that NumPy itself has, and the name of the type that it came in."""
-    value = getattr(present(value), "xp_array", value)  # a pk.View
-    package = type(value).__module__.partition(".")[0]
-    name = None
-    if hasattr(type(value), "__torch_function__"):
-        value, name = value.detach().cpu(), str(value.dtype).removeprefix("torch.")
-        narrow = value.is_floating_point() and name not in ("float16", "float32", "float64")
-        value = (value.float() if narrow else value).numpy(force=True)
-    elif package == "cupy":
-        value = value.get()
-    array = np.asarray(value)
-    name = name or array.dtype.name
+    value = value._pkdb.host.as_array(value) if type(value) is Proxy else present(value)
+    array = tensors.to_numpy(getattr(value, "xp_array", value))  # a pk.View's
+    name = array.dtype.name
     if array.dtype.type.__module__ == "ml_dtypes":
         array = array.astype(np.int8 if "int" in name else np.float32)
     if array.dtype.kind not in "biufc":

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pkdb.common import integers, syntax
 from pkdb.conditions.parser import OPERATORS, grid_question
+from pkdb.evaluate import routing
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Scope
@@ -170,15 +171,21 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(node) if operation is None else _value_of(operation)
 
 
+def for_python(node: _Tree) -> _Tree:
+    """The same with Python's arithmetic."""
+    return cast(_Tree, ast.fix_missing_locations(routing.Calls().visit(copy.deepcopy(node))))
+
+
 def for_kernel(node: _Tree, scope: Scope) -> _Tree:
     """What to run in `scope` in place of `node`, which is left as it is."""
     if "arithmetic" not in scope.decoder.scope or isinstance(node, ast.Name):
-        return node
+        return for_python(node)
     from pkdb.evaluate.arithmetic import Calculator
 
     scope.setdefault(_CALCULATOR, Calculator(scope.decoder.scope["arithmetic"]))
     own = frozenset(name.partition(".")[0] for name in scope.variables)
-    return cast(_Tree, ast.fix_missing_locations(_Rewriter(scope, own, {}).visit(copy.deepcopy(node))))
+    rewritten = _Rewriter(scope, own, {}).visit(copy.deepcopy(node))
+    return cast(_Tree, ast.fix_missing_locations(routing.Calls().visit(rewritten)))
 
 
 def evaluate(node: ast.expr, scope: Scope) -> Any:

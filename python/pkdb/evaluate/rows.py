@@ -10,12 +10,13 @@ import ast
 import itertools
 import types
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pkdb.common import syntax
 from pkdb.common.errors import Absent, describe
 from pkdb.evaluate import display
-from pkdb.evaluate.host_objects import Partial
+from pkdb.evaluate.proxies import Proxy
+from pkdb.evaluate.stand_ins import Partial
 
 if TYPE_CHECKING:
     from pkdb.protocol.evaluator import Inspect, Row, Rows
@@ -52,7 +53,7 @@ def _attributes(value: Any) -> list[str]:
     ours = ("pkdb.evaluate", "pkdb.common")
     bases = {base.__name__ for base in type(value).__mro__ if base.__module__.startswith(ours)}
     if bases:
-        names: Iterable[str] = dir(value) if bases & {"HostObject", "Fields"} else ()
+        names: Iterable[str] = dir(value) if bases & {"Summary", "Fields"} else ()
     else:
         slots = (name for name, each in vars(type(value)).items() if type(each) is types.MemberDescriptorType)
         names = itertools.chain(getattr(value, "__dict__", ()), slots)
@@ -63,6 +64,8 @@ def _row(name: str, expression: str, get: Callable[[], Any]) -> Row:
     row: Row = {"name": name, "expression": expression, "text": "", "type": ""}
     try:
         value = get()
+        if type(value) is Proxy:
+            return cast("Row", value._pkdb.host.compute(_row_of, name, expression, value))
         text, kind = display.brief(value)
         if array := _array_type(value):
             text, kind = array if len(value.shape) > 1 else f"{array} {text}", array
@@ -74,6 +77,10 @@ def _row(name: str, expression: str, get: Callable[[], Any]) -> Row:
         }
     except Exception as error:  # One unreadable value must not hide its neighbours.
         return row | {"text": f"<{describe(error)}>"}
+
+
+def _row_of(name: str, expression: str, value: Any) -> Row:
+    return _row(name, expression, _constant(value))
 
 
 def _items(value: Any, expression: str, first: int, end: int) -> list[tuple[str, str, Any]]:
@@ -149,6 +156,8 @@ def variable_rows(names: Iterable[str], look_up: Callable[[str], Any], request: 
 
 def value_rows(value: Any, request: Inspect, limit: int, from_view: bool = False) -> Rows:
     """The answer to an `inspect` request for an `expression` that has this value."""
+    if type(value) is Proxy:
+        return cast("Rows", value._pkdb.host.compute(value_rows, value, request, limit, from_view))
     expression = request["expression"]
     if not isinstance(syntax.parse_expression(expression), ast.Name | ast.Attribute | ast.Subscript):
         expression = f"({expression})"

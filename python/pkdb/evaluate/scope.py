@@ -2,7 +2,7 @@
 
 A name is looked for among the kernel frame's variables, then the host's from the selected frame outwards, in
 the order of pkdb/agent/host_names.py, then the prompt's scratch variables, and last among `np`, `math`,
-`device_sum` and the builtins. A value is decoded when its name is first used. The namespace is a dict, as
+`device_sum` and the builtins. A value is fetched when its name is first used. The namespace is a dict, as
 `eval` needs for globals, so that comprehensions and lambdas see the same names.
 """
 
@@ -12,23 +12,24 @@ import builtins
 import contextlib
 import functools
 import importlib
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from pkdb.common.errors import Absent, Refusal, Unavailable, present
+from pkdb.common import constants
+from pkdb.common.errors import Absent, Refusal, host_variable_refusal, present
 from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.common.syntax import LAUNCH
-from pkdb.evaluate import bindings, sources
-from pkdb.evaluate.host_objects import host_variable_refusal, is_instance
+from pkdb.evaluate import bindings, routing, sources, tensors
+from pkdb.evaluate.host import Host, OutOfReach
 from pkdb.evaluate.memory import Memory
-from pkdb.evaluate.values import STATELESS_MODULES, Decoder
+from pkdb.evaluate.proxies import Proxy
+from pkdb.evaluate.values import Decoder
 
 if TYPE_CHECKING:
     from pkdb.protocol import evaluator as messages
-    from pkdb.protocol.agent import LaunchingFrame
-    from pkdb.protocol.values import Modules, Names, Value
+    from pkdb.protocol.launches import HostFrame
+    from pkdb.protocol.values import Names
 
 
 class Context:
@@ -36,44 +37,33 @@ class Context:
 
     def __init__(self, memory: Memory) -> None:
         self.memory = memory
-        self.frames: list[LaunchingFrame] = []
-        self.modules: Modules = {}
+        self.host = Host(memory)
+        self.frames: list[HostFrame] = []
         self.terms: Names = {}
+        self.has_run_on = False
         self.scratch: dict[str, Any] = {}
-        self.named: dict[int, Value] = {}  # the host's variables, by their objects' identity
 
     def enter(self, request: messages.Context) -> None:
-        self.frames = request["frames"]
-        self.modules = request.get("modules", {})
+        self.frames, self.has_run_on = request["frames"], request["has_run_on"]
         self.terms = request.get("terms", {})
-        namespaces = [*self.modules.values(), *(frame["locals"] for frame in self.frames)]
-        variables: list[Any] = [each for names in namespaces for each in names.values()]
-        self.named = {each["id"]: each for each in variables if "id" in each}
         self.memory.launch += 1
-        self.memory.offer(request.get("shared"))
-
-    def globals_of(self, file: str | None) -> Names:
-        """A frame's globals. After a fault or a hang none were recorded, but the source names them."""
-        if file and file not in self.modules:
-            self.modules[file] = {}
-            with contextlib.suppress(Refusal):
-                names = bindings.bound(sources.load(file).tree)
-                self.modules[file] = {name: _unrecorded(origin) for name, origin in names.items()}
-        return self.modules[file] if file else {}
+        self.memory.offer(request.get("process"))
+        self.host.enter(request)
 
 
-def _unrecorded(origin: bindings.Import | None) -> Value:
-    if origin is None or origin.module.partition(".")[0] not in STATELESS_MODULES | {"cupy"}:
-        return {"kind": "absent"}
-    if origin.member is None:
-        return {"kind": "module", "name": origin.module}
-    return {"kind": "import", "module": origin.module, "name": origin.member}
+def _bound_in(file: str | None, line: int = 0) -> dict[str, bindings.Import | None]:
+    """By the source: the names of the function round a line, or else the file's globals."""
+    with contextlib.suppress(Refusal):
+        if file:
+            source = sources.load(file)
+            return bindings.bound(source.function_around(line) or source.tree)
+    return {}
 
 
 def _device_sum(array: Any) -> Any:
     from pkdb.evaluate.reductions import device_sum
 
-    return device_sum(array)
+    return device_sum(array._pkdb.host.as_array(array) if type(array) is Proxy else array)
 
 
 _PROVIDED: dict[str, Callable[[], Any]] = {
@@ -81,11 +71,6 @@ _PROVIDED: dict[str, Callable[[], Any]] = {
     "math": lambda: math,
     "device_sum": lambda: _device_sum,
 }
-
-
-def _builtins(decoder: Decoder) -> dict[str, Any]:
-    """Python's own would answer for the stand-ins, and not for the program's objects."""
-    return vars(builtins) | {"id": decoder.identity_of, "isinstance": is_instance}
 
 
 class Fields:
@@ -126,47 +111,87 @@ class Fields:
         return f"{self.__name}({', '.join(fields)})"
 
 
-class _Globals(dict[str, Any]):
-    """The globals of one of the program's functions."""
-
-    def __init__(self, values: Names | None, decoder: Decoder) -> None:
-        super().__init__(__builtins__=_builtins(decoder))
-        self._values = values
-        self._decoder = decoder
-
-    def __missing__(self, name: str) -> Any:
-        if self._values is None and not hasattr(builtins, name):
-            raise Unavailable(name)
-        self[name] = present(self._decoder.decode((self._values or {})[name], name))
-        return self[name]
-
-
 class Scope(dict[str, Any]):
     def __init__(self, context: Context, scope: messages.Scope) -> None:
         self.context = context
-        self.decoder = Decoder(scope, context.memory, context.modules, self._module_globals, context.named)
-        super().__init__(__builtins__=_builtins(self.decoder))
+        self.decoder = Decoder(scope, context.memory)
+        self._host = context.host
+        self._host.kernel_members = self.decoder.language
+        ours = {"id": self._host.identity_of, "__import__": self._import, routing.ROUTE: routing.route}
+        super().__init__(__builtins__=vars(builtins) | ours)
         context.memory.stop = scope.get("stop", context.memory.stop)
         self.in_kernel = scope.get("variables") is not None
         self.variables = {entry["name"]: entry["value"] for entry in scope.get("variables") or ()}
+        self.is_later = False  # It has used a variable of a host that has run on.
         self._launch = scope.get("launch")
         self._decoded: dict[str, Any] = {}
-        self._globals: dict[str, _Globals] = {}
+        self._of_host: dict[str, list[Any]] = {}
+        self._request = self._host.requests
         index = scope.get("frame")
-        self._frames = context.frames[index:] if index is not None and index >= 0 else []
+        self._frames = range(index, len(context.frames)) if index is not None and index >= 0 else range(0)
         self._kernel_file = scope.get("file") if self.in_kernel else None
 
-    def _host(self) -> Iterator[Names]:
-        globals_of = self.context.globals_of
-        for frame in self._frames:
-            yield frame["locals"]
-            if frame["function"] == "<module>":
-                yield globals_of(frame["module"])
-        files = [frame["module"] for frame in self._frames]
-        yield from map(globals_of, [*files[:1], self._kernel_file, *files[1:]])
+    # --- The host's variables ---
 
-    def _module_globals(self, file: str) -> dict[str, Any]:
-        return self._globals.setdefault(file, _Globals(self.context.modules.get(file), self.decoder))
+    def _in_source(self) -> Iterator[dict[str, bindings.Import | None]]:
+        frames = [self.context.frames[index] for index in self._frames]
+        yield from (_bound_in(frame["file"], frame["line"]) for frame in frames)
+        yield from map(_bound_in, [self._kernel_file, *(frame["file"] for frame in frames)])
+
+    def _out_of_reach(self, name: str, why: str) -> list[Any]:
+        """The source still says which names are the host's, and which of those are libraries'."""
+        for bound in self._in_source():
+            if name in bound:
+                origin = bound[name]
+                if origin is not None and origin.module.partition(".")[0] in constants.STATELESS_MODULES:
+                    module = importlib.import_module(origin.module)
+                    return [getattr(module, origin.member) if origin.member else module]
+                return [Absent(name, f"out of reach: {why}")]
+        return []
+
+    def _find_in_host(self, name: str) -> list[Any]:
+        if not self._frames and not self._kernel_file:
+            return []
+        try:
+            for index in self._frames:
+                frame = self.context.frames[index]
+                is_gone = self._host.has_returned(index) and frame["function"] != "<module>"
+                if is_gone and name in _bound_in(frame["file"], frame["line"]):
+                    return [Absent(name, f"gone: {frame['function']} has returned")]
+            found = self._host.look_up(name, self._frames, self._kernel_file)
+        except OutOfReach as why:
+            return self._out_of_reach(name, str(why))
+        self.is_later |= self.context.has_run_on and bool(found)
+        return found
+
+    def _in_host(self, name: str) -> list[Any]:
+        """The variable alone, if the host has one."""
+        if self._request != self._host.requests:  # A function that was typed earlier has this scope still.
+            self._of_host, self._request = {}, self._host.requests
+        if name not in self._of_host:
+            self._of_host[name] = self._find_in_host(name)
+        return self._of_host[name]
+
+    def _import(
+        self, name: str, _globals: Any = None, _locals: Any = None, members: Any = (), level: int = 0
+    ) -> Any:
+        with contextlib.suppress(OutOfReach):
+            if name.partition(".")[0] not in constants.STATELESS_MODULES and not level:
+                for module in self._host.import_module(name, tuple(members or ())):
+                    return module
+        return __import__(name, {}, None, members, level)
+
+    def method_named(self, name: str) -> Any:
+        """For `self.NAME` in a kernel: the one such method among the classes of the kernel's file."""
+        try:
+            found = (copy := self._host.copy()).request("methods", name, self._kernel_file)
+        except OutOfReach:
+            return None
+        if len(found) > 1:
+            raise Refusal(f"{name} could be any of {', '.join(found)}; call it as CLASS.{name}(self, ...)")
+        return self._host.decode(copy, found.popitem()[1]) if found else None
+
+    # --- Any name ---
 
     def _has_fields(self, name: str) -> bool:
         prefix = name + "."
@@ -175,63 +200,60 @@ class Scope(dict[str, Any]):
     def is_kernel_name(self, name: str) -> bool:
         return name in self.variables or self._has_fields(name)
 
-    def method_named(self, name: str) -> Any:
-        """For `self.NAME` in a kernel: the one such method among the classes of the kernel's file."""
-        objects = (
-            each for each in self.context.globals_of(self._kernel_file).values() if each["kind"] == "object"
-        )
-        members = (each["attributes"].get(name) for each in objects if each["class"] == "type")
-        found = {each["name"]: each for each in members if each and each["kind"] == "function"}
-        if len(found) > 1:
-            raise Refusal(f"{name} could be any of {', '.join(found)}; call it as CLASS.{name}(self, ...)")
-        return self.decoder.decode(found.popitem()[1], name) if found else None
-
     def own_names(self) -> list[str]:
         """Those of the scope's own frame."""
         if self.in_kernel:
-            names = [name for name in self.variables if not self._has_fields(name)]
-        elif not self._frames:
-            names = []
-        elif (frame := self._frames[0])["function"] == "<module>":
-            names = [name for name in self.context.globals_of(frame["module"]) if not name.startswith("__")]
-        else:
-            names = list(frame["locals"])
-        return sorted(names, key=lambda name: name == "__return__")
+            names = (name for name in self.variables if not self._has_fields(name))
+            return sorted(names, key=lambda name: name == "__return__")
+        with contextlib.suppress(OutOfReach):
+            if self._frames and not self._host.has_returned(self._frames[0]):
+                return list(self._host.copy().request("own_names", self._frames[0]))
+        return list(next(self._in_source())) if self._frames else []
 
     def all_names(self) -> set[str]:
+        try:
+            host = self._host.copy().request("all_names", self._frames, self._kernel_file)
+        except OutOfReach:
+            host = set().union(*self._in_source())
         kernel = (name.partition(".")[0] for name in self.variables)
-        return set(kernel).union(*self._host(), self.context.scratch, _PROVIDED, dir(builtins))
+        return set(kernel).union(host, self.context.scratch, _PROVIDED, dir(builtins))
+
+    def _found(self, name: str) -> list[Any]:
+        if self._has_fields(name):
+            return [Fields(self, name)]
+        if name in self.variables:
+            if name not in self._decoded:
+                self._decoded[name] = self.decoder.decode(self.variables[name], name)
+            return [self._decoded[name]]
+        if name in ("program_id", "num_programs") and "program" in self.decoder.scope:
+            return [self.decoder.language()[name]()]
+        if name == LAUNCH:
+            return [Absent("$launch", "not known") if self._launch is None else self._launch]
+        if name != routing.ROUTE and (found := self._in_host(name)):
+            return found
+        if name in self.context.scratch:
+            return [self._host.renewed(self.context.scratch[name])]
+        return [_PROVIDED[name]()] if name in _PROVIDED else []
 
     def look_up(self, name: str) -> Any:
         """The value, which may be Absent. Raises KeyError for a builtin or an unknown name."""
-        if name not in self._decoded:
-            if self._has_fields(name):
-                return Fields(self, name)
-            is_languages = name in ("program_id", "num_programs") and "program" in self.decoder.scope
-            for values in itertools.chain([self.variables], () if is_languages else self._host()):
-                if name in values:
-                    self._decoded[name] = self.decoder.decode(values[name], name)
-                    break
-            else:
-                if is_languages:
-                    return self.decoder.language()[name]()
-                if name == LAUNCH:
-                    return Absent("$launch", "not known") if self._launch is None else self._launch
-                return self.context.scratch[name] if name in self.context.scratch else _PROVIDED[name]()
-        return self._decoded[name]
+        for value in self._found(name):
+            return value
+        raise KeyError(name)
 
     def __missing__(self, name: str) -> Any:
-        try:
-            return present(self.look_up(name))
-        except KeyError:
-            # The builtins of these names would show this module's workings instead of the program.
-            if name in ("locals", "vars"):
-                return self._vars
-            if name == "dir":
-                return lambda *of: dir(*of) if of else sorted(self.own_names())
-            raise
+        for value in self._found(name):
+            return present(value)
+        # Without an argument, the builtins would show this module's workings instead of the program.
+        if name in ("locals", "vars"):
+            return self._vars
+        if name == "dir":
+            return lambda *of: routing.route(dir)(*of) if of else sorted(self.own_names())
+        raise KeyError(name)
 
-    def _vars(self, *of: object) -> dict[str, Any]:
+    def _vars(self, *of: object) -> Any:
+        if of and type(of[0]) is Proxy:
+            return self._host.apply(vars, *of)
         if of:
             return {name: getattr(of[0], name) for name in dir(*of) if not name.startswith("__")}
         return {name: self.look_up(name) for name in self.own_names()}
@@ -241,10 +263,10 @@ class Scope(dict[str, Any]):
             self._assign_variable(name, value)
         elif name == LAUNCH:
             raise Refusal("$launch cannot be assigned to")
-        elif any(name in values for values in self._host()):
+        elif found := self._in_host(name):
             # `a += 1` has written an array's elements, and `import numpy as np` changes nothing.
-            same = value is self.look_up(name) and not isinstance(value, list | dict | set)
-            if not same:
+            is_module = type(value) is type(math) and getattr(found[0], "__name__", "") == value.__name__
+            if value is not found[0] and not is_module:
                 raise host_variable_refusal(name)
         elif name in _PROVIDED or name in vars(builtins):
             # The agent, which tries conditions before a launch, would go on taking the name as it was.
@@ -253,6 +275,11 @@ class Scope(dict[str, Any]):
         else:
             # To compare a tile with what it becomes is the usual reason to name it.
             self.context.scratch[name] = value.copy() if type(value).__name__ == "Tile" else value
+
+    def keep(self, name: str) -> None:
+        """Makes a scratch variable outlast the request."""
+        if any(type(each) is Proxy for each in tensors.leaves(self.context.scratch.get(name))):
+            self.context.scratch[name] = tensors.mapped(self._host.kept, self.context.scratch.pop(name))
 
     def _assign_variable(self, name: str, value: Any) -> None:
         from pkdb.evaluate.fitting import fit

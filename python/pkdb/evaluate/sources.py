@@ -85,6 +85,11 @@ class Source:
         counts = collections.defaultdict[str, Iterator[int]](itertools.count)
         return {(name, next(counts[name])): node for name, node in self.functions}
 
+    def function_around(self, line: int) -> Function | None:
+        """The innermost."""
+        nodes = (node for _, node in reversed(self.functions))
+        return next((node for node in nodes if node.body[0].lineno <= line <= last_line(node)), None)
+
     def definition_of(self, code: CodeType) -> Function | None:
         place = (code.co_name, code.co_firstlineno)
         return next((node for _, node in self.functions if (node.name, first_line(node)) == place), None)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pkdb.common.scalars import find_dtype
+from pkdb.evaluate.proxies import Proxy
+from pkdb.evaluate.scope import Context, Scope
 
 if TYPE_CHECKING:
     from pkdb.protocol import evaluator as messages
-    from pkdb.protocol.agent import LaunchingFrame
     from pkdb.protocol.values import Array, Value
 
 
@@ -34,10 +36,17 @@ def _strides_of(name: str, value: Value, scope: messages.Scope) -> str | None:
     return None
 
 
-def find(scope: messages.Scope, frames: list[LaunchingFrame]) -> messages.Strides:
-    if (variables := scope["variables"]) is not None:
-        values = {each["name"]: each["value"] for each in variables}
-    else:
-        values = frames[scope["frame"]]["locals"] if "frame" in scope else {}
-    found = {name: _strides_of(name, value, scope) for name, value in values.items()}
+def _of_host(scope: Scope) -> Iterator[tuple[str, Value]]:
+    for name in scope.own_names():
+        value = scope.look_up(name)
+        if type(value) is Proxy and (array := scope.context.host.locate(value)):
+            yield name, array
+        elif hasattr(type(value), "described"):
+            yield name, value.described()
+
+
+def find(context: Context, request: messages.Scope) -> messages.Strides:
+    scope = Scope(context, request)
+    values = scope.variables.items() if scope.in_kernel else _of_host(scope)
+    found = {name: _strides_of(name, value, request) for name, value in values}
     return {"strides": {name: text for name, text in found.items() if text}}

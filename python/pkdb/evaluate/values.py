@@ -2,33 +2,21 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 import collections
 import functools
-import importlib
-import math
-from collections.abc import Callable, Mapping
-from types import MethodType
-from typing import TYPE_CHECKING, Any, assert_never, cast
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, assert_never
 
-from pkdb.common.errors import Absent, Opaque, Refusal, Unavailable, present
+from pkdb.common import constants
+from pkdb.common.errors import Absent, Opaque, Refusal, host_variable_refusal
 from pkdb.common.scalars import decode_literal, decode_scalar, find_dtype
-from pkdb.common.syntax import LANGUAGE_MODULES
-from pkdb.evaluate.functions import HostFunction, Part
-from pkdb.evaluate.host_objects import Partial, enum_member, host_variable_refusal, object_class
 from pkdb.evaluate.memory import Memory
+from pkdb.evaluate.stand_ins import Partial, enum_member, kernel_module, object_class
 
 if TYPE_CHECKING:
     from pkdb.protocol import values as kinds
     from pkdb.protocol.evaluator import Scope
-
-# These give the same answers here as in the program. Others, such as `os` and `random`, have state.
-STATELESS_MODULES = {
-    *("bisect", "builtins", "cmath", "collections", "copy", "datetime", "decimal", "fractions", "functools"),
-    *("heapq", "itertools", "json", "math", "ml_dtypes", "numbers", "numpy", "operator", "_operator"),
-    *("pprint", "re", "statistics", "string", "struct", "textwrap"),
-}
 
 
 class Team:
@@ -62,50 +50,20 @@ def _is_exact_key(key: Any) -> bool:
 
 
 class Decoder:
-    """Lives for one scope of one request, so that no change to a copy of the host's data outlasts it."""
+    """Lives for one scope of one request, so that no change to a copy of a constant outlasts it."""
 
-    def __init__(
-        self,
-        scope: Scope,
-        memory: Memory,
-        modules: kinds.Modules,
-        module_namespace: Callable[[str], dict[str, Any]],
-        named: Mapping[int, kinds.Value],
-    ) -> None:
+    def __init__(self, scope: Scope, memory: Memory) -> None:
         self.made_view = False
         self.scope = scope  # For a Triton program's `arrays`, `program` and `grid`.
         self._memory = memory
-        self._modules = modules
-        self._module_namespace = module_namespace
         self._copies: list[tuple[str, Any, list[Any]]] = []
-        self._named = named  # the host's variables by identity: the fullest summary of each
-        self._made: dict[int, Any] = {}  # by the program's identity
 
     def decode(self, value: kinds.Value, label: str) -> Any:
-        identity = cast("kinds.Identified", value).get("id")
-        if identity is None:
-            return self._decode(value, label)
-        if identity not in self._made:
-            self._made.setdefault(identity, self._decode(self._named.get(identity, value), label))
-        return self._made[identity]
-
-    def identity_of(self, obj: object) -> int:
-        """What `id` gives in the program."""
-        identities = {identity for identity, each in self._made.items() if each is obj}
-        if len(identities) != 1:
-            raise Unavailable("the identity of that object")
-        return identities.pop()
-
-    def _begun(self, value: kinds.Value, container: Any) -> Any:
-        """It is known before its items are, since one of them may be itself."""
-        if (identity := cast("kinds.Identified", value).get("id")) is not None:
-            self._made[identity] = container
-        return container
-
-    def _decode(self, value: kinds.Value, label: str) -> Any:
         match value["kind"]:
             case "absent":
                 return Absent(label, value.get("reason"))
+            case "host" | "function":
+                return Absent(label)
             case "error":
                 raise Refusal(value["text"])
             case "literal":
@@ -118,11 +76,9 @@ class Decoder:
                 return find_dtype(value["dtype"])
             case "team":
                 return Team(value)
-            case "text":
-                head = ast.literal_eval(value["head"])
-                return Partial(label, type(head).__name__, head, value["length"])
-            case "range" | "slice" | "method":
-                return self._constructed(value, label)
+            case "range" | "slice":
+                parts = (self.decode(part, label) for part in value["parts"])
+                return (range if value["kind"] == "range" else slice)(*parts)
             case "enum":
                 return self._enum(value, label)
             case "sequence":
@@ -132,22 +88,15 @@ class Decoder:
             case "object":
                 return self._object(value, label)
             case "module":
-                return self._module(value, label)
+                return kernel_module(value["name"], self.language)
             case "import":
-                return self._import(value, label)
-            case "function":
-                return self._function(value, label)
+                return constants.imported(value["module"], value["name"])
         from pkdb.evaluate import arrays, laid_out, tiles  # These need NumPy, whose import is slow.
 
         match value["kind"]:
             case "array":
                 self.made_view |= value["flavour"] != "array"
-                array = arrays.MemoryArray(value, label, self._memory, value["flavour"])
-                if "base" not in value:
-                    return array
-                host = cast("kinds.HostArray", value)
-                array.base_of_whole = functools.partial(self.decode, host["base"], f"{label}.base")
-                return arrays.matrix.of(array) if host["is_matrix"] else array
+                return arrays.MemoryArray(value, label, self._memory, value["flavour"])
             case "tile":
                 return tiles.Tile(value, label, self._memory)
             case "pointer":
@@ -165,7 +114,7 @@ class Decoder:
         assert_never(value)
 
     def check_unchanged(self) -> None:
-        """Refuses a statement that changed a host's list, dict or set: it only had a copy."""
+        """Refuses a statement that changed a constant list, dict or set: it only had a copy."""
         for label, container, before in self._copies:
             if list(map(id, self._contents(container))) != list(map(id, before)):
                 raise host_variable_refusal(label)
@@ -183,12 +132,6 @@ class Decoder:
 
         return tile_language.members(self.scope.get("program"), self.scope.get("grid"))
 
-    def _constructed(self, value: kinds.Constructed, label: str) -> object:
-        if value["kind"] == "method" and any(part["kind"] == "absent" for part in value["parts"]):
-            return Absent(label)
-        make: Callable[..., object] = {"range": range, "slice": slice, "method": MethodType}[value["kind"]]
-        return make(*(present(self.decode(part, label)) for part in value["parts"]))
-
     def _enum(self, value: kinds.EnumMember, label: str) -> object:
         inner = self.decode(value["value"], label + ".value")
         if not _is_exact_key(inner):
@@ -196,15 +139,9 @@ class Decoder:
         return enum_member(value["class"], value["name"], inner, value["plain"])
 
     def _sequence(self, value: kinds.Sequence, label: str) -> object:
-        kind, is_cut = value["type"], len(value["items"]) < value["length"]
-        decoded = (self.decode(item, f"{label}[{index}]") for index, item in enumerate(value["items"]))
-        if kind in ("list", "deque"):
-            items: Any = [] if kind == "list" or is_cut else collections.deque(maxlen=value.get("maxlen"))
-            made = self._begun(value, Partial(label, kind, items, value["length"]) if is_cut else items)
-            items.extend(decoded)
-            return made if is_cut else self._copy(label, items)
-        items = list(decoded)
-        if is_cut or ("set" in kind and not all(map(_is_exact_key, items))):
+        kind = value["type"]
+        items = [self.decode(item, f"{label}[{index}]") for index, item in enumerate(value["items"])]
+        if len(items) < value["length"] or ("set" in kind and not all(map(_is_exact_key, items))):
             return Partial(label, kind, tuple(items) if kind == "tuple" else items, value["length"])
         if "fields" in value:
             return collections.namedtuple(value["class"], value["fields"], rename=True)(*items)
@@ -212,25 +149,15 @@ class Decoder:
 
     def _dict(self, value: kinds.Dict, label: str) -> object:
         keyed = ((self.decode(key, f"a key of {label}"), item) for key, item in value["items"])
-        pairs = [(key, item) for key, item in keyed if _is_exact_key(key)]
-        is_cut = len(pairs) < value["length"]
-        items = {} if is_cut or value["type"] == "dict" else getattr(collections, value["type"])()
-        made = self._begun(value, Partial(label, "dict", items, value["length"]) if is_cut else items)
-        for key, item in pairs:
-            items[key] = self.decode(item, f"{label}[{key!r}]")
-        if "factory" in value and not is_cut:
-            items.default_factory = self.decode(value["factory"], f"{label}.default_factory")  # type: ignore[union-attr]
-        return made if is_cut else self._copy(label, items)
-
-    def _members(self, values: kinds.Names, label: str) -> dict[str, Callable[[], Any]]:
-        return {
-            name: functools.cache(functools.partial(self.decode, value, f"{label}.{name}"))
-            for name, value in values.items()
-        }
+        items = {key: self.decode(item, f"{label}[{key!r}]") for key, item in keyed if _is_exact_key(key)}
+        is_cut = len(items) < value["length"]
+        return Partial(label, "dict", items, value["length"]) if is_cut else self._copy(label, items)
 
     def _object(self, value: kinds.Object, label: str) -> object:
-        attributes = self._members(value["attributes"], label)
-        members = self._members(value.get("constants", {}), label) | attributes
+        attributes: dict[str, Callable[[], Any]] = {
+            name: functools.cache(functools.partial(self.decode, each, f"{label}.{name}"))
+            for name, each in value["attributes"].items()
+        }
 
         def text() -> str:
             from pkdb.evaluate.display import brief
@@ -239,44 +166,6 @@ class Decoder:
             fields += [] if value.get("whole") else ["<not recorded>"]
             return f"{value['class']}({', '.join(fields)})" if attributes else f"<{value['class']} object>"
 
-        obj = object_class(value["class"])(
-            label, members, (lambda: value["text"]) if "text" in value else text, value.get("complete", False)
+        return object_class(value["class"])(
+            label, attributes, (lambda: value["text"]) if "text" in value else text
         )
-        for name, function in self._members(value.get("methods", {}), label).items():
-            members[name] = functools.partial(lambda function: functools.partial(function(), obj), function)
-        for name, function in self._members(value.get("properties", {}), label).items():
-            members[name] = functools.partial(lambda function: function()(obj), function)
-        return obj
-
-    def _module(self, value: kinds.Module, label: str) -> object:
-        name = value["name"]
-        if name == "cupy":  # Device arrays act as NumPy's here.
-            name = "numpy"
-        if name.partition(".")[0] in STATELESS_MODULES and "file" not in value:
-            return importlib.import_module(name)
-        members = self._members(
-            value.get("attributes") or self._modules.get(value.get("file", ""), {}), label
-        )
-        if name in ("pykokkos", "pkdb.kokkos"):  # Its math functions are C's.
-            members |= {key: functools.partial(getattr, math, key) for key in dir(math) if key[0] != "_"}
-        if name in LANGUAGE_MODULES:
-            members |= self.language()
-        return object_class("module")(label, members, lambda: f"<module '{name}'>")
-
-    def _import(self, value: kinds.Import, label: str) -> object:
-        module, name = value["module"] or "numpy", value["name"]
-        if module.partition(".")[0] in STATELESS_MODULES:
-            try:
-                return functools.reduce(getattr, name.split("."), importlib.import_module(module))
-            except (ImportError, AttributeError):
-                pass
-        return object_class("object")(label, {}, lambda: f"<{module}.{name}>")
-
-    def _function(self, value: kinds.Function, label: str) -> object:
-        def part(name: Part) -> Any:
-            found = self.decode(value[name], f"the {name} of {label}") if name in value else None
-            if isinstance(found, Opaque):
-                raise found._unavailable()
-            return found
-
-        return HostFunction(value, part, lambda: self._module_namespace(value["module"]), self._modules)

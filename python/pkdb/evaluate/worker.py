@@ -26,7 +26,6 @@ from pkdb.evaluate.memory import Memory
 
 if TYPE_CHECKING:
     from pkdb.evaluate.scope import Context
-    from pkdb.protocol.basics import BytesRead, Read, Write
     from pkdb.protocol.evaluator import Request
 
 # These run none of the user's Python. They are quick, and the engine counts on their effect.
@@ -54,14 +53,15 @@ class Worker:
         if self._interrupted:
             self.on_interrupt()
 
-    def _ask(self, request: Read | Write) -> BytesRead:
-        self._interruptible = False
+    def _ask(self, request: Mapping[str, Any]) -> Any:
+        was_interruptible, self._interruptible = self._interruptible, False
         self._link.send(request)
         reply = self._link.receive()
-        self._allow_interrupt()
+        if was_interruptible:
+            self._allow_interrupt()
         if reply.get("error") is not None:
             raise Refusal(reply["error"])
-        return cast("BytesRead", reply)
+        return reply
 
     def _show_progress(self, text: str | None) -> None:
         was_interruptible, self._interruptible = self._interruptible, False
@@ -85,6 +85,7 @@ class Worker:
                 pass
             case "release":
                 self._memory.device.release()
+                self._scopes().host.release_gpu()
             case "syntax":
                 syntax.compile_expression(syntax.parse_expression(request["expression"]))
             case "place" | "source":
@@ -102,7 +103,7 @@ class Worker:
             case "strides":
                 from pkdb.evaluate import strides
 
-                return strides.find(request["scope"], self._scopes().frames)
+                return strides.find(self._scopes(), request["scope"])
             case "locate":
                 from pkdb.evaluate import elements
 
@@ -124,6 +125,8 @@ class Worker:
             finally:
                 self._interruptible = False
                 self._memory.device.close_handles()
+                if self._context is not None:
+                    self._context.host.leave()
         except LinkClosed:
             raise
         except NotInFile as error:
@@ -135,7 +138,8 @@ class Worker:
         while True:
             request = cast("Request", self._link.receive())
             reply = self.answer(request)
-            held = {"holds_gpu": True} if self._memory.device.is_held else {}
+            holds_gpu = self._memory.device.is_held or (self._context and self._context.host.holds_gpu)
+            held = {"holds_gpu": True} if holds_gpu else {}
             self._link.send({"type": "reply", **_within_limit(reply), **held})
             if request["type"] in ("context", "prepare") or reply.get("kernel"):
                 for module in ("arithmetic", "expressions"):

@@ -110,6 +110,14 @@ class Live(LiveControl):
 
         return host_eval.evaluate(self.definitions, expression, frame)
 
+    def is_kernel_code(self, function: object) -> bool:
+        return self.definitions.get(function) is not None
+
+    def helper(self, function: FunctionType) -> object:
+        from pkdb.live import helper_values
+
+        return helper_values.describe(self.definitions, function)
+
     def check_swap(self, old: str, new: str, frames: Sequence[FrameType]) -> str:
         return self.swaps.check(old, new, frames)
 

@@ -11,9 +11,7 @@ from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 from pkdb.common import syntax
-from pkdb.common.errors import Refusal
-from pkdb.common.files import real_path
-from pkdb.evaluate import sources
+from pkdb.live import helper_values
 from pkdb.live.definitions import Definitions
 
 _CALLEE = "__pkdb_callee__"
@@ -46,31 +44,16 @@ class _AskAboutCallees(ast.NodeTransformer):
 def _helper(definitions: Definitions, callee: Any) -> Any:
     """What to call in the callee's place."""
     function: Any = callee.__func__ if type(callee) is MethodType else callee
-    definition = definitions.get(function)
-    if definition is None or definition.launchable or definition.language.name != "pykokkos":
+    if not helper_values.is_helper(definitions, function):
         return callee
     call = functools.partial(_call_helper, definitions, function)
     return functools.partial(call, callee.__self__) if function is not callee else call
 
 
 def _call_helper(definitions: Definitions, function: FunctionType, /, *arguments: Any, **options: Any) -> Any:
-    from pkdb.agent.export import export_frames, export_value
     from pkdb.evaluate import kernel_calls
 
-    lines = {
-        real_path(each.__code__.co_filename): definitions[each].lines for each in (*definitions, function)
-    }
-    texts = {file: "".join(each) for file, each in lines.items()}
-    file = real_path(function.__code__.co_filename)
-    source = sources.from_text(file, texts[file])
-    node = source.definition_of(function.__code__)
-    if node is None or not kernel_calls.is_helper(source, node):
-        return function(*arguments, **options)
-    modules = export_frames([], [function.__globals__])["modules"]
-    value = export_value(function)
-    if value["kind"] != "function":
-        raise Refusal(f"{function.__name__} is a library's kernel code, which only a launch can run")
-    return kernel_calls.call(value, source, node, modules, arguments, options, texts)
+    return kernel_calls.call(helper_values.describe(definitions, function), arguments, options)
 
 
 def evaluate(definitions: Definitions, expression: str, frame: FrameType) -> Any:

@@ -5,13 +5,13 @@ The engine starts the program's process with the agent's `main`, and the argumen
 something. An observed one asks `Interrupted` at SIGURG, so that the reply can bring it orders while it runs.
 """
 
-from typing import Annotated, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from pkdb.protocol.basics import Address, Count, Hex, Id, Line
 from pkdb.protocol.launches import HostFrame, Launch
 from pkdb.protocol.orders import Orders
 from pkdb.protocol.probes import Probes
-from pkdb.protocol.values import Modules, Names, Sharing, Value
+from pkdb.protocol.values import Names, Process
 
 
 class Hello(TypedDict):
@@ -112,11 +112,6 @@ class WhetherToStop(Orders):
     stop: bool
 
 
-class LaunchingFrame(HostFrame):
-    locals: dict[str, Value]
-    module: str  # a key of `modules`
-
-
 class RunningModule(TypedDict):
     """The innermost `torch.nn.Module` whose call has led to a launch, now or in the forward pass."""
 
@@ -131,12 +126,12 @@ class DebugLaunch(Launch):
     type: Literal["launch"]
     names: list[str]  # those by which `set check` may know the kernel, the one to show first
     probes: Probes
-    frames: list[LaunchingFrame]
+    frames: list[HostFrame]
     own_frames: Count  # So many are the launching thread's. The rest are the main thread's.
     running_module: RunningModule | None
-    modules: Modules  # by file and name: the globals of those frames, and of the kernel's files
+    thread: int  # the launching one's native id
     terms: Names  # by source text: the parts of the conditions that name only host variables
-    shared: Annotated[Sharing, "Json"]  # how the evaluator can reach large arrays itself
+    process: Process
     skipped: list[Id]  # the breakpoints that cannot hit in this launch
     step: bool  # the user is stepping into it
     outer: bool  # It is native host code, such as @pk.main, whose own launch encloses those that it makes.

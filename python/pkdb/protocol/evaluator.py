@@ -2,16 +2,16 @@
 
 The evaluator is `pkdb.evaluate.worker.main`, with the argument `LINK_FD`. SIGINT ends the request in progress
 with an `error`. One that comes between requests is forgotten, so the engine repeats it until the reply.
-While it works on a request it may send the agent's `Progress`, and ask for a `Read` or a `Write`.
+While it works on a request it may send the agent's `Progress`, and ask for a `Read`, a `Write` or a
+`copies.Request`.
 """
 
 from typing import Annotated, Literal, NotRequired, Required, TypedDict
 
-from pkdb.protocol.agent import LaunchingFrame
 from pkdb.protocol.basics import Count, Done, Line, MemorySpace
-from pkdb.protocol.launches import Variable
+from pkdb.protocol.launches import HostFrame, Variable
 from pkdb.protocol.probes import Arithmetic, PointerArgument
-from pkdb.protocol.values import Modules, Names, Sharing, StridedMemory
+from pkdb.protocol.values import Names, Process, StridedMemory
 
 Lack = Literal["line", "function"]
 """What a file does not have, though `FindPlace` has asked for it. A `line` is past the file's end."""
@@ -23,17 +23,20 @@ class Envelope(TypedDict):
     type: Literal["reply"]
     error: NotRequired[str]
     lacks: NotRequired[Lack]  # if that is the error
-    holds_gpu: NotRequired[bool]  # the evaluator has a CUDA context, until `Release`
+    holds_gpu: NotRequired[bool]  # the evaluator or its helper has a CUDA context, until `Release`
 
 
 class Context(TypedDict):
-    """What later scopes refer to, as a debug launch has it. After a hang or a fault there are only frames."""
+    """What later scopes refer to, as a debug launch has it."""
 
     type: Literal["context"]
-    frames: Annotated[list[LaunchingFrame], "Json"]
-    modules: NotRequired[Modules]
+    frames: list[HostFrame]
+    own_frames: Count
+    has_run_on: bool  # The launch's call has returned.
+    # These are not known at a hang or a fault.
+    thread: NotRequired[int]
     terms: NotRequired[Names]
-    shared: NotRequired[Annotated[Sharing, "Json"]]
+    process: NotRequired[Process]
 
 
 class Prepare(TypedDict):
@@ -83,6 +86,7 @@ class Result(TypedDict, total=False):
     type: str  # What `(type: ...)` shows. An absent value has none.
     in_python: str  # what Python's arithmetic gives, where that is not what the kernel's does
     unrecorded: bool  # the value exists, but pkdb has no record of it
+    is_later: bool  # It has used the host's variables, and the program has run on since the launch.
     truth: bool
     error: str
     output: str  # what the expression printed
@@ -121,6 +125,7 @@ class Brief(TypedDict):
 
 class Briefs(TypedDict):
     variables: list[Brief]
+    is_later: bool  # as in `Result`
 
 
 class FindStrides(TypedDict):

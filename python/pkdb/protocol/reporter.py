@@ -6,6 +6,7 @@ Each `Report` is the first line of a connection of its own to the supervisor's U
 from typing import Literal, TypedDict
 
 from pkdb.protocol.basics import Address, Count
+from pkdb.protocol.copies import Allocation
 from pkdb.protocol.launches import HostFrame
 
 
@@ -55,20 +56,34 @@ class LaunchService(TypedDict):
 
 
 class PythonThread(TypedDict):
-    """It answers the bytes `b` with `Beats`, `s` with `Stack` and `h` with `Held`. At `r` it lets go."""
+    """It answers the bytes `b` with `Beats`, `s` with `Stack` and `h` with `Held`. At `r` it lets go.
+
+    At `f` it copies the program.
+    """
 
     type: Literal["heartbeat"]
 
 
 class LibrariesThread(TypedDict):
-    """It answers the bytes `l` with `Loaded`, and `c` with `Context`."""
+    """It answers the bytes `l` with `Loaded`, `c` with `Context`, and `a` and an address with `Allocated`."""
 
     type: Literal["libraries"]
 
 
-Report = (
-    CpuFault | GpuFault | Unwinding | CleanedUp | InDriver | LaunchService | PythonThread | LibrariesThread
-)
+class Copying(TypedDict):
+    """The program will copy itself if it is sent a byte. The connection is then the copy's: see copies.py."""
+
+    type: Literal["copying"]
+
+
+class Copied(TypedDict):
+    """The thread that was asked for a copy is back at its work, whether it has made one or not."""
+
+    type: Literal["copied"]
+
+
+_Connection = LaunchService | PythonThread | LibrariesThread | Copying
+Report = CpuFault | GpuFault | Unwinding | CleanedUp | InDriver | Copied | _Connection
 
 
 class Beats(TypedDict):
@@ -99,4 +114,9 @@ class Context(TypedDict):
     type: Literal["context"]
 
 
-Answer = Beats | Stack | Held | Loaded | Context
+class Allocated(TypedDict):
+    type: Literal["allocated"]
+    allocation: Allocation | None
+
+
+Answer = Beats | Stack | Held | Loaded | Context | Allocated

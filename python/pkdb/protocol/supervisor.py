@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypedDict
 
-from pkdb.protocol import agent, native
+from pkdb.protocol import agent, copies, native
 from pkdb.protocol.basics import Address, Count, Device, Done, Hex, MemorySpace, Opaque, Read, Write
 from pkdb.protocol.launches import RecordedLaunch
 from pkdb.protocol.questions import Frames
@@ -171,7 +171,7 @@ REPLIES = {
 _Memory = Read | Write | WriteOrders | GoOn
 _Attachment = Attach | OpenCore | Detach | Freeze | Resume
 _Diagnosis = ReadRing | ListFaults | ReleaseFaults | AskActivity | HoldPython | AskInDriver | PythonStack
-Request = Watch | Rescue | _Memory | _Attachment | _Diagnosis | native.Request
+Request = Watch | Rescue | _Memory | _Attachment | _Diagnosis | native.Request | copies.Request
 
 
 class Parked(TypedDict):

@@ -1,6 +1,6 @@
 """A variable's value: a JSON object with a `kind`.
 
-The agent makes those of host variables (pkdb/agent/export.py), the engine those of kernel variables, and the
+The engine makes those of kernel variables, and the agent those of constants (pkdb/common/constants.py). The
 evaluator reads them (pkdb/evaluate/values.py). A `dtype` is NumPy's name for a type.
 """
 
@@ -8,16 +8,10 @@ from __future__ import annotations
 
 from typing import Annotated, Literal, NotRequired, TypedDict
 
-from pkdb.protocol.basics import Address, Count, Hex, Line, MemorySpace
+from pkdb.protocol.basics import Address, Count, Hex, MemorySpace
 
 OfClass = TypedDict("OfClass", {"class": str})
 PerhapsOfClass = TypedDict("PerhapsOfClass", {"class": str}, total=False)
-
-
-class Identified(TypedDict, total=False):
-    """A launch's host values have the object's `id`, so that two names for one object stay that."""
-
-    id: Address
 
 
 class Absent(TypedDict):
@@ -67,13 +61,6 @@ Flavour = Literal[
 class Array(Elements):
     kind: Literal["array"]
     flavour: Flavour
-
-
-class HostArray(Array):
-    """A host variable that is NumPy's."""
-
-    base: Annotated[Value, "Json"]
-    is_matrix: bool
 
 
 class MeasuredArray(Array):
@@ -144,7 +131,7 @@ class Complex(TypedDict):
     parts: list[str]  # the real and the imaginary
 
 
-Constructor = Literal["range", "slice", "method"]
+Constructor = Literal["range", "slice"]
 
 
 class Constructed(TypedDict):
@@ -163,25 +150,16 @@ class NumpyType(TypedDict):
     dtype: str
 
 
-class LongText(TypedDict):
-    kind: Literal["text"]
-    head: str  # a literal
-    length: Count
-
-
 class Sequence(PerhapsOfClass):
     kind: Literal["sequence"]
     type: str
     items: list[Value]
     length: Count  # the true one, though the items be cut
-    maxlen: NotRequired[Count]  # a deque's
     fields: NotRequired[list[str]]  # A named tuple has these, and a `class`.
 
 
 class Dict(TypedDict):
     kind: Literal["dict"]
-    type: str  # "dict", or one of those in `collections`
-    factory: NotRequired[Value]  # a defaultdict's
     items: list[tuple[Value, Value]]
     length: Count
 
@@ -190,12 +168,7 @@ class Object(OfClass):
     kind: Literal["object"]
     attributes: Names
     whole: NotRequired[bool]  # no attribute was cut
-    complete: NotRequired[bool]  # nor has it any that is not named here
     text: NotRequired[str]
-    # These are its class's.
-    constants: NotRequired[Names]
-    methods: NotRequired[Names]
-    properties: NotRequired[Names]
 
 
 class EnumMember(OfClass):
@@ -209,21 +182,17 @@ class Module(TypedDict):
     kind: Literal["module"]
     name: str
     file: NotRequired[str]  # for one of the program's: a key of `Modules`
-    attributes: NotRequired[Names]  # for one that has state, such as sys
 
 
 class Function(TypedDict):
-    """One of the program's."""
+    """Kernel code that is to be called. Only pkdb/evaluate/call_runner.py reads it."""
 
     kind: Literal["function"]
     name: str
     file: str
-    line: Line
     fingerprint: int  # of its code
     module: str  # a key of `Modules`
-    defaults: NotRequired[Value]
-    keyword_defaults: NotRequired[Value]
-    closure: NotRequired[Value]
+    closure: list[Value]
 
 
 class Import(TypedDict):
@@ -232,6 +201,12 @@ class Import(TypedDict):
     kind: Literal["import"]
     module: str
     name: str
+
+
+class HostTerm(TypedDict):
+    """A part of a condition whose value only the program has."""
+
+    kind: Literal["host"]
 
 
 class FailedTerm(TypedDict):
@@ -257,7 +232,6 @@ Value = Annotated[
     | Constructed
     | NumpyScalar
     | NumpyType
-    | LongText
     | Sequence
     | Dict
     | Object
@@ -265,25 +239,18 @@ Value = Annotated[
     | Module
     | Function
     | Import
+    | HostTerm
     | FailedTerm,
     "Json",
 ]
 Names = Annotated[dict[str, Value], "Json"]
 Modules = Annotated[dict[str, Names], "Json"]
-"""The globals of the program's files."""
+"""By file: the globals that kernel code can use."""
 
 
 # --- How the evaluator reaches large arrays itself ---
 
 
-class Allocation(TypedDict):
-    address: Address
-    size: Count
-    handle: Hex  # CUDA's, for IPC
-    bus: str  # of the GPU
-
-
-class Sharing(TypedDict):
+class Process(TypedDict):
     place: str  # It is of use only to an evaluator in the same one: pkdb/evaluate/process_memory.py.
-    process: int
-    allocations: list[Allocation]
+    id: int

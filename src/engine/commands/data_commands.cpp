@@ -10,6 +10,9 @@
 namespace pkdb {
 namespace {
 
+constexpr const char* kRunOn =
+    "  The program has run on since the launch. Its variables are as they are now.";
+
 template <class Request>
 auto ask_in_frame(Session& session, Request request) {
   const KernelStop& stop = session.kernel_stop();
@@ -35,6 +38,7 @@ void print_value(Session& session, const std::string& expression) {
   session.console().line(fmt::format("{} = {}", expression, result.text.value_or("")));
   const std::string remark = result.in_python ? "; Python's arithmetic gives " + *result.in_python : "";
   if (result.type) session.console().line(fmt::format("  (type: {}{})", *result.type, remark));
+  if (result.is_later.value_or(false)) session.console().line(kRunOn);
   if (result.unrecorded.value_or(false)) {
     session.console().line(
         "  An optimised kernel records only its arguments. A breakpoint in it gives every variable, "
@@ -65,13 +69,15 @@ void print_variables(Session& session, const std::string& /*argument*/) {
   const evaluator::Variables request{.print_elements = session.shared().settings.print_elements};
   const evaluator::Strides uneven =
       parameters_only ? ask_in_frame(session, evaluator::FindStrides{}) : evaluator::Strides{};
-  for (const evaluator::Brief& each : ask_in_frame(session, request).variables) {
+  const evaluator::Briefs briefs = ask_in_frame(session, request);
+  for (const evaluator::Brief& each : briefs.variables) {
     if (parameters_only && std::count(parameters.begin(), parameters.end(), each.name) == 0) continue;
     const auto strides = uneven.strides.find(each.name);
     session.console().line(
         fmt::format("{} = {}{}", each.name, each.text,
                     strides == uneven.strides.end() ? "" : ", strides " + strides->second));
   }
+  if (briefs.is_later) session.console().line(kRunOn);
 }
 
 void locals_at_host(Session& session, const std::string& /*argument*/) {

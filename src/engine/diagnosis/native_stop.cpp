@@ -49,13 +49,10 @@ void NativeStop::focus_on(const StackGroup& group, uint64_t thread) {
   group_ = &group;
   focus_ = thread;
   launch_ = common_part(group.launch);
-  std::vector<agent::LaunchingFrame> frames;
-  for (const auto& [file, line, function] : group.launch.host) {
-    frames.push_back({.file = file, .line = line, .function = function, .module = file});
-    for (const auto& [name, value] : unrecorded_locals({.file = file, .line = line}, {}))
-      frames.back().locals[name] = value;
-  }
-  context_ = std::make_shared<EvaluationContext>(EvaluationContext{&link_, {.frames = frames}});
+  const evaluator::Context context{.frames = group.launch.host,
+                                   .own_frames = group.launch.host.size(),
+                                   .has_run_on = group.launch.count != 0 && !group.launch.running};
+  context_ = std::make_shared<EvaluationContext>(EvaluationContext{&link_, context});
   frames_ = stack_of(group);
   selected_ = 0;
 }

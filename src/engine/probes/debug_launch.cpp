@@ -18,8 +18,11 @@ constexpr uint32_t kPatience = 30'000;
 constexpr uint32_t kTeamPatience = 500;
 
 std::shared_ptr<const EvaluationContext> context_of(TargetLink& link, const agent::DebugLaunch& message) {
-  evaluator::Context context{message.frames, std::make_optional(message.modules),
-                             std::make_optional(message.terms), std::make_optional(message.shared)};
+  evaluator::Context context{.frames = message.frames,
+                             .own_frames = message.own_frames,
+                             .thread = message.thread,
+                             .terms = std::make_optional(message.terms),
+                             .process = message.process};
   return std::make_shared<EvaluationContext>(EvaluationContext{&link, std::move(context)});
 }
 
@@ -285,8 +288,7 @@ std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
 std::vector<Frame> DebugLaunch::calling_frames() {
   std::vector<Frame> frames;
   if (outer_ != nullptr) frames = outer_->control_->outer_frames();
-  for (Frame& frame :
-       host_frames(context_->message.frames.get<std::vector<launches::HostFrame>>(), description_.count)) {
+  for (Frame& frame : host_frames(context_->message.frames, description_.count)) {
     frame.of_main_thread = frame.scope.frame >= own_frames_;
     frames.push_back(std::move(frame));
   }

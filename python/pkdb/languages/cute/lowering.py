@@ -13,7 +13,7 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass._mlir.dialects import llvm
 
-from pkdb.agent.export import export_value
+from pkdb.common.constants import constant_or_absent
 from pkdb.languages.cute import table
 from pkdb.languages.cute.snapshots import Form, Leaf
 from pkdb.languages.cute.statements import MARKER, RETURNED, Marker, Stand
@@ -142,7 +142,7 @@ class _Lowering:
             parts += stored.parts
             return numbered
         if not isinstance(form, dict):
-            return export_value(form)
+            return constant_or_absent(form)
         filled = dict(form)
         if form["kind"] == "sequence":
             filled["items"] = [self._filled(item, parts) for item in form["items"]]

@@ -16,7 +16,7 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass.base_dsl.typing import Numeric
 
-from pkdb.agent.export import export_value
+from pkdb.common.constants import constant_or_absent
 from pkdb.common.introspection import instance_dict, module_of
 
 Form = Any
@@ -68,7 +68,7 @@ class Snapshots:
         """A number is given as it is."""
         cls = type(obj)
         if issubclass(cls, _PLAIN):
-            return obj if cls in (bool, int, float) else export_value(obj)
+            return obj if cls in (bool, int, float) else constant_or_absent(obj)
         if issubclass(cls, ir.Value):
             return self._leaf(obj, obj)
         if issubclass(cls, type) or inspect.isroutine(obj) or inspect.ismodule(obj):

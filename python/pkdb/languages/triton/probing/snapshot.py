@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import triton.language as tl
 
-from pkdb.agent.export import export_value
+from pkdb.common.constants import constant_or_absent
 from pkdb.languages.triton.probing import layout, shared_memory
 from pkdb.languages.triton.probing.pointers import origin_of
 from pkdb.languages.triton.probing.writer import Writer, element_bytes, row_major, shape_of
@@ -83,7 +83,7 @@ class Snapshot:
         if isinstance(value, tl.core.base_value):
             return absent(f"a {kind}, which pkdb cannot show")
         if value is None or isinstance(value, int | float | str):
-            return dict(export_value(value))
+            return dict(constant_or_absent(value))
         if isinstance(value, tl.dtype) and (name := dtype_name(value)):
             return {"kind": "dtype", "dtype": name}
         return _shown_as(str(value), kind)

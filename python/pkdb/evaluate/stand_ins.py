@@ -1,25 +1,20 @@
-"""Stand-ins for objects of which only a summary was recorded. They answer what the summary can."""
+"""Stand-ins for a kernel's objects, of which a variant records only a summary. They answer what that can."""
 
 from __future__ import annotations
 
-import builtins
-import collections
 import functools
+import math
 import operator
 import reprlib
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from pkdb.common.errors import Opaque, Refusal, Unavailable, present
-
-
-def host_variable_refusal(label: str) -> Refusal:
-    return Refusal(f"{label} is the host's, and cannot be changed at a kernel stop; change it at a host stop")
+from pkdb.common.errors import Opaque, Unavailable, host_variable_refusal, present
+from pkdb.common.syntax import LANGUAGE_MODULES
 
 
 class Partial(Opaque):
-    """A container or a text that was cut: its true length, and its first items."""
+    """A container that was cut: its true length, and its first items."""
 
     def __init__(self, label: str, type_name: str, head: Any, length: int) -> None:
         self.label = label
@@ -81,24 +76,24 @@ class Partial(Opaque):
         return f"{self.head!r} <the rest of {self.length} not recorded>"
 
 
-class HostObject(Opaque):
-    """An object, class or module. Each attribute is worked out when it is asked for."""
+class Summary(Opaque):
+    """An object or a module. Each attribute is worked out when it is asked for."""
 
     # Mangled, so that no attribute of the program's object is hidden.
     __label: str
     __members: dict[str, Callable[[], Any]]
     __text: Callable[[], str]
-    __complete: bool  # the program's has no other attribute
+    __other: Callable[[str], Any] | None  # finds any other attribute
 
     def __init__(
         self,
         label: str,
         members: dict[str, Callable[[], Any]],
         text: Callable[[], str],
-        complete: bool = False,
+        other: Callable[[str], Any] | None = None,
     ) -> None:
-        for name, value in (("label", label), ("members", members), ("text", text), ("complete", complete)):
-            object.__setattr__(self, f"_HostObject__{name}", value)
+        for name, value in (("label", label), ("members", members), ("text", text), ("other", other)):
+            object.__setattr__(self, f"_Summary__{name}", value)
 
     def _unavailable(self) -> Unavailable:
         return Unavailable(f"the behaviour of {self.__label}")
@@ -106,9 +101,11 @@ class HostObject(Opaque):
     def __getattr__(self, name: str) -> Any:
         if name in self.__members:
             return present(self.__members[name]())
-        if self.__complete or name.startswith("__") or name == "dtype":  # The last is what NumPy probes for.
+        if name.startswith("__") or name == "dtype":  # The last is what NumPy probes for.
             raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
-        raise Unavailable(f"{self.__label}.{name}")
+        if self.__other is None:
+            raise Unavailable(f"{self.__label}.{name}")
+        return self.__other(name)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise host_variable_refusal(f"{self.__label}.{name}")
@@ -127,23 +124,10 @@ class HostObject(Opaque):
         return self.__text()
 
 
-def is_instance(obj: Any, kinds: Any, /) -> bool:
-    """`isinstance`, for the object that a stand-in stands for."""
-    if isinstance(obj, Partial):
-        return issubclass(
-            getattr(builtins, obj.type_name, None) or getattr(collections, obj.type_name), kinds
-        )
-    if isinstance(obj, Opaque):
-        raise obj._unavailable()
-    if type(obj).__name__ == "MemoryArray" and obj.base_of_whole is not None:
-        return issubclass(sys.modules["numpy"].ndarray, kinds)
-    return isinstance(obj, kinds)
-
-
 @functools.lru_cache(maxsize=1024)
-def object_class(name: str) -> type[HostObject]:
-    """A HostObject class that bears the name of the program's, for `(type: ...)` and for messages."""
-    return type(name, (HostObject,), {})
+def object_class(name: str) -> type[Summary]:
+    """A Summary class that bears the name of the program's, for `(type: ...)` and for messages."""
+    return type(name, (Summary,), {})
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
@@ -151,3 +135,16 @@ def enum_member(class_name: str, name: str, value: Any, plain: bool) -> Any:
     """One object for each member, so that `is` and `==` hold between two variables that have the same one."""
     members = {"name": name, "value": value, "__repr__": lambda _: f"<{class_name}.{name}: {value!r}>"}
     return type(class_name, (type(value),), members)(value) if plain else type(class_name, (), members)()
+
+
+def kernel_module(
+    name: str,
+    tile_members: Callable[[], dict[str, Callable[[], Any]]],
+    other: Callable[[str], Any] | None = None,
+) -> Summary:
+    """`tl`, `gl` or `pk`, whose functions mean at the prompt what they do in a kernel."""
+    if name in LANGUAGE_MODULES:
+        members, other = tile_members(), None
+    else:  # Its math functions are C's.
+        members = {key: functools.partial(getattr, math, key) for key in dir(math) if key[0] != "_"}
+    return object_class("module")(name, members, lambda: f"<module '{name}'>", other)

@@ -1,0 +1,135 @@
+"""Takes objects from the program's copy, which cannot use a GPU, to the process that can.
+
+The program's own functions, classes and modules go by value. Libraries are imported there. An array on a GPU
+goes as its address, and is copied there from the program's memory.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pkdb.common import arrays
+from pkdb.common.errors import Refusal, describe
+from pkdb.common.introspection import framework_class, is_library_module
+from pkdb.common.syntax import code_names
+from pkdb.evaluate import tensors
+
+if TYPE_CHECKING:
+    from pkdb.protocol.values import Array
+
+InMemory = Callable[["Array", str], Any]
+
+
+class Surroundings(NamedTuple):
+    """What makes the same call give the same result there."""
+
+    path: list[str]
+    environment: dict[str, str]
+    torch: dict[str, Any] | None
+
+
+def surroundings() -> Surroundings:
+    torch, settings = sys.modules.get("torch"), None
+    if torch is not None:
+        precisions = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
+        settings = {
+            "dtype": str(torch.get_default_dtype()).removeprefix("torch."),
+            "grad": torch.is_grad_enabled(),
+            "autocast": torch.is_autocast_enabled("cuda") and str(torch.get_autocast_dtype("cuda")),
+            "precisions": [each.fp32_precision for each in precisions] if _has_precisions(torch) else [],
+            "printing": dict(vars(torch._tensor_str.PRINT_OPTS)),
+        }
+    return Surroundings(list(map(os.path.abspath, sys.path)), dict(os.environ), settings)
+
+
+def _has_precisions(torch: Any) -> bool:
+    return hasattr(torch.backends.cudnn, "conv")
+
+
+def adopt(settings: dict[str, Any]) -> None:
+    import torch
+
+    torch.set_default_dtype(getattr(torch, settings["dtype"]))
+    torch.set_grad_enabled(settings["grad"])
+    torch.set_autocast_enabled("cuda", bool(settings["autocast"]))
+    if settings["autocast"]:
+        torch.set_autocast_dtype("cuda", getattr(torch, settings["autocast"].removeprefix("torch.")))
+    vars(torch._tensor_str.PRINT_OPTS).update(settings["printing"])
+    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
+    for backend, precision in zip(backends, settings["precisions"], strict=False):
+        backend.fp32_precision = precision
+
+
+def _tensor(array: Any, device: str, requires_grad: bool, is_parameter: bool) -> Any:
+    import torch
+
+    made = tensors.to_torch(array, device)
+    return torch.nn.Parameter(made, requires_grad) if is_parameter else made.requires_grad_(requires_grad)
+
+
+def _module(name: str) -> ModuleType:
+    return ModuleType(name)
+
+
+def _fill(module: ModuleType, members: dict[str, Any]) -> None:
+    vars(module).update(members)
+
+
+class _Located(NamedTuple):
+    value: Array
+
+
+def pack(obj: object) -> bytes:
+    import cloudpickle
+
+    mentioned: set[str] = set()  # of a module of the program's, only these members go
+
+    class Packer(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> Any:
+            if type(value) is framework_class("pkdb.evaluate.arrays", "MemoryArray"):
+                return value.described()
+            return value.value if type(value) is _Located else None
+
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, ModuleType) and not is_library_module(value.__name__):
+                members = {name: each for name, each in vars(value).items() if name in mentioned}
+                return _module, (value.__name__,), members, None, None, _fill
+            if type(value) is FunctionType and not is_library_module(value.__module__ or "__main__"):
+                mentioned.update(code_names(value.__code__))
+            library = tensors.library_of(value)
+            if library and (array := arrays.describe(value)) and array.on_device:
+                located = _Located(array.exported())
+                if library == "cupy":
+                    return tensors.to_cupy, (located,)
+                is_parameter = isinstance(value, sys.modules["torch"].nn.Parameter)
+                return _tensor, (located, str(value.device), value.requires_grad, is_parameter)
+            return super().reducer_override(value)
+
+    for name, module in list(sys.modules.items()):
+        if type(module) is ModuleType and module.__name__ == name and not is_library_module(name):
+            cloudpickle.register_pickle_by_value(module)
+    while True:
+        known, stream = len(mentioned), io.BytesIO()
+        try:
+            Packer(stream).dump(obj)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise Refusal(
+                f"this needs a {type(obj).__name__} outside the program, and pickle cannot take it there "
+                f"({describe(error)}); name the tensors or the numbers in it"
+            ) from None
+        if len(mentioned) == known:
+            return stream.getvalue()
+
+
+def unpack(data: bytes, in_memory: InMemory) -> Any:
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, value: Array) -> Any:
+            return in_memory(value, "the array")
+
+    return Unpacker(io.BytesIO(data)).load()
