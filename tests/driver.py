@@ -186,6 +186,12 @@ class Debugger:
         else:
             self.process.send_signal(signal.SIGINT)
 
+    def interrupt_until_answered(self):
+        """For an expression that gives no sign of having begun. A press that comes too early is ignored."""
+        while not select.select([self._output], [], [], 3)[0]:
+            self.interrupt()
+        return self.answer()
+
     def processes(self):
         """pkdb's descendants, as {pid: command line}."""
         found = {}
