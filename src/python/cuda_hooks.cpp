@@ -219,7 +219,7 @@ void redirect_imports(const link_map& library, int64_t table_tag, int64_t size_t
 
 }  // namespace
 
-bool hook_cuda_driver(bool hold) {
+bool hook_cuda_driver() {
   // A library loads the driver and starts it in one breath, so the only moment to step between is beforehand.
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   link_map* library = nullptr;
@@ -232,7 +232,7 @@ bool hook_cuda_driver(bool hold) {
   Redirected done;
   redirect_imports(*library, DT_JMPREL, DT_PLTRELSZ, done);
   redirect_imports(*library, DT_RELA, DT_RELASZ, done);
-  holding_faults = hold && done.getenv && done.printing && !done.has_missed_one;
+  holding_faults = done.getenv && done.printing && !done.has_missed_one;
   return true;
 }
 

@@ -52,9 +52,8 @@ void unguard_kernel();
 
 // --- cuda_hooks.cpp ---
 
-// Loads the CUDA driver, without starting it, and listens for its faults. With `hold`, the driver keeps a
-// faulted GPU as it is for a debugger. False if there is no driver.
-bool hook_cuda_driver(bool hold);
+// Loads the CUDA driver, without starting it, and has it keep a faulted GPU as it is. False if there is none.
+bool hook_cuda_driver();
 // A driver that has not started yet will not hold its faults.
 void stop_holding_cuda_faults();
 

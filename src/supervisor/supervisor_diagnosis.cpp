@@ -17,7 +17,7 @@ agent::Greeting Supervisor::with_reporter(agent::Greeting greeting) {
   has_prompt_ = !greeting.batch;
   greeting.reporter = reporter_.open();
   try {
-    greeting.cuda_debugger = choose_debugger(Device::kCuda).program;
+    choose_debugger(Device::kCuda);
   } catch (const Error& error) {
     why_no_cuda_debugger_ = error.what();
   }

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from advice import run_in_shell, split_advice
-from driver import EXAMPLES, PROGRAMS, is_alive, line_of, process_field
+from driver import EXAMPLES, NO_DEBUGGER, PROGRAMS, is_alive, line_of, process_field
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("gpu_run")]
 
@@ -43,6 +43,29 @@ def batch(start):
         return start("--batch", *arguments, wait=False, **options).finish()
 
     return batch
+
+
+def test_a_fault_with_no_cuda_gdb_names_the_launch(batch):
+    status, output = batch(EXAMPLES / "bad_gather.py", env=NO_DEBUGGER)
+    assert status == 70 and output.startswith("CUDA kernel fault, perhaps in gather: device error\n")
+    assert "#1 <module> at bad_gather.py:23\n" in output and "ids=int64[4096]" in output
+    certain = run_in_shell(split_advice(output)[1], env=NO_DEBUGGER)
+    assert certain.startswith("CUDA kernel fault in gather: device error\n")
+
+
+@pytest.mark.parametrize("env", [{}, NO_DEBUGGER], ids=["cuda-gdb", "no cuda-gdb"])
+def test_the_hosts_variables_at_a_fault(start, env):
+    pkdb = start(GPU / "bad_token.py", env=env)
+    assert "CUDA kernel fault" in pkdb.send("continue")
+    assert pkdb.send("!step, emb.num_embeddings, ids.shape") == "(3, 1000, torch.Size([512]))\n"
+    if not env:
+        assert pkdb.send("!ids.max().item(), (ids >= 1000).nonzero().tolist()") == "(1000, [[300]])\n"
+
+
+def test_the_host_has_run_on_at_a_hang(start):
+    pkdb = start("--hang-timeout", 2, EXAMPLES / "stuck_barrier.py")
+    assert pkdb.send("continue").startswith(STUCK)
+    assert "The program has run on since the launch" in pkdb.send("print pipeline.__name__")
 
 
 def interrupt_in_kernel(pkdb, line_after_launch):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from advice import run_in_shell, split_advice
-from driver import PROGRAMS, line_of, run
+from driver import NO_DEBUGGER, PROGRAMS, line_of, run
 
 STAND_INS = PROGRAMS / "diagnosis"
 PROGRAM = STAND_INS / "on_stand_ins.py"
@@ -86,9 +86,9 @@ def test_children_do_not_wait(gpu_is, case, expected):
 
 
 @pytest.mark.parametrize(
-    "setting", ["CUDA_DEVICE_WAITS_ON_EXCEPTION=0", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1", "CUDA_GDB=none"]
+    "setting", ["CUDA_DEVICE_WAITS_ON_EXCEPTION=0", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1"]
 )
-def test_the_driver_is_left_alone_when_told_to_or_with_no_debugger(gpu_is, setting):
+def test_the_driver_is_left_alone_when_told_to(gpu_is, setting):
     assert run("--batch", PROGRAM, "fault", env=dict([setting.split("=")])).output == "error 700\n"
 
 
@@ -96,8 +96,30 @@ def test_detach_before_the_driver_starts_leaves_it_alone(gpu_is):
     assert run(PROGRAM, "fault", commands=["detach"]).output.endswith("error 700\n")
 
 
-def test_a_fault_that_cuda_gdb_cannot_reach_is_still_reported(gpu_is):
-    result = run("--batch", PROGRAM, "fault", env={"CUDA_GDB": "false"})
+def test_the_host_has_run_on_at_a_fault(gpu_is, start):
+    pytest.importorskip("triton")
+    gpu_is("bad_gather")
+    pkdb = start(PROGRAM, "triton fault")
+    pkdb.send("continue")
+    assert pkdb.send("print case, len(arrays)") == (
+        "case, len(arrays) = ('triton fault', 3)\n  (type: tuple)\n"
+        "  The program has run on since the launch. Its variables are as they are now.\n"
+    )
+
+
+def test_with_no_cuda_gdb_a_fault_names_the_newest_launch(gpu_is):
+    pytest.importorskip("triton")
+    gpu_is("bad_gather")
+    result = run("--batch", PROGRAM, "triton fault", env=NO_DEBUGGER)
+    assert result.output.startswith("CUDA kernel fault, perhaps in gather: device error\n")
+    assert "arguments: out=float32[4096], table=float32[4096], ids=int64[4096], BLOCK=256" in result.output
+    assert split_advice(result.output)[1].startswith("CUDA_LAUNCH_BLOCKING=1 pkdb --batch ")
+    assert result.status == 70
+
+
+@pytest.mark.parametrize("cuda_gdb", ["false", "/no/such/cuda-gdb"])
+def test_a_fault_that_cuda_gdb_cannot_reach_is_still_reported(gpu_is, cuda_gdb):
+    result = run("--batch", PROGRAM, "fault", env={"CUDA_GDB": cuda_gdb})
     assert result.output.startswith("CUDA kernel fault in <unknown kernel>: device error\n")
     assert f"<module> at on_stand_ins.py:{line_of(PROGRAM, 'fault')}" in result.output
     assert result.status == 70

@@ -38,8 +38,7 @@ def install(debugger: HostDebugger, launcher: Launcher, greeting: Greeting) -> N
     _prepare_copies(launcher)
     _core.prepare_heartbeat(until_exit(_python_stack))
     atexit.register(_core.end_heartbeat)
-    # With no debugger to attach, a fault is better left to fail as it does in a plain run.
-    if _core.hook_cuda_driver(bool(greeting.get("cuda_debugger"))):
+    if _core.hook_cuda_driver():
         # For when the main thread is stuck with the GIL: see src/supervisor/python_dump.hpp.
         dump = set_aside(memory_file("pkdb-python-stack"))
         faulthandler.register(signal.SIGRTMAX - 3, dump, all_threads=False)

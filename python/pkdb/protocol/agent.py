@@ -28,7 +28,6 @@ class Greeting(Orders):
     terminal: bool  # the user's standard error is one
     # The supervisor adds these two.
     reporter: NotRequired[str]  # the abstract name of its Unix socket
-    cuda_debugger: NotRequired[str | None]  # cuda-gdb's path
 
 
 class Output(TypedDict):

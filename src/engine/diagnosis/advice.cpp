@@ -121,6 +121,7 @@ Advice advise_outsider(const Diagnosis& fault) {
 Advice advise_on_fault(SharedState& shared, const Program& program, const Diagnosis& fault) {
   if (program.inspects()) return advise_outsider(fault);
   const RecordedLaunch& launch = fault.groups[0].launch;
+  if (fault.is_only_suspected) return advise_blocking(program, "To learn which launch it is");
   if (is_generated(shared, fault.groups[0])) {
     return {"To meet the fault at your own line, without torch.compile",
             "TORCHDYNAMO_DISABLE=1 CUDA_LAUNCH_BLOCKING=1 " + rerun_command(program)};

@@ -55,7 +55,8 @@ struct Diagnosis {
 
   // Of a fault.
   bool may_be_bad_index = true;
-  bool launches_block = false;  // so Python still stands at the launch
+  bool is_only_suspected = false;  // the first group's launch
+  bool launches_block = false;     // so Python still stands at the launch
   std::optional<Advice> advice;
 };
 

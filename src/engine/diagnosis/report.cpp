@@ -26,6 +26,8 @@ std::string headline(const Diagnosis& diagnosis) {
   const std::string& space = first.launch.space;
   const std::string& kernel = first.launch.kernel;
   if (diagnosis.kind == StopCause::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
+  if (diagnosis.is_only_suspected)
+    return fmt::format("{} kernel fault, perhaps in {}: {}", space, kernel, diagnosis.reason);
   const Frame& frame = first.frames[0];
   const std::string place = frame.line > 0 ? "at " + short_place(frame) : "in " + kernel;
   return fmt::format("{} kernel fault {}: {}", space, place, diagnosis.reason);

@@ -59,12 +59,22 @@ Diagnosis FaultWatch::diagnose_on_gpu() {
   } catch (const std::exception& error) {
     why = error.what();
   }
-  Diagnosis diagnosis =
-      unlocated_fault(launch_in_progress(link_, origin, kUnknownKernel), "device error", why);
+  // Unless launches block, the driver does not say which kernel it was.
+  const std::vector<RecordedLaunch> newest = link_.recent_launches(origin.launches_block ? 0 : 1);
+  const bool has_suspect = !newest.empty() && newest[0].device == Device::kCuda;
+  Diagnosis diagnosis = unlocated_fault(
+      has_suspect ? newest[0] : launch_in_progress(link_, origin, kUnknownKernel), "device error", why);
   diagnosis.launches_block = origin.launches_block;
-  if (!origin.launches_block)
+  diagnosis.is_only_suspected = has_suspect;
+  if (has_suspect) {
+    diagnosis.remarks.emplace_back(
+        "this is the newest launch that pkdb has seen; the fault may be in another kernel, and `launches` "
+        "lists "
+        "the latest");
+  } else if (!origin.launches_block) {
     diagnosis.remarks.emplace_back(
         "the host's frames show only where Python is now; `launches` lists the latest kernels");
+  }
   return diagnosis;
 }
 
