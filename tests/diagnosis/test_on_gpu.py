@@ -57,9 +57,9 @@ def test_a_fault_with_no_cuda_gdb_names_the_launch(batch):
 def test_the_hosts_variables_at_a_fault(start, env):
     pkdb = start(GPU / "bad_token.py", env=env)
     assert "CUDA kernel fault" in pkdb.send("continue")
-    assert pkdb.send("!step, emb.num_embeddings, ids.shape") == "(3, 1000, torch.Size([512]))\n"
+    assert pkdb.send("!step, table.num_embeddings, ids.shape") == "(2, 1000, torch.Size([512]))\n"
     if not env:
-        assert pkdb.send("!ids.max().item(), (ids >= 1000).nonzero().tolist()") == "(1000, [[300]])\n"
+        assert pkdb.send("!ids.max().item(), (ids >= 1000).all().item()") == "(1000, True)\n"
 
 
 def test_the_host_has_run_on_at_a_hang(start):
