@@ -8,6 +8,7 @@ import importlib.util
 import json  # noqa: F401
 import math
 import sys
+import threading
 from math import sqrt  # noqa: F401
 from pathlib import PurePosixPath
 
@@ -171,6 +172,15 @@ def test_what_the_prompts_variables_keep(evaluator):
     )
     assert "belongs to an earlier launch" in evaluator.text("same.steps", HOST)
     assert evaluator.execute("del same, before, made, both", HOST) == ""
+
+
+def test_what_cannot_be_pickled_matters_only_if_it_is_used(evaluator):
+    config = Config(3, threading.Lock())  # noqa: F841
+    evaluator.launch_from_here()
+    assert evaluator.execute("kept = dataclasses.replace(config)", HOST) == ""
+    assert evaluator.text("kept.double", HOST) == "6"
+    assert "cannot leave the program" in evaluator.text("kept.inner.locked()", HOST)
+    assert evaluator.execute("del kept", HOST) == ""
 
 
 def test_describing_a_constant_runs_none_of_the_programs_code():

@@ -85,7 +85,7 @@ def test_in_a_forward_kernel(start, plain_loss):
             "reference(batch)[0, :4].tolist()",
         ),
         *(
-            "model.first(batch).sum().item()",
+            "model(batch).sum().item()",
             "type(batch * 2) is torch.Tensor",
             "batch.half().dtype is torch.half",
         ),

@@ -7,15 +7,16 @@ goes as its address, and is copied there from the program's memory.
 from __future__ import annotations
 
 import io
+import marshal
 import os
 import pickle
 import sys
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb.common import arrays
-from pkdb.common.errors import Refusal, describe
+from pkdb.common.errors import Absent, Refusal, describe
 from pkdb.common.introspection import framework_class, is_library_module
 from pkdb.common.syntax import code_names
 from pkdb.evaluate import tensors
@@ -109,7 +110,16 @@ def pack(obj: object) -> bytes:
                     return tensors.to_cupy, (located,)
                 is_parameter = isinstance(value, sys.modules["torch"].nn.Parameter)
                 return _tensor, (located, str(value.device), value.requires_grad, is_parameter)
-            return super().reducer_override(value)
+            if issubclass(type(value), framework_class("triton.runtime.jit", "JITFunction")):
+                return type(value), (value.fn,)  # without its builds
+            if type(value) is CodeType:  # with its file's name, by which Triton finds the source
+                return marshal.loads, (marshal.dumps(value),)
+            if isinstance(value, type | FunctionType) or type(value) in self.dispatch_table:
+                return super().reducer_override(value)
+            try:
+                return value.__reduce_ex__(self.proto)
+            except Exception:  # such as a lock or a socket, which the expression may well not need
+                return Absent, (f"a {type(value).__name__}", "something that cannot leave the program")
 
     for name, module in list(sys.modules.items()):
         if type(module) is ModuleType and module.__name__ == name and not is_library_module(name):
