@@ -18,7 +18,9 @@ void Supervisor::serve() {
       std::vector<int> fds = reporter_.fds();
       fds.insert(fds.end(), {engine_.fd(), agent_.fd(), debugger_ ? debugger_->fd() : -1});
       for (const MailboxLink& launch : launches_) fds.push_back(launch.fd());
-      wait_readable(fds, had_agent && !agent_.open() && debugger_ ? after(100ms) : Deadline());
+      const Deadline look = descendants_ && agent_.open() ? descendants_->next_look() : Deadline();
+      wait_readable(fds, had_agent && !agent_.open() && debugger_ ? after(100ms) : look);
+      if (passed(look)) watch_descendants();
       pass_on_agent_messages();
       watch_reporter();
       while (const std::optional<Json> message = engine_.poll()) handle(*message);
@@ -38,6 +40,14 @@ void Supervisor::pass_on_agent_messages() {
   try {
     while (std::optional<Json> message = agent_.poll()) {
       if (agent::Hello::matches(*message)) awaits_greeting_ = true;
+      if (agent::Exiting::matches(*message)) watch_descendants();
+      if (agent::WatchChildren::matches(*message)) {
+        const std::optional<std::string> tally = message->get<agent::WatchChildren>().tally;
+        watch_descendants();
+        descendants_ = tally ? std::optional(Descendants(pid_, *tally)) : std::nullopt;
+        watch_descendants();
+        continue;
+      }
       engine_.send(supervisor::Relayed{std::move(*message)});
     }
   } catch (const Error& error) {
@@ -45,6 +55,15 @@ void Supervisor::pass_on_agent_messages() {
     agent_.close();
   }
   if (!agent_.open()) engine_.send(supervisor::AgentGone{});
+}
+
+void Supervisor::watch_descendants() {
+  const std::optional<std::string> command = descendants_ ? descendants_->look() : std::nullopt;
+  if (!command) return;
+  descendants_.reset();
+  const std::string what = "whatever runs in a child process that pkdb has not reached";
+  engine_.send(supervisor::Notice{fmt::format("pkdb: {} is not checked: {:.200}", what, *command)});
+  engine_.send(supervisor::Relayed{agent::Unseen{what}});
 }
 
 // A request can fail on a killed program before its link has closed. The death is the news, not the failure.

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string_view>
 
+#include "supervisor/descendants.hpp"
 #include "supervisor/loader_code.hpp"
 #include "supervisor/reporter_socket.hpp"
 #include "support/link.hpp"
@@ -30,6 +31,7 @@ class Supervisor {
 
  private:
   void pass_on_agent_messages();
+  void watch_descendants();
   void handle(const Json& message);
   bool notice_death();
   void signal_program(int number) const;
@@ -88,6 +90,7 @@ class Supervisor {
   Fd pidfd_;  // so that no later owner of the pid is signalled
   bool ours_to_end_ = false;
   std::optional<Debugger> debugger_;
+  std::optional<Descendants> descendants_;  // while a check is set, until one is found
   LoaderCode loader_;
   bool is_frozen_briefly_ = false;   // for `send` beside a parked kernel
   std::list<MailboxLink> launches_;  // outer code first

@@ -1,15 +1,15 @@
 """A run does not pass for checked if something in it could launch kernels without a trace."""
 
 import importlib.util
+import os
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
-import pkdb
+import pkdb._core
 import pytest
 from driver import PROGRAMS, run
-from pkdb.children.out_of_reach import obstacle
 
 CLEAN, POOLED = PROGRAMS / "robustness" / "clean.py", PROGRAMS / "children" / "pooled.py"
 CHILD = shlex.join([str(POOLED), "here"])
@@ -54,37 +54,74 @@ def test_an_isolated_child_without_kernels(verdict):
     assert verdict("subprocess.run([sys.executable, '-I', '-c', 'pass'])") == "nothing"
 
 
-def test_a_child_that_cannot_be_reached(verdict, tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "other"], check=True)
-    starts = "subprocess.run([sys.executable, '-Sc', 'pass']); os.system('other/bin/python -I -c pass')"
-    started = "whatever runs in a Python that is started with"
-    assert verdict(starts) == f"{started} -I, {started} -S"
+# It is still there when the program ends, so nothing depends on when pkdb looks.
+STAYS = "{before}\nprint(flush=True)\nimport sys\nsys.stdin.read()"
+LOADS = f"import ctypes; ctypes.CDLL({pkdb._core.__file__!r})"
+NOT_REACHED = "whatever runs in a child process that pkdb has not reached"
+
+
+def until_the_end(command):
+    """Starts a shell's command, which prints a line when it is ready, and ends with its input."""
+    pipes = "stdin=subprocess.PIPE, stdout=subprocess.PIPE"
+    return f"sys.child = subprocess.Popen({command!r}, shell=True, {pipes}); sys.child.stdout.readline()"
 
 
 @pytest.mark.parametrize(
-    ("command", "how"),
+    "job",
     [
-        (["/a b/python3.12", "-X", "dev", "-Wignore", "-uS", "x.py"], "with -S"),
-        (["sh", "-c", "cd x && PYTHONPATH=src /other/python train.py"], "with another PYTHONPATH"),
-        (["sh", "-c", "PYTHONPATH=src:$PYTHONPATH /other/python train.py"], None),
-        (["env", "-i", "A=1", "python3", "x.py"], "by env -i"),
-        (["/other/python", "-Im", "pip"], "with -I"),
-        (["/other/python", "-m", "tool", "-I", "-S"], None),
-        (["/other/python", "x.py", "-S"], None),
-        (["/other/python", "-c", "print('python -S x')"], None),
-        (["/other/python", "-WError"], None),
-        (["gcc", "-I/usr/include/python3.11", "-I/x", "-lpython3.11", "-S", "x.c"], None),
+        f"{PYTHON} -S child.py",
+        f"env -i {PYTHON} child.py",
+        "other/bin/python -I child.py",
+        "PYTHONPATH=/ other/bin/python child.py",
+        f"exec 3<&0; (setsid {PYTHON} -S child.py <&3 &)",
     ],
+    ids=["S", "env", "I", "path", "orphan"],
 )
-def test_what_keeps_pkdb_out_of_a_child(command, how):
-    assert obstacle(command) == how
+def test_a_child_that_cannot_be_reached(verdict, tmp_path, job):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "other"], check=True)
+    (tmp_path / "child.py").write_text(STAYS.format(before=LOADS))
+    (tmp_path / "job.sh").write_text(job)
+    assert verdict(until_the_end("sh job.sh")) == NOT_REACHED
+
+
+def test_a_child_that_c_starts(start, tmp_path):
+    """It has ended before the program does, but waits until pkdb has spoken."""
+    (tmp_path / "child.py").write_text("import pkdb.kokkos, sys; sys.stdin.read()")
+    command = f"{PYTHON} child.py".encode()
+    (tmp_path / "program.py").write_text(f"import ctypes; ctypes.CDLL(None).system({command})")
+    debugger = start("--batch", "--check=nan", "program.py", wait=False)
+    assert debugger.read_until(f"pkdb: {NOT_REACHED} is not checked: .* child.py\n")[1]
+    status, rest = debugger.finish()
+    assert status == 69 and rest.endswith(f"not checked: {NOT_REACHED}\n")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_fork_that_becomes_another_user(verdict):
+    statements = (
+        "ready, end = os.pipe(), os.pipe()\n"
+        "if not os.fork():\n"
+        "    os.close(end[1]); os.setuid(65534); os.write(ready[1], b'.'); os.read(end[0], 1); os._exit(0)\n"
+        "os.read(ready[0], 1)"
+    )
+    assert verdict(statements) == NOT_REACHED
+
+
+@pytest.mark.parametrize(
+    ("python", "before"),
+    [(f"{PYTHON} -S", "import json"), (PYTHON, "import pkdb.kokkos")],
+    ids=["tool", "reached"],
+)
+def test_a_child_that_hides_no_kernel(verdict, tmp_path, python, before):
+    (tmp_path / "child.py").write_text(STAYS.format(before=before))
+    tools = "[subprocess.run('true') for _ in range(200)]"
+    assert verdict(f"{until_the_end(f'{python} child.py')}; {tools}") == "nothing"
 
 
 def test_a_child_that_is_older_than_the_check(verdict):
-    start = "child = subprocess.Popen(['cat'], stdin=subprocess.PIPE)"
-    older = "whatever runs in child processes that are older than the check"
-    assert verdict(start, late="child.communicate()") == older
-    assert verdict(f"{start}; child.communicate()", late="") == "nothing"
+    fork = "end = os.pipe(); os.fork() or (os.close(end[1]), os.read(end[0], 1), os._exit(0))"
+    assert verdict(fork, late="os.close(end[1]); os.wait()") == NOT_REACHED
+    assert verdict(f"{fork}; os.close(end[1]); os.wait()", late="") == "nothing"
+    assert verdict(until_the_end("echo; cat"), late="") == "nothing"
 
 
 @pytest.mark.parametrize("leave", ["os.execvp('true', ['true'])", "os.closerange(3, 1 << 16)"])
@@ -108,16 +145,6 @@ def test_numba_in_a_child_or_compiled_before_the_check(verdict):
     assert verdict(in_child) == "fill (1 launch: it runs in a child process)"
     here = f"sys.argv = {arguments}; runpy.run_path(sys.argv[0])"
     assert verdict(here, late="") == "fill (1 launch: pkdb does not support Numba's parallel loops)"
-
-
-@needs("cuda")
-def test_a_capture_through_cuda_bindings_that_is_older_than_the_check(verdict):
-    # It fails, for want of a stream or of a driver. pkdb goes by the attempt.
-    attempt = (
-        "import contextlib; from cuda.bindings import driver\n"
-        "with contextlib.suppress(Exception): driver.cuStreamBeginCapture(0, None)"
-    )
-    assert verdict(attempt, late="").startswith("whatever a graph replays")
 
 
 @needs("torch")

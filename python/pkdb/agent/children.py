@@ -7,17 +7,18 @@ by `os._exit` has reported it. Later launches are gathered at each host stop, an
 from __future__ import annotations
 
 import atexit
-import contextlib
 import json
 import os
 import signal
 import threading
 from collections import Counter
+from collections.abc import Callable
 from types import FrameType
 
 from pkdb.agent.coverage import Coverage
 from pkdb.agent.debugger import HostDebugger
 from pkdb.children import spawning
+from pkdb.children.tally import Address, records, show_counting
 from pkdb.common.callbacks import until_exit
 from pkdb.common.descriptors import memory_file, set_aside
 from pkdb.languages.interface import Kernel, Scope
@@ -38,7 +39,9 @@ class Children:
         self._for_forks: str | None = None
         self._reported: dict[int, int] = {}  # launches, by the end of their record
         self._is_gathering = False
-        self._has_uncounted = False  # a child has been started that does not count its launches
+        self._is_watched = False
+        # Every child is a copy of the program until its exec.
+        self._hide_counting: Callable[[], object] = show_counting()
 
     def install(self) -> None:
         runtime = self._session.runtime
@@ -49,14 +52,14 @@ class Children:
             before=until_exit(self._before_fork), after_in_child=until_exit(self._in_forked_child)
         )
         self._debugger.around_stops.append(self.gather)
-        self._coverage.from_now_on(self, self._report_uncounted)
+        self._session.on_settings.append(self._note_checks)
+        self._note_checks()
         # After the program's own exit handlers, one of which may wait for its children.
         atexit.register(self.gather)
 
     def gather(self, only_new: bool = False) -> None:
         if not self._files or not self._session.active or self._is_gathering:
             return
-        from pkdb.children.tally import Address, records
 
         self._is_gathering = True
         try:
@@ -82,18 +85,14 @@ class Children:
         can_stop = any(each["kernel"] and each["enabled"] for each in self._session.breakpoints)
         if self._session.active and (can_stop or self._session.is_checking()):
             return self._address()
-        self._has_uncounted = True
         return None
 
-    def _report_uncounted(self) -> None:
-        if self._has_uncounted:
-            with contextlib.suppress(ChildProcessError):  # They have all ended.
-                os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-                self._coverage.unseen("whatever runs in child processes that are older than the check")
+    def _note_checks(self) -> None:
+        if self._is_watched != self._session.is_checking():
+            self._is_watched = not self._is_watched
+            self._session.send({"type": "watch_children", "tally": self._name if self._is_watched else None})
 
     def _address(self) -> str:
-        from pkdb.children.tally import Address
-
         if not self._files:
             self._files.setdefault(self._name, set_aside(memory_file(self._name)))
         is_free = signal.getsignal(_NEWS) in (self._earlier_handler, self._on_news)
@@ -112,6 +111,9 @@ class Children:
             from pkdb.children.frameworks import count_launches
 
             count_launches(self._for_forks)
+        elif not spawning.is_exempt():
+            self._hide_counting()
+            self._hide_counting = object  # Its own forks must not unmap what has come there since.
 
     def _on_news(self, number: int, frame: FrameType | None) -> None:
         session = self._session

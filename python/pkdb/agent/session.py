@@ -194,7 +194,7 @@ class Session:
             message = self._talk({"type": "reply", **answer(message)}, answered=True)
         return cast("Command", message)
 
-    def send(self, message: agent.Event) -> None:
+    def send(self, message: agent.Event | agent.WatchChildren) -> None:
         if self.talking():
             self.defer(lambda: self.send(message))
         else:

@@ -5,6 +5,7 @@ The adapters are no use for this: they need pkdb's own Python, and they change h
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -16,7 +17,7 @@ from ..common import patching
 from ..common.imports import after_import
 from . import unsupported
 from .reach import function_of, lines_reached
-from .tally import Address, add_record, add_unseen
+from .tally import Address, add_record, add_unseen, show_counting
 
 _KERNELS = "_pkdb_kernels"  # of one of CuTe DSL's executors
 
@@ -57,6 +58,9 @@ def count_launches(address: str) -> None:
     """In the frameworks that have been imported, and in those that will be."""
     is_first, _counter.address = _counter.address is None, Address.parse(address)
     if is_first:
+        with contextlib.suppress(OSError):  # The program may be hidden from it, or another user's.
+            os.close(_counter.address.open(os.O_RDWR))
+            show_counting()
         os.register_at_fork(after_in_child=_counter.forget)  # Two processes must not share a counter.
         for name, hook in _HOOKS:
             after_import(name, functools.partial(_try, hook))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 RUNTIME = "PKDB_CHILD_RUNTIME"  # "embedded", or "auto" for wherever PyKokkos is not installed
 TALLY = "PKDB_CHILD_TALLY"  # see tally.py
+_EXEMPT = "PKDB_CHILD_EXEMPT"  # see src/supervisor/descendants.hpp
 
 _SIGNS_OF_PYTHON = (b"python", b".py", b"pytest")
 
@@ -41,6 +42,10 @@ class Exempt:
         _State.exempt.discard(_thread.get_ident())
 
 
+def is_exempt() -> bool:
+    return _thread.get_ident() in _State.exempt
+
+
 def install(runtime: str | None, tally: Callable[[], str | None] = lambda: None) -> None:
     """`tally` is asked at each start whether, and where, launches are to be counted. The first call holds."""
     if _State.tally is not None:
@@ -55,23 +60,12 @@ def install(runtime: str | None, tally: Callable[[], str | None] = lambda: None)
     patching.BuiltIn(os, "system", _system)
 
 
-def _report_if_out_of_reach(command: Iterable[Any], tally: str) -> None:
-    words = list(map(os.fsdecode, command))
-    if any("python" in word for word in words):
-        from .out_of_reach import obstacle
-
-        if how := obstacle(words):
-            from .tally import Address, add_unseen
-
-            add_unseen(Address.parse(tally), f"whatever runs in a Python that is started {how}")
-
-
 def _additions(command: Sequence[Any], executables: Sequence[Any] = ()) -> dict[str, str]:
-    if _State.tally is None or _thread.get_ident() in _State.exempt:
+    if _State.tally is None:
         return {}
+    if is_exempt():
+        return {_EXEMPT: "1"}
     tally, runtime = _State.tally(), _State.runtime
-    if tally is not None:
-        _report_if_out_of_reach(command, tally)
     imported = getattr(sys.modules.get("pykokkos"), "__name__", None)
     if runtime == "auto" and imported != "pkdb.kokkos":
         # Most programs have no use for PyKokkos. Only a Python takes the additions out again.
@@ -87,7 +81,8 @@ def _extended(environment: Mapping[Any, Any] | None, additions: dict[str, str]) 
     given = _split(_own_environment()) if environment is None else environment
     result = {os.fsencode(name): os.fsencode(given[name]) for name in given}
     path, startup = result.get(b"PYTHONPATH"), os.fsencode(STARTUP)
-    result[b"PYTHONPATH"] = startup + b":" + path if path else startup
+    if _EXEMPT not in additions:
+        result[b"PYTHONPATH"] = startup + b":" + path if path else startup
     return result | {os.fsencode(name): os.fsencode(value) for name, value in additions.items()}
 
 

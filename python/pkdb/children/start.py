@@ -11,7 +11,8 @@ TYPE_CHECKING = False  # Importing `typing` would cost more than all the rest.
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
 
-_FRAMEWORKS = ("pkdb.kokkos", "pykokkos", "triton", "cutlass", "torch", "numba", "cupy", "warp")
+# src/supervisor/descendants.cpp has their libraries.
+_FRAMEWORKS = ("pkdb", "pykokkos", "triton", "cutlass", "torch", "numba", "cupy", "warp")
 
 
 def start() -> None:

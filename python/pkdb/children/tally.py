@@ -16,7 +16,7 @@ import json
 import mmap
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 _HEAD = struct.Struct("QQ")
@@ -46,6 +46,13 @@ class Address(NamedTuple):
         if self.name not in os.readlink(path):
             raise FileNotFoundError(path)
         return os.open(path, flags)
+
+
+def show_counting() -> Callable[[], object]:
+    """Maps this file, for src/supervisor/descendants.hpp. A fork inherits that. Returns what undoes it."""
+    with open(__file__, "rb") as file:
+        start = _map(None, 1, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), 0)
+    return lambda: ctypes.CDLL(None).munmap(ctypes.c_void_p(start), ctypes.c_size_t(1))
 
 
 def add_record(address: Address, description: Any) -> ctypes.c_uint64:

@@ -180,6 +180,13 @@ class Unseen(TypedDict):
     what: str  # such as "whatever AOTInductor's models launch"
 
 
+class WatchChildren(TypedDict):
+    """For the supervisor alone: see src/supervisor/descendants.hpp."""
+
+    type: Literal["watch_children"]
+    tally: str | None  # None while no check is set
+
+
 class Exiting(TypedDict):
     """The program is ending. If the link closes without this, it may have gone on unwatched."""
 

@@ -1,0 +1,104 @@
+#include "supervisor/descendants.hpp"
+
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+
+#include "support/process.hpp"
+#include "support/text.hpp"
+
+namespace pkdb {
+namespace {
+
+// No framework is loaded, and runs a kernel, in so short a time.
+constexpr auto kBetweenLooks = std::chrono::milliseconds(10);
+// A new process may yet show by its environment, after an exec, that it is a child.
+constexpr uint64_t kLooksAtAStranger = 64;
+constexpr std::string_view kCountsLaunches = "/pkdb/children/tally.py";
+constexpr std::string_view kIsPkdbs = "PKDB_CHILD_EXEMPT=";
+constexpr std::string_view kFrameworks[] = {"/pkdb/_core.", "/libpykokkos", "/libtriton", "/_cutlass_ir",
+                                            "/numba/",      "/warp/bin/",   "/cupy/",     "/libtorch_python"};
+
+std::string of_process(pid_t pid, std::string_view file) {
+  return read_file(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+}
+
+bool holds(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// A linker maps libraries too, but not to run them.
+bool has_framework(const std::string& maps) {
+  return std::ranges::any_of(split(maps, '\n'), [](const std::string& line) {
+    return holds(line, "xp ") &&
+           std::ranges::any_of(kFrameworks, [&](auto name) { return holds(line, name); });
+  });
+}
+
+bool is_of_another_user(pid_t pid) {
+  struct stat folder {};
+  return stat(fmt::format("/proc/{}", pid).c_str(), &folder) == 0 && folder.st_uid != geteuid();
+}
+
+}  // namespace
+
+std::optional<std::string> Descendants::look() {
+  next_look_ = Clock::now() + kBetweenLooks;
+  list_processes();
+  for (auto& [pid, known] : processes_) {
+    if (!known.is_ours && ++known.looks <= kLooksAtAStranger && std::has_single_bit(known.looks))
+      known.is_ours = is_ours(pid);
+    if (!known.is_ours || pid == program_) continue;
+
+    // Mappings are slow to read. An exec moves the arguments and the stack, and a library changes the size.
+    const std::string status = of_process(pid, "stat");
+    const std::vector<std::string> fields = split_words(status.substr(status.rfind(')') + 1));
+    constexpr size_t kSize = 20, kStack = 25, kArguments = 45;
+    if (fields.size() <= kArguments) continue;
+    const bool is_foreign = is_of_another_user(pid);
+    const std::string state = fmt::format("{} {} {} {}", is_foreign, fields[kStack], fields[kArguments],
+                                          known.is_accounted ? "" : fields[kSize]);
+    if (std::exchange(known.state, state) == state) continue;
+
+    const std::vector<std::string> command = split(of_process(pid, "cmdline"), '\0');
+    const auto is_out_of_reach = [&] {
+      const std::string maps = of_process(pid, "maps");
+      known.is_accounted =
+          (holds(maps, kCountsLaunches) && !is_foreign) || holds(of_process(pid, "environ"), kIsPkdbs);
+      if (maps.empty()) return is_foreign && !command.empty() && base_name(command[0]).starts_with("python");
+      return !known.is_accounted && has_framework(maps);
+    };
+    // Twice, as an exec or an exit cuts a reading short.
+    if (is_out_of_reach() && is_out_of_reach())
+      return std::string(trim(fmt::format("{}", fmt::join(command, " "))));
+  }
+  return std::nullopt;
+}
+
+void Descendants::list_processes() {
+  // A pid is given out a moment before its process shows. Some sandboxes always say 0.
+  const std::string load = read_file("/proc/loadavg").value_or("");
+  const std::string newest = load.substr(load.rfind(' ') + 1);
+  const bool is_changing = std::exchange(newest_pid_, newest) != newest || std::atoi(newest.c_str()) == 0;
+  if (!std::exchange(was_changing_, is_changing) && !is_changing) return;
+  std::map<pid_t, Known> listed;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each("/proc", error), end; each != end; each.increment(error)) {
+    const auto pid = static_cast<pid_t>(parse_integer(each->path().filename().string()).value_or(0));
+    if (pid != 0) listed[pid] = std::move(processes_[pid]);
+  }
+  processes_ = std::move(listed);
+}
+
+bool Descendants::is_ours(pid_t pid) const {
+  const auto parent = static_cast<pid_t>(parse_integer(process_status(pid, "PPid").value_or("")).value_or(0));
+  const auto known = processes_.find(parent);
+  return parent == program_ || (known != processes_.end() && known->second.is_ours) ||
+         holds(of_process(pid, "environ"), tally_);
+}
+
+}  // namespace pkdb
