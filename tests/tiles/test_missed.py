@@ -21,6 +21,13 @@ def test_each_replay_of_a_graph_is_not_checked(env):
     assert output.count("bump is not checked") == 1 and "pkdb: checked 1 launches" in output
 
 
+def test_a_capture_by_unknown_means_that_is_older_than_the_check(env):
+    commands = [f"tbreak {at('after an unknown capture')}", "continue", "set check nan", "continue"]
+    done = run("--batch", *(part for each in commands for part in ("-c", each)), SCRIPT, "native", env=env)
+    assert done.status == 69, done.output
+    assert done.output.endswith("1 kernels; not checked: bump (1 launch: it runs in a CUDA graph)\n")
+
+
 @pytest.mark.parametrize(("watched", "warnings"), [("counts[1]", 1), ("bystander[1]", 0)])
 def test_what_is_set_after_a_capture_is_told_of_at_the_replay(debug, watched, warnings):
     pkdb = debug(SCRIPT.name, "graph")

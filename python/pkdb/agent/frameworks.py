@@ -17,8 +17,6 @@ _OWN_HOOKS = (
     Hook("torch._dynamo.trace_rules", "dynamo.hook", "torch.compile may warn of pkdb's code."),
     Hook("torch.cuda.graphs", "graph_hooks.hook_pytorch", "Replays of its graphs pass unnoticed."),
     Hook("cupy.cuda.stream", "graph_hooks.hook_cupy", "Replays of its graphs pass unnoticed."),
-    Hook("cuda.bindings.driver", "graph_hooks.hook_bindings", "Replays of its graphs pass unnoticed."),
-    Hook("cuda.bindings.runtime", "graph_hooks.hook_bindings", "Replays of its graphs pass unnoticed."),
 )
 
 

@@ -115,15 +115,3 @@ def hook_cupy(module: ModuleType, launcher: Launcher) -> None:
         return graph
 
     plain_end = patching.wrap(stream, "end_capture", end_capture)
-
-
-def hook_bindings(module: ModuleType, launcher: Launcher) -> None:
-    """Their graphs are not followed. Under a check, each launch is missed as it is captured."""
-    coverage, what = launcher.coverage, "whatever a graph replays that was captured before the check was set"
-
-    def note(*_: Any, **__: Any) -> None:
-        if not launcher.session.is_checking():
-            coverage.from_now_on(what, functools.partial(coverage.unseen, what))
-
-    prefix = "cu" if module.__name__.endswith("driver") else "cuda"
-    patching.before(module, f"{prefix}StreamBeginCapture", note)

@@ -52,8 +52,8 @@ def is_captured(device: str, stream: int | None) -> bool:
 def takes_over(coverage: Coverage, launch: Launch) -> bool:
     """Whether a capture rules out this launch's variant, in which case it is reported as missed.
 
-    It is asked about each launch while there are `captures`, and about each one that has a plan: the program
-    may capture by means that pkdb has no hook for.
+    It is asked about each launch that goes into a graph, and the driver says which do: the program may
+    capture by means that pkdb has no hook for.
     """
     if launch.gpu is None:
         return False
@@ -68,6 +68,9 @@ def takes_over(coverage: Coverage, launch: Launch) -> bool:
         captured = contents.setdefault(launch.kernel, Captured())
         captured.count += 1
         captured.spans.update(each.span() for each in map(describe, launch.arrays()) if each is not None)
+    elif not coverage.checks_on(launch.kernel.names):  # for a check that is set later
+        name = launch.kernel.names[0]
+        coverage.from_now_on((IN_A_GRAPH, name), lambda: coverage.unchecked(name, IN_A_GRAPH))
     # Nothing runs now. But the launch is all that pkdb will see of a graph that it does not know.
     coverage.miss(launch, IN_A_GRAPH, launches=int(contents is None))
     return True

@@ -80,7 +80,7 @@ class Launcher:
             plan = plan_to_pass(session, kernel)
         if session.settings["checks"] and self.coverage.needs_checked_variant(launch):
             plan = (plan or plan_to_pass(session, kernel))._replace(checked=True)
-        if (plan or graphs.captures) and graphs.takes_over(self.coverage, launch):
+        if graphs.takes_over(self.coverage, launch):
             return None
         if plan and kernel.obstacle:
             self.coverage.miss(launch, kernel.obstacle)

@@ -10,7 +10,7 @@ if sys.argv[1] == "interpreted":
 import numpy as np
 import triton
 import triton.language as tl
-from device import Graph, host, tensor
+from device import Graph, capture, host, tensor
 
 
 @triton.jit
@@ -49,6 +49,17 @@ def graph():
         bump[(1,)](counts, 4)
     for _ in range(3):  # captured
         captured.replay()
+
+
+def native():
+    """pkdb learns nothing from its hook on this capture, and sees no replay."""
+    from pkdb.agent import graph_hooks
+
+    graph_hooks._begin = lambda _launcher: None
+    plain()
+    with capture():
+        bump[(1,)](counts, 4)
+    bump[(1,)](counts, 4)  # after an unknown capture
 
 
 def interpreted():

@@ -12,6 +12,7 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 from pkdb import _core
+from pkdb.agent.graphs import is_captured
 from pkdb.agent.launcher import Launcher
 from pkdb.agent.session import Session
 from pkdb.common.files import real_path
@@ -176,7 +177,12 @@ class _Interceptor:
         session = launcher.session
         if sys.gettrace() is None and not self._live.engaged:
             build, packed = dispatch.find_and_pack(launch)
-            if build is not None and (note := build.note) is not None and note[0].idle_at == session.epoch:
+            if (
+                build is not None
+                and (note := build.note) is not None
+                and note[0].idle_at == session.epoch
+                and not ((stream := launch.policy.space.handle) and is_captured(note[1].device, stream))
+            ):
                 kernel, where = note
                 kernel.count = count = kernel.count + 1
                 recorder = launcher.recorder

@@ -99,6 +99,9 @@ def recorded(
     counter = _counts.setdefault(where[:3], [0])
     described: dict[int, tuple[Any, str]] = {}  # holds each configuration, so that its id stays its own
 
+    def is_captured(given: tuple[Any, ...]) -> bool:
+        return graphs.is_captured(where.device, given[_STREAM] or 0)
+
     def detail_now(given: tuple[Any, ...]) -> str:
         parts = [build.detail]
         tuner = circumstances.tuner
@@ -109,7 +112,7 @@ def recorded(
                 if id(config) not in described:
                     described[id(config)] = config, tuning.describe(config)
                 parts = [described[id(config)][1] + (", while tuning" if circumstances.trying else "")]
-        if captures and graphs.is_captured(where.device, given[_STREAM] or 0):
+        if captures and is_captured(given):
             parts.append("captured into a CUDA graph")
         return "; ".join(filter(None, parts))
 
@@ -128,7 +131,7 @@ def recorded(
         count, is_users = counter[0] + 1, circumstances.trying is None
         if is_users:  # The autotuner's trials are not.
             counter[0] = count
-        if kernel.idle_at != session.epoch or captures or sys.gettrace() is not None:
+        if kernel.idle_at != session.epoch or captures or is_captured(given) or sys.gettrace() is not None:
             with session.untraced():
                 is_planned = (is_users or tuning.begins_trial(function)) and 0 not in given[:_STREAM]
                 planned = planned_launch(given, call) if is_planned else None
@@ -157,6 +160,7 @@ def recorded(
             or keywords
             or circumstances.tuner is not None
             or captures
+            or (given[_STREAM] and is_captured(given))
             or sys.gettrace() is not None
         ):
             return launch_with_care(given, keywords)
