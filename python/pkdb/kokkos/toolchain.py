@@ -1,8 +1,8 @@
 """Compiles a kernel's C++ to a shared library in pkdb's cache.
 
 An ordinary build is fully optimised and carries line tables and inlining records only: that is what turns the
-native stack of a fault or of Ctrl-C into Python lines. Multiplies and adds are not fused on the CPU, so that
-a debug variant computes the same bits as the ordinary kernel.
+native stack of a fault or of Ctrl-C into Python lines. Multiplies and adds are not fused, since which ones a
+compiler fuses depends on the code round them, and a debug variant must compute the ordinary kernel's bits.
 """
 
 import contextlib
@@ -92,6 +92,7 @@ def _cuda_command(flags: Sequence[str]) -> list[str]:
         compilers.find_nvcc(KernelError),
         f"-arch={architecture}",
         *lines,
+        "-fmad=false",
         "-Xcompiler=-fPIC,-fno-gnu-unique",
         "-Xlinker=-Bsymbolic",
     ]
@@ -102,7 +103,8 @@ def _hip_command() -> list[str]:
     program = compilers.find(["hipcc", os.environ.get("ROCM_PATH", "/opt/rocm") + "/bin/hipcc"])
     if program is None:
         raise KernelError("HIP kernels need hipcc; install ROCm, and put it on PATH or in ROCM_PATH")
-    return [program, f"--offload-arch={architecture}", "-fPIC", "-gline-tables-only", "-Wl,-Bsymbolic"]
+    target = [f"--offload-arch={architecture}", "-ffp-contract=off"]
+    return [program, *target, "-fPIC", "-gline-tables-only", "-Wl,-Bsymbolic"]
 
 
 @functools.cache
