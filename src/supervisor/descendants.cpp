@@ -54,17 +54,19 @@ std::optional<std::string> Descendants::look() {
       known.is_ours = is_ours(pid);
     if (!known.is_ours || pid == program_) continue;
 
-    // Mappings are slow to read. An exec moves the arguments and the stack, and a library changes the size.
+    // Mappings are slow to read. An exec changes the command or the stack, and a library changes the size.
     const std::string status = of_process(pid, "stat");
     const std::vector<std::string> fields = split_words(status.substr(status.rfind(')') + 1));
-    constexpr size_t kSize = 20, kStack = 25, kArguments = 45;
-    if (fields.size() <= kArguments) continue;
+    constexpr size_t kSize = 20;
+    constexpr size_t kStack = 25;
+    if (fields.size() <= kStack) continue;
     const bool is_foreign = is_of_another_user(pid);
-    const std::string state = fmt::format("{} {} {} {}", is_foreign, fields[kStack], fields[kArguments],
-                                          known.is_accounted ? "" : fields[kSize]);
+    const std::vector<std::string> command = split(of_process(pid, "cmdline"), '\0');
+    const std::string text = fmt::format("{}", fmt::join(command, " "));
+    const std::string state =
+        fmt::format("{} {} {} {}", is_foreign, fields[kStack], known.is_accounted ? "" : fields[kSize], text);
     if (std::exchange(known.state, state) == state) continue;
 
-    const std::vector<std::string> command = split(of_process(pid, "cmdline"), '\0');
     const auto is_out_of_reach = [&] {
       const std::string maps = of_process(pid, "maps");
       known.is_accounted =
@@ -73,8 +75,7 @@ std::optional<std::string> Descendants::look() {
       return !known.is_accounted && has_framework(maps);
     };
     // Twice, as an exec or an exit cuts a reading short.
-    if (is_out_of_reach() && is_out_of_reach())
-      return std::string(trim(fmt::format("{}", fmt::join(command, " "))));
+    if (is_out_of_reach() && is_out_of_reach()) return std::string(trim(text));
   }
   return std::nullopt;
 }
@@ -83,7 +84,7 @@ void Descendants::list_processes() {
   // A pid is given out a moment before its process shows. Some sandboxes always say 0.
   const std::string load = read_file("/proc/loadavg").value_or("");
   const std::string newest = load.substr(load.rfind(' ') + 1);
-  const bool is_changing = std::exchange(newest_pid_, newest) != newest || std::atoi(newest.c_str()) == 0;
+  const bool is_changing = std::exchange(newest_pid_, newest) != newest || newest.starts_with("0");
   if (!std::exchange(was_changing_, is_changing) && !is_changing) return;
   std::map<pid_t, Known> listed;
   std::error_code error;
