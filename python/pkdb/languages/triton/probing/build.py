@@ -15,6 +15,7 @@ from triton.runtime.cache import triton_key
 
 from pkdb.common import cache
 from pkdb.languages.triton.probing import compile_job
+from pkdb.languages.triton.probing.fusion import Fusion
 from pkdb.languages.triton.probing.generator import tracing
 from pkdb.languages.triton.probing.outline import HIDDEN, Outline, probed_copy
 from pkdb.languages.triton.probing.trace import Call, Recipe, Trace
@@ -29,9 +30,12 @@ class Ordinary(NamedTuple):
     files: dict[str, str]
 
     def layouts(self) -> str:
-        """Its TTGIR, or nothing if Triton has kept none."""
-        paths = [Path(path) for name, path in self.files.items() if name.endswith(".ttgir")]
-        return paths[0].read_text() if paths and paths[0].exists() else ""
+        return self.text(".ttgir")
+
+    def text(self, suffix: str) -> str:
+        """Of one of its stages, or nothing if Triton has kept none."""
+        paths = [Path(path) for name, path in self.files.items() if name.endswith(suffix)]
+        return paths[0].read_text(errors="replace") if paths and paths[0].exists() else ""
 
 
 class Traced(NamedTuple):
@@ -57,7 +61,7 @@ def _options(backend: Any, ordinary: Ordinary, trace: Trace) -> Any:
 def trace_variant(ordinary: Ordinary, recipe: Recipe) -> Traced:
     """Runs Triton's front end on the ordinary kernel's source."""
     source, target = ordinary.source, ordinary.metadata.target
-    trace = Trace(recipe)
+    trace = Trace(recipe, Fusion(ordinary.text(".ptx")))
     outline = Outline(source.fn)
     trace.calls.append({"caller": None, "partition": 0})
     probed = type(source)(

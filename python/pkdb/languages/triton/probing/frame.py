@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import triton.language as tl
 
-from pkdb.languages.triton.probing import device, filters, layout, shared_memory
+from pkdb.languages.triton.probing import device, filters, fusion, layout, shared_memory
 from pkdb.languages.triton.probing.lockstep import Lockstep
 from pkdb.languages.triton.probing.outline import HIDDEN, Outline, probed_copy
 from pkdb.languages.triton.probing.pointers import Path, TracedPointer
@@ -157,6 +157,7 @@ class Frame:
 
     def _reload(self, snapshot: Snapshot, values: list[Tensor]) -> None:
         for name, value in zip(snapshot.reloaded, values, strict=True):
+            fusion.carry(self.generator.lscope[name], value)
             self.generator.set_value(name, value)
 
     def _stop_if_claimed(

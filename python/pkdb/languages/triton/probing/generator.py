@@ -18,9 +18,10 @@ from triton.runtime.jit import JITFunction
 from pkdb import languages
 from pkdb.common import patching
 from pkdb.common.files import real_path
-from pkdb.languages.triton.probing import blind_spots, lockstep, returns, shared_memory
+from pkdb.languages.triton.probing import blind_spots, fusion, lockstep, returns, shared_memory
 from pkdb.languages.triton.probing.checking import Checker
 from pkdb.languages.triton.probing.frame import Frame
+from pkdb.languages.triton.probing.outline import names_in
 from pkdb.languages.triton.probing.pointers import keep_origins_in_casts
 from pkdb.languages.triton.probing.trace import Trace
 
@@ -93,7 +94,10 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             self.checker.before_statement()
 
     def _complete(self, frame: Frame, statement: ast.stmt) -> None:
+        before = dict(self.lscope) if isinstance(statement, ast.If | ast.For | ast.While) else {}
         self.visit(statement)
+        for name in before.keys() - names_in(statement, ast.Store):  # Only its gates have changed them.
+            fusion.carry(before[name], self.lscope.get(name))
         frame.statement = statement
         if self.checker:
             self.checker.after_statement()
@@ -165,6 +169,13 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
         if self.checker:
             self.checker.note_arithmetic(node, result)
         return result
+
+    def _apply_binary_method(self, *arguments: Any) -> Any:
+        result, frame = super()._apply_binary_method(*arguments), self._gated()
+        if frame is None or frame.trace.rehearsing:
+            return result
+        method, left, right = arguments[-3:]
+        return frame.trace.fusion.repeated(frame.writer, method, left, right, result)
 
     def _find_carries(self, *arguments: Any, **keywords: Any) -> Any:
         trace = _trace.get()

@@ -15,6 +15,7 @@ from pkdb.languages.triton.probing.shared_memory import Copies
 
 if TYPE_CHECKING:
     from pkdb.conditions.tree import Node
+    from pkdb.languages.triton.probing.fusion import Fusion
     from pkdb.languages.triton.probing.outline import Outline
     from pkdb.protocol import probes as protocol
     from pkdb.protocol.basics import Opaque
@@ -65,7 +66,8 @@ class Call:
 
 
 class Trace:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, fusion: Fusion) -> None:
+        self.fusion = fusion
         self.recipe = recipe
         self.origins = Origins()
         self.rehearsing = 0  # Triton runs through a loop once, and discards that, to see what it assigns
