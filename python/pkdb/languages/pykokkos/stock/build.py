@@ -19,13 +19,14 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from pkdb import compilers
 from pkdb.common import cache, patching, ptxas
-from pkdb.languages.pykokkos.stock import errors, job
+from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.hooks import Stock
 
 if TYPE_CHECKING:
@@ -53,13 +54,13 @@ def flags(compiler: str, debug: bool, checked: bool = False) -> list[str]:
     return ["-g1", *["-O1", "-fexpensive-optimizations"] * debug]
 
 
-def add_to_script(script: str, added: list[str]) -> str:
+def add_to_script(script: str, added: list[str], for_gxx: Sequence[str] = ()) -> str:
     """compile.sh with more flags, and with g++ going through precompiled.py."""
-    script = _COMPILE_ONLY.sub(lambda _: shlex.join(added) + " ", script)
+    script = _COMPILE_ONLY.sub(lambda _: shlex.join([*added, *for_gxx]) + " ", script)
     return _FIRST_GXX.sub(lambda match: f"{match[0]}{shlex.join(_LAUNCHER)} ", script, count=1)
 
 
-def add_to_cmake(text: str, added: list[str]) -> str:
+def add_to_cmake(text: str, added: list[str], for_gxx: Sequence[str] = ()) -> str:
     """The same for CMakeLists.txt."""
 
     def verbatim(*words: str) -> str:
@@ -72,15 +73,28 @@ set(Python_EXECUTABLE {verbatim(sys.executable)} CACHE FILEPATH "")
 target_compile_options(${{MODULE_NAME}} PRIVATE {verbatim(*added)})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT Kokkos_ENABLE_CUDA AND NOT Kokkos_ENABLE_HIP)
   set_property(TARGET ${{MODULE_NAME}} PROPERTY CXX_COMPILER_LAUNCHER {verbatim(*_LAUNCHER)})
+  target_compile_options(${{MODULE_NAME}} PRIVATE {verbatim(*for_gxx)})
 endif()
 """
+
+
+@functools.cache
+def may_fuse(stock: Stock, space: Any, compiler: str) -> bool:
+    """Whether g++ may be building for a processor with fused multiply-adds. compile.sh asks for this one."""
+    if compiler != "g++" or stock.build_step != "invoke_cmake" or "CMAKE_TOOLCHAIN_FILE" in os.environ:
+        return compiler == "g++"
+    libraries = Path(stock.cpp_setup("", []).get_kokkos_paths(space, compiler)[0])
+    asked = "".join(each.read_text() for each in libraries.glob("cmake/Kokkos/KokkosTargets.cmake"))
+    command = "${CXX:-c++} $CXXFLAGS -dM -E -x c++ /dev/null"
+    macros = compilers.run(command, shell=True, capture_output=True).stdout
+    return b"__FP_FAST_FMA" in macros or bool(re.search(r"-m(arch|cpu|fma|avx)", asked))
 
 
 class Builder:
     def __init__(self, stock: Stock, session: Session) -> None:
         self._stock = stock
         self._session = session
-        self._flags: dict[Path, list[str]] = {}  # of the builds in progress, by folder
+        self._flags: dict[Path, tuple[list[str], list[str]]] = {}  # of the builds in progress, by folder
 
     def install(self) -> None:
         stock = self._stock
@@ -117,7 +131,8 @@ class Builder:
 
         def build(folder: Path) -> None:
             inner = folder / "module"  # PyKokkos puts the headers into its parent
-            self._flags[inner] = [*added, f"-I{_INCLUDE}"]
+            dumps = fusion.dump_flags(inner) if current.marks else []
+            self._flags[inner] = [*added, f"-I{_INCLUDE}"], dumps
             variant = "a checked variant of " if current.checked else "a debug variant of " * current.debug
             what = f"{variant}{current.name} for {space.value}"
             try:
@@ -125,6 +140,7 @@ class Builder:
                     original(setup, inner, *headers, bindings, *rest, **options)
             finally:
                 del self._flags[inner]
+            fusion.keep_record(inner, current.file)
             shutil.rmtree(inner / "build", ignore_errors=True)
             for each in inner.glob("*.o"):
                 each.unlink()
@@ -138,7 +154,7 @@ class Builder:
     def _invoke(self, original: Any, setup: Any, output_dir: Path, /, *args: Any, **kwargs: Any) -> Any:
         for name, add in (("compile.sh", add_to_script), ("CMakeLists.txt", add_to_cmake)):
             if output_dir in self._flags and (path := output_dir / name).exists():
-                text = add(path.read_text(), self._flags[output_dir])
+                text = add(path.read_text(), *self._flags[output_dir])
                 path.chmod(0o755)  # it has the mode of the original, which may be read-only
                 path.write_text(text, errors="surrogateescape")
         return original(setup, output_dir, *args, **kwargs)

@@ -41,7 +41,11 @@ class Stock:
             import_module="self module_name module_path",
         )
         self.compiler = _class(
-            "core.compiler", "Compiler", compile_object="self module_setup", get_parser="self path"
+            "core.compiler",
+            "Compiler",
+            compile_object="self module_setup space",
+            get_parser="self path",
+            get_compiler="self",
         )
         self.parser = _class("core.parsers.parser", "Parser", __init__="self")
         self.translator = _class(

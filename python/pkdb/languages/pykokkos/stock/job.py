@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from pkdb.languages.pykokkos.arithmetic import STOCK
 
 if TYPE_CHECKING:
+    from pkdb.languages.pykokkos.stock.fusion import Sums
     from pkdb.protocol.probes import ThreadProbes
 
 
@@ -23,6 +24,9 @@ class Job:
     module_name: str  # PyKokkos' name for the extension module; once it is built, pkdb's
     checked: bool = False  # the debug variant is the checked one
     folder: str = ""  # where the built module lies
+    marks: bool = False  # the ordinary build is to record what is fused in it
+    sums: Sums | None = None  # that record, for a variant to follow
+    rounds_otherwise: set[int] = field(default_factory=set)  # the lines at which the variant cannot
     probes: ThreadProbes = field(default_factory=_no_probes)
     # For an error message:
     file: str = ""

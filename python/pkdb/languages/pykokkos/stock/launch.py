@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -24,8 +25,9 @@ from pkdb.common.files import real_path
 from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Plan, Policy
 from pkdb.languages.pykokkos.arithmetic import with_undeclared_types
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, gpu_of
-from pkdb.languages.pykokkos.stock import errors, job
+from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
+from pkdb.languages.pykokkos.stock.build import may_fuse
 from pkdb.languages.pykokkos.stock.hooks import Stock
 from pkdb.languages.pykokkos.stock.kernels import Kernels, StockKernel
 from pkdb.languages.pykokkos.stock.live import Built, StockKokkos, on_trial
@@ -71,6 +73,7 @@ def _twin(runtime: Any, variant: str) -> Any:
         twin = twins[variant] = type(runtime)()
         twin.compiler.parser_cache = runtime.compiler.parser_cache
         twin.compiler.pkdb_variant = variant
+        twin.compiler.pkdb_ordinary = runtime.compiler
         twin.compiler.pkdb_revision = getattr(runtime.compiler, "pkdb_revision", "")
     return twins[variant]
 
@@ -258,6 +261,11 @@ class RuntimeHooks:
             variant == "checked",
             file=real_path(str(entity.path)),
         )
+        if may_fuse(self._stock, args[0], compiler.get_compiler()):
+            current.marks = not variant
+            if variant:  # It is to round as the ordinary kernel does.
+                self._compile(original, compiler.pkdb_ordinary, module_setup, args, kwargs)
+                current.sums = fusion.read_record(Path(self._built["", folder].folder))
         token = job.current.set(current)
         try:
             with self._session.untraced():
@@ -272,6 +280,12 @@ class RuntimeHooks:
         else:
             if current.folder:
                 self._built[variant, folder] = current
+            if lines := ", ".join(map(str, sorted(current.rounds_otherwise))):
+                place = f"{os.path.basename(current.file)}:{lines}"
+                self._session.notice_once(
+                    f"pkdb: while {entity.name} is debugged or checked, its last bits may differ from a "
+                    f"plain run's: g++ has fused only some copies of a sum at {place}."
+                )
             if not variant and folder in self._undebuggable:
                 self._launcher.session.notice_once(self._undebuggable[folder])
             return members

@@ -8,6 +8,7 @@ from typing import TypeGuard
 
 from pkdb.common.imported_names import ImportedNames
 from pkdb.languages.pykokkos.source import decorators, mentioned
+from pkdb.languages.pykokkos.stock.fusion import number_operations
 
 _OPERATIONS = ("parallel_for", "parallel_reduce", "parallel_scan")
 
@@ -29,6 +30,7 @@ def _functions(owner: ast.ClassDef | ast.Module) -> Iterator[ast.FunctionDef]:
 class Outline:
     def __init__(self, source: str) -> None:
         self._tree = ast.parse(source)
+        number_operations(self._tree)
         self._names = ImportedNames(self._tree)
         self._owners: dict[ast.FunctionDef, ast.ClassDef | ast.Module] = {}
         self.classtypes: dict[str, ast.ClassDef] = {}

@@ -15,7 +15,7 @@ from pathlib import Path
 # How the source of every kernel begins.
 _HEADERS = ("pybind11/pybind11.h", "Kokkos_Core.hpp", "Kokkos_Random.hpp", "Kokkos_Sort.hpp")
 # Every other option must match: g++ accepts a header precompiled at another -O level, and then crashes.
-_KERNEL_ONLY = re.compile(r"-Dpk_.*|-DSPACE=.*|-D\w+_EXPORTS|-I(.*/)?\.\.|-MD")
+_KERNEL_ONLY = re.compile(r"-Dpk_.*|-DSPACE=.*|-D\w+_EXPORTS|-I(.*/)?\.\.|-MD|-fdump-.*")
 _BEFORE_A_FILE = ("-c", "-o", "-MF", "-MT")
 
 

@@ -17,7 +17,7 @@ from pkdb.common.files import real_path
 from pkdb.common.verbatim import Verbatim
 from pkdb.languages.pykokkos.arithmetic import STOCK
 from pkdb.languages.pykokkos.instrument import CHECKED_PRELUDE, PRELUDE, Instrumenter, field_of
-from pkdb.languages.pykokkos.stock import job, workload_text
+from pkdb.languages.pykokkos.stock import fusion, job, workload_text
 from pkdb.languages.pykokkos.stock.hooks import Stock
 from pkdb.languages.pykokkos.stock.outline import Outline
 from pkdb.languages.pykokkos.stock.probe_text import render
@@ -33,7 +33,16 @@ def install(stock: Stock) -> None:
         original(parser, *args, **kwargs)
         if getattr(parser, "path", None) is not None:
             _note_file(parser.tree, real_path(str(parser.path)))
+            fusion.number_operations(parser.tree)
             parser.tree.pkdb_source = "".join(parser.lines)
+
+    def with_fusion(original: Any, visitor: Any, node: Any) -> Any:
+        translated, current = original(visitor, node), job.current.get()
+        if current is None or not hasattr(node, "pkdb_operation"):
+            return translated
+        if current.sums is not None:
+            return fusion.repeated(node, translated, stock.serializer().serialize, visitor.visit, current)
+        return fusion.marked(node, translated, stock.serializer().serialize) if current.marks else translated
 
     @patching.around(stock.visitor, "visit")
     def visit(original: Any, visitor: Any, node: Any, /) -> Any:
@@ -49,9 +58,9 @@ def install(stock: Stock) -> None:
             or not hasattr(node, "pkdb_file")
             or isinstance(node, ast.FunctionDef | ast.ClassDef)
         ):
-            return original(visitor, node)
+            return with_fusion(original, visitor, node)
         current.file, current.line = node.pkdb_file, node.lineno
-        translated = original(visitor, node)
+        translated = with_fusion(original, visitor, node)
         if hasattr(node, "pkdb_launch"):
             translated = workload_text.announce(stock.serializer().serialize(translated), node.pkdb_launch)
         return stock.compound_statement(
@@ -74,9 +83,9 @@ def install(stock: Stock) -> None:
                 workload_text.number_launches(main)
             functor, bindings, *rest = original(translator, entity, classtypes, *args, **kwargs)
         # After the framework's own includes, which come first so that they can be precompiled.
-        prelude = [CHECKED_PRELUDE if current.checked else PRELUDE] * current.debug + [
-            '#include "probe/workload.hpp"'
-        ] * bool(mains)
+        prelude = [CHECKED_PRELUDE if current.checked else PRELUDE] * current.debug
+        prelude += [fusion.PRELUDE] * (current.sums is not None)
+        prelude += ['#include "probe/workload.hpp"'] * bool(mains)
         return [*prelude, *functor], bindings, *rest
 
 
