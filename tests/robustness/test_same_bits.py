@@ -10,7 +10,7 @@ from driver import PROGRAMS, run
 
 
 def bits(output):
-    return re.findall("bits of.*", output)
+    return re.findall("bits of .*", output)
 
 
 def assert_same_bits(backend, script):

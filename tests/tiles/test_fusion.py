@@ -51,7 +51,7 @@ def kernel(seed):
 
 
 def bits(output):
-    return re.findall("bits of.*", output)
+    return re.findall("bits of .*", output)
 
 
 def test_random_kernels(env, tmp_path):
