@@ -44,6 +44,15 @@ bool is_of_another_user(pid_t pid) {
   return stat(fmt::format("/proc/{}", pid).c_str(), &folder) == 0 && folder.st_uid != geteuid();
 }
 
+enum class Reach { kAccounted, kHarmless, kLost };
+
+Reach reach_of(pid_t pid, bool is_foreign, bool is_python) {
+  const std::string maps = of_process(pid, "maps");
+  if ((holds(maps, kCountsLaunches) && !is_foreign) || holds(of_process(pid, "environ"), kIsPkdbs))
+    return Reach::kAccounted;
+  return (maps.empty() ? is_foreign && is_python : has_framework(maps)) ? Reach::kLost : Reach::kHarmless;
+}
+
 }  // namespace
 
 std::optional<std::string> Descendants::look() {
@@ -67,15 +76,12 @@ std::optional<std::string> Descendants::look() {
         fmt::format("{} {} {} {}", is_foreign, fields[kStack], known.is_accounted ? "" : fields[kSize], text);
     if (std::exchange(known.state, state) == state) continue;
 
-    const auto is_out_of_reach = [&] {
-      const std::string maps = of_process(pid, "maps");
-      known.is_accounted =
-          (holds(maps, kCountsLaunches) && !is_foreign) || holds(of_process(pid, "environ"), kIsPkdbs);
-      if (maps.empty()) return is_foreign && !command.empty() && base_name(command[0]).starts_with("python");
-      return !known.is_accounted && has_framework(maps);
-    };
+    const bool is_python = !command.empty() && base_name(command[0]).starts_with("python");
+    const Reach reach = reach_of(pid, is_foreign, is_python);
+    known.is_accounted = reach == Reach::kAccounted;
     // Twice, as an exec or an exit cuts a reading short.
-    if (is_out_of_reach() && is_out_of_reach()) return std::string(trim(text));
+    if (reach == Reach::kLost && reach_of(pid, is_foreign, is_python) == reach)
+      return std::string(trim(text));
   }
   return std::nullopt;
 }
