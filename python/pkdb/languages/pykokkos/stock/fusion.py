@@ -15,12 +15,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
 from pkdb.languages.pykokkos.source import mentioned
-
-if TYPE_CHECKING:
-    from pkdb.languages.pykokkos.stock.job import Job
+from pkdb.languages.pykokkos.stock.job import Job, Sum, Sums
 
 PRELUDE = '#include "probe/fusion.hpp"'
 _DUMPS = ("forwprop4", "widening_mul")
@@ -31,18 +29,6 @@ _NUMBERED = (*_SIGNS, ast.Mult)
 _RANGES = ("TeamThreadRange", "ThreadVectorRange")
 _LANE = re.compile(r"BIT_FIELD_REF <([\w.]+),")
 _STATEMENT = re.compile(r"^  (?:\[(.*?):(\d+):(\d+)(?: discrim \d+)?\] )?([\w.]+) = (.*);$", re.MULTILINE)
-
-
-class Sum(TypedDict):
-    """What has become of one of the source's additions or subtractions, in all its copies."""
-
-    fused: list[int]  # with these multiplications
-    unfused: list[int]
-    of_two: bool  # Both operands are products. g++ takes the earlier one that it can.
-    lanes: int  # of the narrowest vector of products that it adds up one by one, unfused; or 0
-
-
-Sums = dict[int, Sum]
 _UNPLACED = 0  # an operation that g++ has made itself, as it does the multiplication for a power of 2
 
 

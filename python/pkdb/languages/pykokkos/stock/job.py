@@ -4,17 +4,28 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from pkdb.languages.pykokkos.arithmetic import STOCK
 
 if TYPE_CHECKING:
-    from pkdb.languages.pykokkos.stock.fusion import Sums
     from pkdb.protocol.probes import ThreadProbes
 
 
 def _no_probes() -> ThreadProbes:
     return {"arithmetic": STOCK, "names": [], "functions": [], "sites": []}
+
+
+class Sum(TypedDict):
+    """What g++ has made of one of the source's additions or subtractions, in all its copies (fusion.py)."""
+
+    fused: list[int]  # with these multiplications
+    unfused: list[int]
+    of_two: bool  # Both operands are products. g++ takes the earlier one that it can.
+    lanes: int  # of the narrowest vector of products that it adds up one by one, unfused; or 0
+
+
+Sums = dict[int, Sum]
 
 
 @dataclass
