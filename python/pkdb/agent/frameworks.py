@@ -19,8 +19,6 @@ _OWN_HOOKS = (
     Hook("torch.utils.checkpoint", "autograd_hooks.hook_checkpoints", "Recomputed modules lack a path."),
     Hook("torch.cuda.graphs", "graph_hooks.hook_pytorch", "Replays of its graphs pass unnoticed."),
     Hook("cupy.cuda.stream", "graph_hooks.hook_cupy", "Replays of its graphs pass unnoticed."),
-    Hook("cuda.bindings.driver", "graph_hooks.hook_bindings", "Replays of its graphs pass unnoticed."),
-    Hook("cuda.bindings.runtime", "graph_hooks.hook_bindings", "Replays of its graphs pass unnoticed."),
 )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from pkdb.languages.pykokkos.arithmetic import STOCK
 
@@ -16,6 +16,18 @@ def _no_probes() -> ThreadProbes:
     return {"arithmetic": STOCK, "names": [], "functions": [], "sites": []}
 
 
+class Sum(TypedDict):
+    """What g++ has made of one of the source's additions or subtractions, in all its copies (fusion.py)."""
+
+    fused: list[int]  # with these multiplications
+    unfused: list[int]
+    of_two: bool  # Both operands are products. g++ takes the earlier one that it can.
+    lanes: int  # of the narrowest vector of products that it adds up one by one, unfused; or 0
+
+
+Sums = dict[int, Sum]
+
+
 @dataclass
 class Job:
     name: str
@@ -23,6 +35,9 @@ class Job:
     module_name: str  # PyKokkos' name for the extension module; once it is built, pkdb's
     checked: bool = False  # the debug variant is the checked one
     folder: str = ""  # where the built module lies
+    marks: bool = False  # the ordinary build is to record what is fused in it
+    sums: Sums | None = None  # that record, for a variant to follow
+    rounds_otherwise: set[int] = field(default_factory=set)  # the lines at which the variant cannot
     probes: ThreadProbes = field(default_factory=_no_probes)
     # For an error message:
     file: str = ""
