@@ -30,7 +30,7 @@ def test_a_kernel_function_has_the_kernels_arithmetic(pkdb):
     assert value(pkdb, "functor.scaled(1)") == "40.0"
     if pkdb.prompt != "(pkdb) ":
         assert value(pkdb, "self.scaled(0)") == "30.0"
-        assert value(pkdb, "plain(v)") == "(6.0, -3)"
+    assert value(pkdb, "plain(v)") == "(6.0, -4)"  # The program's own function calls it as Python.
     assert pkdb.send("eval poke(v, 2)").startswith("poked 2\n")
     assert "result 70.0 [7.0, 4.0, 8.0]" in pkdb.send("continue")
 
