@@ -48,7 +48,10 @@ def locate(filename: str) -> str | None:
 
 
 def user_frames(innermost: FrameType | None) -> Iterator[FrameType]:
-    return (each for each in callers(innermost) if locate(each.f_code.co_filename) is not None)
+    while innermost is not None:
+        if locate(innermost.f_code.co_filename) is not None:
+            yield innermost
+        innermost = innermost.f_back
 
 
 def host_frames() -> Iterator[FrameType]:

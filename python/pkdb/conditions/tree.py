@@ -57,6 +57,12 @@ class Node:
     def names(self) -> frozenset[str]:
         return syntax.free_names(self.source)
 
+    @functools.cached_property
+    def fixed_outcomes(self) -> dict[bool, int] | None:
+        """For trial.py to fill in. None if a term in it has a name, and so may differ between launches."""
+        varies = self.names if self.op == "term" else any(each.fixed_outcomes is None for each in self.args)
+        return None if varies else {}
+
     @property
     def obstacle(self) -> str:
         """Why the evaluator is needed, if an emitter can make nothing of this node."""

@@ -20,7 +20,7 @@ _EITHER = _TRUE | _FALSE
 
 class Trial:
     def __init__(self, namespace: dict[str, Any]) -> None:
-        self.reached: list[Node] = []  # the terms that the condition may come to
+        self.reached: list[Node] = []  # the terms with names that the condition may come to
         self.results: dict[str, object] = {}  # by a term's text
         self.errors: dict[str, str] = {}
         self._namespace = namespace
@@ -42,8 +42,17 @@ class Trial:
         return term.text in self.results
 
     def _outcomes(self, node: Node, as_truth: bool = True) -> int:
+        known = node.fixed_outcomes
+        if known is None:
+            return self._find_outcomes(node, as_truth)
+        if as_truth not in known:
+            known[as_truth] = self._find_outcomes(node, as_truth)
+        return known[as_truth]
+
+    def _find_outcomes(self, node: Node, as_truth: bool) -> int:
         if node.op == "term":
-            self.reached.append(node)
+            if node.names:
+                self.reached.append(node)
             if not self.evaluate(node):
                 return _ERROR
             if not node.names and any(
