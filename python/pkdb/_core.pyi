@@ -77,6 +77,8 @@ class LaunchRecorder:
         /,
     ) -> object: ...
     def end(self, serial: int, /) -> None: ...
+    def stack(self, frame: FrameType | None, names: frozenset[str], /) -> tuple[bytes, list[FrameType]]:
+        """The user's frames from there outwards, as the items of a JSON list; and those with these names."""
     def read(self, most: int, /) -> str:
         """The latest launches as JSON, newest first."""
 
@@ -97,13 +99,25 @@ EXIT_FAULT: int
 LAYOUT: dict[str, int]
 """Of src/probe: a constant by its name, a struct's size by its name, an offset by `Struct.field`."""
 
-class LaunchService:
-    """The thread that attends to a debug launch's mailbox. `driver` is None for one on the CPU."""
+BOARD_SLOTS: int
+BOARD_NOTE_BYTES: int
 
-    def __init__(
-        self, mailbox: int, orders: int, orders_bytes: int, driver: tuple[int, ...] | None
-    ) -> None: ...
-    def close(self) -> None: ...
+class PostedLaunches:
+    """The program's side of src/ring/launch_board.hpp, and src/parking/lookout.hpp."""
+
+    def watch(self, mailbox: int, orders: int, orders_bytes: int, driver: tuple[int, ...] | None, /) -> None:
+        """A thread that parks is attended to from now on. `driver` is None for a launch on the CPU."""
+    def unwatch(self) -> str:
+        """For the innermost launch, which has ended. Returns why its stops were passed over, if they were."""
+    def rest(self) -> None:
+        """Ends the lookout's thread, unless a launch is watched."""
+    def post(self, note: bytes, /) -> int: ...
+    def end(self, serial: int, slot: int, bad_accesses: int, aloud: bool, /) -> bool:
+        """Whether the engine must be told. If not, the launch is in its slot's tally."""
+
+def posted_launches(ring_fd: int, /) -> PostedLaunches: ...
+def clear_control(address: int, size: int, /) -> None:
+    """Zeroes what a launch on the CPU needs zeroed in a used control block."""
 
 def start_reporter(address: str, /) -> None: ...
 def prepare_rescue(clean_up: Callable[[], None], /) -> None: ...

@@ -12,13 +12,21 @@
 
 namespace pkdb::parking {
 
+void let_go_for_good(Memory& memory, OrdersRange orders) {
+  try {
+    memory.write(orders.space, orders.address, std::string(orders.bytes, '\0'));
+  } catch (const Error&) {
+    // It goes on all the same, from one stop to the next.
+  }
+  memory.let_go();
+}
+
 Service::Service(Fd supervisor, probe::Mailbox& mailbox, OrdersRange orders, Gpu* gpu)
     : supervisor_(std::move(supervisor)),
       ending_(eventfd(0, EFD_CLOEXEC)),
       orders_(orders),
       memory_(mailbox, gpu) {
   if (!ending_) fail_errno("cannot attend to the launch");
-  memory_.let_go();
   const BlockedSignals blocked;
   thread_ = std::thread(&Service::serve, this);
 }
@@ -83,12 +91,7 @@ void Service::run_alone() {
   has_announced_ = false;
   for (; !has_ended_; wait()) {
     if (!memory_.is_parked()) continue;
-    try {
-      memory_.write(orders_.space, orders_.address, std::string(orders_.bytes, '\0'));
-    } catch (const Error&) {
-      // It goes on all the same, from one stop to the next.
-    }
-    memory_.let_go();
+    let_go_for_good(memory_, orders_);
     running_since_ = Clock::now();
   }
 }

@@ -1,4 +1,5 @@
-// The thread in the program's process that attends to one debug launch.
+// The thread in the program's process that attends to one debug launch, from the moment that it is
+// needed (lookout.hpp).
 //
 // It tells the supervisor when a kernel's thread has parked (src/probe/mailbox.hpp), serves the supervisor's
 // reads and writes, and lets the thread go. It is native code because the launching thread may hold the GIL.
@@ -20,6 +21,9 @@ struct OrdersRange {
   uint64_t address;
   uint64_t bytes;
 };
+
+// Clears the orders, and lets the parked thread go.
+void let_go_for_good(Memory& memory, OrdersRange orders);
 
 class Service {
  public:

@@ -28,7 +28,7 @@ class LaunchRecorder {
   LaunchRecorder(int fd, nb::callable locate) : locate_(std::move(locate)) {
     struct stat status = {};
     if (fstat(fd, &status) != 0) fail_errno("cannot use the launch ring");
-    if (static_cast<size_t>(status.st_size) < kLaunchRingBytes) fail("the launch ring is too small");
+    if (static_cast<size_t>(status.st_size) < kRingFileBytes) fail("the launch ring is too small");
     void* memory = mmap(nullptr, kLaunchRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED) fail_errno("cannot map the launch ring");
     ring_ = static_cast<char*>(memory);
@@ -131,6 +131,29 @@ class LaunchRecorder {
     if (!timer_.is_none()) timer_.attr("end")(serial);
   }
 
+  // The user's frames from this one outwards, as JSON, and those of them whose function has one of `names`.
+  nb::tuple stack(nb::object frame, const nb::frozenset& names) {
+    if (!frame.is_none() && !PyFrame_Check(frame.ptr())) throw nb::type_error("not a frame");
+    std::string text;
+    nb::list named;
+    while (frame && !frame.is_none()) {
+      auto* native = reinterpret_cast<PyFrameObject*>(frame.ptr());
+      Site& site = site_of(native);
+      if (!site.file.is_none()) {
+        if (site.json.empty()) {
+          site.json =
+              dump_json(launches::HostFrame{std::string(site.frame.file), static_cast<int>(site.frame.line),
+                                            std::string(site.frame.function)});
+        }
+        text.append(text.empty() ? "" : ",").append(site.json);
+        if (names.contains(nb::handle(reinterpret_cast<PyCodeObject*>(site.code.ptr())->co_name)))
+          named.append(frame);
+      }
+      frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(native)));
+    }
+    return nb::make_tuple(nb::bytes(text.data(), text.size()), named);
+  }
+
   std::string read(size_t most) const { return dump_json(read_launches({ring_, kLaunchRingBytes}, most)); }
 
  private:
@@ -183,6 +206,7 @@ class LaunchRecorder {
     int instruction = 0;
     nb::object file;  // None if the frame is hidden
     LaunchingFrame frame;
+    std::string json;  // of `frame`, once it has been asked for
   };
 
   void write_stack(LaunchEntry& entry) {
@@ -192,9 +216,9 @@ class LaunchRecorder {
     nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
     while (frame) {
       auto* native = reinterpret_cast<PyFrameObject*>(frame.ptr());
-      if (Site site = site_of(native); !site.file.is_none()) {
+      if (const Site& site = site_of(native); !site.file.is_none()) {
         frames.push_back(site.frame);
-        files.push_back(std::move(site.file));
+        files.push_back(site.file);
       }
       frame = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(native)));
     }
@@ -205,20 +229,22 @@ class LaunchRecorder {
     spare_files_ = std::move(files);
   }
 
-  Site site_of(PyFrameObject* frame) {
+  // It is good until Python next runs.
+  Site& site_of(PyFrameObject* frame) {
     PyCodeObject* const code = PyFrame_GetCode(frame);
-    nb::object owned = nb::steal(reinterpret_cast<PyObject*>(code));
+    const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(code));
     const int instruction = PyFrame_GetLasti(frame);
     const size_t hash =
         reinterpret_cast<uintptr_t>(code) / alignof(std::max_align_t) + static_cast<size_t>(instruction);
     Site& site = sites_[hash % sites_.size()];
-    if (site.code.is(owned) && site.instruction == instruction) return site;
-    nb::object file = located(code->co_filename);
-    LaunchingFrame shown;
-    if (!file.is_none()) shown = {utf8_of(file), PyFrame_GetLineNumber(frame), utf8_of(code->co_name)};
-    Site found{std::move(owned), instruction, std::move(file), shown};
-    const Site replaced = std::exchange(site, found);  // Dropping it may run Python too.
-    return found;
+    while (!site.code.is(owned) || site.instruction != instruction) {
+      nb::object file = located(code->co_filename);
+      LaunchingFrame shown;
+      if (!file.is_none()) shown = {utf8_of(file), PyFrame_GetLineNumber(frame), utf8_of(code->co_name)};
+      // Dropping this may run Python too, and another thread may then take the place.
+      const Site replaced = std::exchange(site, {owned, instruction, std::move(file), shown});
+    }
+    return site;
   }
 
   nb::object located(nb::handle filename) {
@@ -254,7 +280,7 @@ class LaunchRecorder {
 void bind_launch_recorder(nb::module_& module) {
   // The agent's recorder lives until the process ends, inside the frameworks' hooks.
   nb::set_leak_warnings(false);
-  module.attr("LAUNCH_RING_BYTES") = kLaunchRingBytes;
+  module.attr("LAUNCH_RING_BYTES") = kRingFileBytes;
   static const std::array<PyType_Slot, 2> kSlots{
       {{Py_tp_traverse, reinterpret_cast<void*>(&LaunchRecorder::traverse)}}};
   nb::class_<LaunchRecorder>(module, "LaunchRecorder", nb::type_slots(kSlots.data()))
@@ -269,6 +295,7 @@ void bind_launch_recorder(nb::module_& module) {
       .def("begin", &LaunchRecorder::begin)
       .def("launch_grid", &LaunchRecorder::launch_grid)
       .def("end", &LaunchRecorder::end)
+      .def("stack", &LaunchRecorder::stack, nb::arg().none(), nb::arg())
       .def("read", &LaunchRecorder::read);
 }
 

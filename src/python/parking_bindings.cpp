@@ -1,13 +1,18 @@
-// A debug launch's service (src/parking/service.hpp), over the driver functions that the agent has found.
+// The board (src/ring/launch_board.hpp) and the lookout (src/parking/lookout.hpp), over the driver functions
+// that the agent has found.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <sys/mman.h>
 
+#include <cstring>
 #include <memory>
 
-#include "parking/service.hpp"
+#include "parking/lookout.hpp"
 #include "protocol/reporter.hpp"
 #include "python/reporter.hpp"
+#include "ring/launch_ring.hpp"
 #include "support/error.hpp"
 #include "support/link.hpp"
 
@@ -49,35 +54,77 @@ class DriverGpu : public parking::Gpu {
   DriverCalls calls_;
 };
 
-class LaunchService {
+Fd connect_service(uint64_t orders) {
+  Fd supervisor(tell_supervisor(as_line(reporter::LaunchService{orders})));
+  // Until this byte comes, the supervisor may take what it reads for text.
+  if (char ready = 0; !supervisor || !read_all(supervisor.get(), &ready, 1))
+    fail("pkdb's supervisor cannot be reached");
+  return supervisor;
+}
+
+char* map_board(int ring) {
+  void* const memory =
+      mmap(nullptr, LaunchBoard::kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring, kLaunchRingBytes);
+  if (memory == MAP_FAILED) fail_errno("cannot map the launch ring");
+  return static_cast<char*>(memory);
+}
+
+// Python calls these with the GIL, and so one at a time.
+class PostedLaunches {
  public:
-  LaunchService(uint64_t mailbox, uint64_t orders, uint64_t orders_bytes,
-                const std::optional<DriverCalls>& calls) {
-    if (calls) gpu_.emplace(*calls);
-    Fd supervisor(tell_supervisor(as_line(reporter::LaunchService{orders})));
-    // Until this byte comes, the supervisor may take what it reads for text.
-    if (char ready = 0; !supervisor || !read_all(supervisor.get(), &ready, 1))
-      fail("pkdb's supervisor cannot be reached");
-    const parking::OrdersRange range{calls ? parking::Space::kDevice : parking::Space::kHost, orders,
-                                     orders_bytes};
-    service_.emplace(std::move(supervisor), *reinterpret_cast<probe::Mailbox*>(mailbox), range,
-                     gpu_ ? &*gpu_ : nullptr);
+  explicit PostedLaunches(int ring) : board_(map_board(ring)) {}
+
+  void watch(uint64_t mailbox, uint64_t orders, uint64_t orders_bytes,
+             const std::optional<DriverCalls>& calls) {
+    try {
+      lookout_.begin(*reinterpret_cast<probe::Mailbox*>(mailbox),
+                     {calls ? parking::Space::kDevice : parking::Space::kHost, orders, orders_bytes},
+                     calls ? std::make_unique<DriverGpu>(*calls) : nullptr);
+    } catch (const std::system_error& error) {
+      fail("cannot start a thread: {}", error.what());
+    }
+  }
+  std::string unwatch() { return lookout_.end(); }
+  void rest() {
+    if (reporter_active()) lookout_.rest();  // A forked child has no such thread.
   }
 
-  void close() { service_.reset(); }
+  uint64_t post(const nb::bytes& note) { return board_.post({note.c_str(), note.size()}); }
+  bool end(uint64_t serial, size_t slot, uint64_t bad_accesses, bool aloud) {
+    if (!aloud && board_.end_unheard(serial, slot, bad_accesses)) return false;
+    board_.end_aloud(serial);
+    return true;
+  }
 
  private:
-  std::optional<DriverGpu> gpu_;
-  std::optional<parking::Service> service_;
+  LaunchBoard board_;
+  parking::Lookout lookout_{[this] { return board_.is_heard(); }, connect_service};
 };
+
+// The findings and the arena are nearly all of it, and are written before they are read.
+void clear_control(uint64_t address, size_t size) {
+  using probe::Control;
+  char* const block = reinterpret_cast<char*>(address);
+  std::memset(block, 0, offsetof(Control, findings));
+  std::memset(block + offsetof(Control, zeros), 0, offsetof(Control, arena) - offsetof(Control, zeros));
+  if (size > sizeof(Control)) std::memset(block + sizeof(Control), 0, size - sizeof(Control));
+}
 
 }  // namespace
 
 void bind_parking(nb::module_& module) {
-  nb::class_<LaunchService>(module, "LaunchService")
-      .def(nb::init<uint64_t, uint64_t, uint64_t, const std::optional<DriverCalls>&>(), nb::arg("mailbox"),
-           nb::arg("orders"), nb::arg("orders_bytes"), nb::arg("driver").none())
-      .def("close", &LaunchService::close);
+  module.attr("BOARD_SLOTS") = LaunchBoard::kSlots;
+  module.attr("BOARD_NOTE_BYTES") = LaunchBoard::kNoteBytes;
+  module.def("clear_control", clear_control);
+  nb::class_<PostedLaunches>(module, "PostedLaunches")
+      .def("watch", &PostedLaunches::watch, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("unwatch", &PostedLaunches::unwatch)
+      .def("rest", &PostedLaunches::rest)
+      .def("post", &PostedLaunches::post)
+      .def("end", &PostedLaunches::end);
+  // It is never destroyed: at exit a daemon thread may be in a launch, and a forked child lacks its thread.
+  module.def(
+      "posted_launches", [](int ring) { return new PostedLaunches(ring); }, nb::rv_policy::reference);
 }
 
 }  // namespace pkdb::python

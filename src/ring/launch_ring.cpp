@@ -293,7 +293,7 @@ void end_launch(char* ring, uint64_t serial) {
 
 Fd make_launch_ring() {
   Fd ring(memfd_create("pkdb-launches", MFD_CLOEXEC));
-  if (!ring || ftruncate(ring.get(), kLaunchRingBytes) != 0) fail_errno("cannot make the launch ring");
+  if (!ring || ftruncate(ring.get(), kRingFileBytes) != 0) fail_errno("cannot make the launch ring");
   return ring;
 }
 

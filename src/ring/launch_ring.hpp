@@ -15,6 +15,7 @@
 #include <string_view>
 
 #include "protocol/launches.hpp"
+#include "ring/launch_board.hpp"
 #include "support/fd.hpp"
 
 namespace pkdb {
@@ -23,6 +24,8 @@ inline constexpr size_t kLaunchSlotBytes = 4096;
 // A CUDA stream queues about a thousand launches behind one that hangs, which must still be in the ring.
 inline constexpr size_t kLaunchSlots = 2048;
 inline constexpr size_t kLaunchRingBytes = kLaunchSlots * kLaunchSlotBytes;
+// In the ring's file, the board follows it.
+inline constexpr size_t kRingFileBytes = kLaunchRingBytes + LaunchBoard::kBytes;
 
 struct LaunchedKernel {
   std::string_view name;

@@ -31,11 +31,11 @@ int main(int argc, char** argv) {
   for (const int number : kJobSignals) std::signal(number, [](int) {});
 
   Link agent;
-  std::string_view ring;
+  char* ring = nullptr;
   if (argc == 4) {
     agent = Link(std::move(fds[1]));
-    const void* const memory = mmap(nullptr, kLaunchRingBytes, PROT_READ, MAP_SHARED, fds[2].get(), 0);
-    if (memory != MAP_FAILED) ring = {static_cast<const char*>(memory), kLaunchRingBytes};
+    void* const memory = mmap(nullptr, kRingFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fds[2].get(), 0);
+    if (memory != MAP_FAILED) ring = static_cast<char*>(memory);
   }
   Supervisor(Link(std::move(fds[0])), std::move(agent), ring).serve();
   return 0;

@@ -11,6 +11,13 @@ namespace pkdb {
 
 using namespace std::chrono_literals;
 
+Supervisor::Supervisor(Link engine, Link agent, char* ring)
+    : engine_(std::move(engine)), agent_(std::move(agent)) {
+  if (ring == nullptr) return;
+  ring_ = {ring, kLaunchRingBytes};
+  board_.emplace(ring + kLaunchRingBytes);
+}
+
 void Supervisor::serve() {
   const bool had_agent = agent_.open();
   try {
@@ -56,7 +63,13 @@ void Supervisor::pass_on_agent_messages() {
     engine_.send(supervisor::Notice{std::string("The program's link is damaged: ") + error.what()});
     agent_.close();
   }
-  if (!agent_.open()) engine_.send(supervisor::AgentGone{});
+  if (!agent_.open()) report_agent_gone();
+}
+
+void Supervisor::report_agent_gone() {
+  // A rank's launcher may end this process before the engine has asked.
+  engine_.send(supervisor::LastBoard{answer(supervisor::HearBoard{})});
+  engine_.send(supervisor::AgentGone{});
 }
 
 void Supervisor::watch_descendants() {
@@ -73,7 +86,7 @@ bool Supervisor::notice_death() {
   if (!agent_.open() || pid_ == 0 || !process_dying(pid_)) return false;
   debugger_.reset();
   pass_on_agent_messages();
-  if (agent_.open()) engine_.send(supervisor::AgentGone{});
+  if (agent_.open()) report_agent_gone();
   agent_.close();
   return true;
 }

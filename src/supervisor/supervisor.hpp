@@ -11,6 +11,7 @@
 #include <optional>
 #include <string_view>
 
+#include "ring/launch_ring.hpp"
 #include "supervisor/descendants.hpp"
 #include "supervisor/loader_code.hpp"
 #include "supervisor/program_copy.hpp"
@@ -23,9 +24,8 @@ namespace pkdb {
 
 class Supervisor {
  public:
-  // `ring` is the launch ring; empty, like `agent`, where pkdb did not start the program.
-  Supervisor(Link engine, Link agent, std::string_view ring)
-      : engine_(std::move(engine)), agent_(std::move(agent)), ring_(ring) {}
+  // `ring` is the launch ring's file; null, like `agent`, where pkdb did not start the program.
+  Supervisor(Link engine, Link agent, char* ring);
 
   // Returns once the engine has gone and nothing is left behind.
   void serve();
@@ -34,6 +34,7 @@ class Supervisor {
   void pass_on_agent_messages();
   void watch_descendants();
   void handle(const Json& message);
+  void report_agent_gone();
   bool notice_death();
   void signal_program(int number) const;
   void signal_agent_thread(int64_t thread, int number) const;
@@ -66,8 +67,10 @@ class Supervisor {
   void watch_launches();
   void attend_while_waiting();
   MailboxLink* parked_launch();
+  MailboxLink* served_launch(uint64_t orders);
   void thaw();
   Transport* transport(MailboxLink* launch);
+  supervisor::Board answer(supervisor::HearBoard);
   BytesRead answer(const Read& request);
   Done answer(const Write& request);
   supervisor::Written answer(const supervisor::WriteOrders& request);
@@ -94,6 +97,7 @@ class Supervisor {
   Link engine_;
   Link agent_;
   std::string_view ring_;
+  std::optional<LaunchBoard> board_;
   pid_t pid_ = 0;
   Fd pidfd_;  // so that no later owner of the pid is signalled
   bool ours_to_end_ = false;

@@ -44,6 +44,22 @@ MailboxLink* Supervisor::parked_launch() {
   return found != launches_.rend() ? &*found : nullptr;
 }
 
+// The service of a launch that has only just been heard has yet to connect.
+MailboxLink* Supervisor::served_launch(uint64_t orders) {
+  for (const Deadline deadline = after(std::chrono::seconds(2));; watch_reporter()) {
+    watch_launches();
+    const auto launch = std::ranges::find(launches_, orders, &MailboxLink::orders);
+    if (launch != launches_.end()) return &*launch;
+    const bool runs = agent_.open() && !(debugger_ && debugger_->frozen()) && process_alive(pid_);
+    if (!runs || !board_ || !board_->is_heard() || passed(deadline)) return nullptr;
+    wait_readable(reporter_.fds(), after(std::chrono::milliseconds(1)));
+  }
+}
+
+supervisor::Board Supervisor::answer(supervisor::HearBoard) {
+  return board_ ? board_->hear() : supervisor::Board{};
+}
+
 void Supervisor::thaw() {
   if (std::exchange(is_frozen_briefly_, false)) answer(supervisor::Resume{});
 }
@@ -79,14 +95,13 @@ Done Supervisor::answer(const Write& request) {
 }
 
 supervisor::Written Supervisor::answer(const supervisor::WriteOrders& request) {
-  watch_launches();
-  const auto launch = std::ranges::find(launches_, request.orders, &MailboxLink::orders);
-  // Only while the launch lasts, since its memory then becomes the program's again.
-  if (launch == launches_.end()) return {false};
-  Transport* const way = transport(&*launch);
+  MailboxLink* const launch = served_launch(request.orders);
+  // Only while the launch lasts, since its memory then becomes another's.
+  if (launch == nullptr) return {false};
+  Transport* const way = transport(launch);
   try {
     for (size_t left = request.pieces.size(); const auto& [offset, bytes] : request.pieces) {
-      if (--left != 0 && way == &*launch) {
+      if (--left != 0 && way == launch) {
         launch->write_ahead(space_of(request.space), request.orders + offset, bytes.data);
       } else {
         way->write(space_of(request.space), request.orders + offset, bytes.data);

@@ -10,7 +10,7 @@ using parking::Request;
 
 MailboxLink::MailboxLink(Fd socket, uint64_t orders, Attend attend)
     : socket_(std::move(socket)), orders_(orders), attend_(std::move(attend)) {
-  write_all(socket_.get(), "!");  // The launch may begin.
+  write_all(socket_.get(), "!");  // The service may begin.
 }
 
 void MailboxLink::send(const Request& request, std::string_view bytes) {

@@ -97,3 +97,14 @@ def test_correct_kernels_give_no_finding(env):
     assert done.status == 0 and done.output.count("pkdb:") == 1, done.output
     assert done.output.endswith("not checked: nothing\n")
     assert done.output.count("Compiling") == done.output.count(" is right ") == len(names)
+
+
+def test_a_launch_that_repeats_another_has_its_own_arrays(debug):
+    run = debug("repeats.py", options=("--check", "bounds"))
+    run.stop_at("store", "x.max() == 4")
+    assert (run.value("$launch"), run.value("v[11]")) == ("5", "4.0")
+    assert "v[5] is outside v (5 elements)" in run.send("continue")
+    assert run.at("short") in run.send("bt")
+    assert run.at("store") in run.send("skip")
+    assert "sum 21.0" in run.send("skip")
+    assert "checked 7 launches of 1 kernels; not checked: nothing" in run.pkdb.finish()[1]

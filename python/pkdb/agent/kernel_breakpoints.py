@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import TYPE_CHECKING
 
 from pkdb.agent.frames import host_frames
+from pkdb.agent.host_names import main_thread_frames
 from pkdb.agent.session import Session
 from pkdb.languages.interface import Kernel, Plan, Scope
 
 if TYPE_CHECKING:
     from pkdb.protocol.orders import Breakpoint
+    from pkdb.protocol.values import Names
 
 
 def breakpoints_in(session: Session, kernel: Kernel) -> list[tuple[Breakpoint, Scope]]:
@@ -33,21 +36,32 @@ def breakpoints_in(session: Session, kernel: Kernel) -> list[tuple[Breakpoint, S
 
 def plan_to_stop(session: Session, kernel: Kernel, step: bool) -> Plan | None:
     """For the kernel's latest launch. None if the host's variables rule out every breakpoint's condition."""
-    from pkdb.agent import host_names, terms
+    import pkdb.agent.terms as terms
 
-    plan, breakpoints = Plan(step, {}, []), breakpoints_in(session, kernel)
-    frames = [*host_frames(), *host_names.main_thread_frames()]
+    breakpoints = breakpoints_in(session, kernel)
+    frames: list[FrameType] = []
+    found: Names = {}
+    skipped: list[int] = []
+    functions: tuple[object, ...] = ()
+    repeats = True
     for each, scope in breakpoints:
+        if not frames and terms.host_names_in(each["condition"], scope.names):
+            frames = [*host_frames(), *main_thread_frames()]
         outcome = terms.test(each["condition"], scope.names, frames, kernel.count, scope.globals)
-        plan.terms.update(outcome.terms)
-        if not outcome.can_hold:
-            plan.skipped.append(each["id"])
-    return plan if step or len(plan.skipped) < len(breakpoints) else None
+        if outcome.can_hold:
+            found |= outcome.terms
+            functions += outcome.functions
+            repeats = repeats and outcome.is_whole
+        else:
+            skipped.append(each["id"])
+    if not step and len(skipped) == len(breakpoints):
+        return None
+    return Plan(step, found, skipped, False, True, functions, repeats)
 
 
-def plan_to_pass(session: Session, kernel: Kernel) -> Plan:
+def plan_to_pass(session: Session, kernel: Kernel, checked: bool = False) -> Plan:
     """For a launch that no breakpoint can stop, but that the engine must follow."""
-    return Plan(False, {}, [each["id"] for each, _ in breakpoints_in(session, kernel)])
+    return Plan(False, {}, [each["id"] for each, _ in breakpoints_in(session, kernel)], checked)
 
 
 def may_stop(session: Session, kernel: Kernel) -> bool:

@@ -11,11 +11,9 @@ Where the framework or compiled code makes the launch, a hook calls `plan` befor
 
 from __future__ import annotations
 
-import contextlib
 import os
 import threading
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from pkdb import _core
 from pkdb.agent import graphs
@@ -24,25 +22,21 @@ from pkdb.agent.frames import host_frames, locate, place_of
 from pkdb.agent.kernel_breakpoints import breakpoints_in, may_stop, plan_to_pass, plan_to_stop
 from pkdb.agent.session import Session
 from pkdb.common.descriptors import memory_file
-from pkdb.common.gpu import GpuError
 from pkdb.languages.interface import DirectLaunch, Launch, Missed, Plan, Variant, Where
 
 if TYPE_CHECKING:
-    from pkdb.common.control_block import ControlBlock
-    from pkdb.protocol.agent import DebugLaunch, LaunchEnd, Opening
-
-
-class Followed(NamedTuple):
-    thread: int
-    launch: Launch
+    from pkdb.agent.debug_launches import DebugLaunch, DebugLaunches
+    from pkdb.protocol import agent
 
 
 class Launcher:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.recorder = _core.LaunchRecorder(_ring(session), locate)
+        self.posted = _core.posted_launches(session.ring_fd)  # now, before the program can close that
         self.coverage = Coverage(session)
-        self.followed: list[Followed] = []  # innermost last
+        self.followed: list[DebugLaunch] = []  # those under way, innermost last
+        self._debug_launches: DebugLaunches | None = None
 
     def run(self, launch: DirectLaunch, stops: bool = True) -> Any:
         """Returns what the launch does."""
@@ -86,7 +80,7 @@ class Launcher:
         ):
             plan = plan_to_pass(session, kernel)
         if session.settings["checks"] and self.coverage.needs_checked_variant(launch):
-            plan = (plan or plan_to_pass(session, kernel))._replace(checked=True)
+            plan = plan._replace(checked=True) if plan else plan_to_pass(session, kernel, checked=True)
         if graphs.takes_over(self.coverage, launch):
             return None
         if plan and kernel.obstacle:
@@ -107,91 +101,17 @@ class Launcher:
         if serial:
             self.recorder.end(serial)
 
-    @contextlib.contextmanager
-    def debugging(self, launch: Launch, plan: Plan, variant: Variant) -> Iterator[bool]:
-        """Surrounds a variant's launch, one at a time, and waits for it.
+    def debugging(self, launch: Launch, plan: Plan, variant: Variant) -> DebugLaunch:
+        """For a `with` round a variant's launch."""
+        if self._debug_launches is None:
+            from pkdb.agent.debug_launches import DebugLaunches
 
-        If it gives False, or if Missed is raised inside it, the ordinary kernel is still to be run.
-        """
-        with contextlib.ExitStack() as stack:
-            opening = stack.enter_context(self._followed(launch, plan, variant)) if plan.followed else None
-            if not self._arm(stack, launch, variant, opening):
-                yield False
-                return
-            stack.callback(self.ended, self.record(launch, variant.where))
-            try:
-                yield True
-            except Missed as why:
-                self.coverage.miss(launch, str(why))
-
-    @contextlib.contextmanager
-    def _followed(self, launch: Launch, plan: Plan, variant: Variant) -> Iterator[Opening | None]:
-        """The conversation with the engine. None if that wants the ordinary kernel."""
-        session, coverage, name = self.session, self.coverage, variant.where.kernel
-        with session.lock:
-            message = _announcement(launch, plan, variant)
-            session.live.send_inventory()
-            session.flush_output()
-            opening = session.exchange(message)
-            accepted = opening.get("orders") is not None
-            if "checks" in variant.probes:
-                coverage.accounted.add(name)
-            enclosing = coverage.ending
-            ending: LaunchEnd = {"type": "launch_end", "kernel": name, "bad_accesses": 0, "refusal": ""}
-            if accepted:
-                coverage.ending = ending
-            self.followed.append(Followed(threading.get_ident(), launch))
-            try:
-                session.raise_pending()
-                if "error" in opening:
-                    session.notice(str(opening.get("error")))
-                with session.live.untimed(variant.where) if accepted else contextlib.nullcontext():
-                    yield opening if accepted else None
-            finally:
-                self.followed.pop()
-                if accepted:
-                    coverage.ending = enclosing
-                    session.flush_output()
-                    session.request(ending)
-
-    def _arm(
-        self, stack: contextlib.ExitStack, launch: Launch, variant: Variant, opening: Opening | None
-    ) -> bool:
-        from pkdb.common.control_block import ControlBlock
-
-        device = "cpu" if variant.is_outer else variant.where.device
-        try:
-            if opening is not None:
-                block = self._served_block(stack, device, opening, variant.own_bytes)
-            elif size := launch.kernel.idle_block_bytes:
-                block = stack.enter_context(contextlib.closing(ControlBlock(device, size)))
-            else:
-                variant.declined()
-                return False
-            variant.attach(block, stack)
-        except (Missed, GpuError) as why:
-            self.coverage.miss(launch, str(why))
-            return False
-        return True
-
-    def _served_block(
-        self, stack: contextlib.ExitStack, device: str, opening: Opening, own_bytes: int
-    ) -> ControlBlock:
-        from pkdb.common.control_block import ControlBlock
-
-        size, ending = -(-opening["bytes"] // 8) * 8 + own_bytes, self.coverage.ending
-        assert ending is not None
-        try:
-            block = stack.enter_context(contextlib.closing(ControlBlock(device, size)))
-            stack.callback(lambda: ending.update({"bad_accesses": block.bad_accesses()}))
-            stack.enter_context(block.served(opening))
-        except (GpuError, OSError, _core.Error) as error:
-            raise Missed(f"its probes, which need {size >> 20} MiB, could not be set up ({error})") from None
-        self.session.send({"type": "launch_armed", "address": block.address})
-        return block
+            with self.session.lock:
+                self._debug_launches = self._debug_launches or DebugLaunches(self, _announcement)
+        return self._debug_launches.surround(launch, plan, variant)
 
 
-def _announcement(launch: Launch, plan: Plan, variant: Variant) -> DebugLaunch:
+def _announcement(launch: Launch, plan: Plan, variant: Variant, slot: int) -> agent.DebugLaunch:
     from pkdb.agent.host_names import main_thread_frames
     from pkdb.agent.torch_modules import running_module
     from pkdb.evaluate.process_memory import place
@@ -200,6 +120,7 @@ def _announcement(launch: Launch, plan: Plan, variant: Variant) -> DebugLaunch:
     own_frames = list(host_frames())
     return {
         "type": "launch",
+        "slot": slot,
         "kernel": where.kernel,
         "file": where.file,
         "line": where.line,
@@ -210,7 +131,7 @@ def _announcement(launch: Launch, plan: Plan, variant: Variant) -> DebugLaunch:
         "names": [where.kernel, *(launch.kernel.names if plan.checked and not variant.is_outer else ())],
         "count": launch.count,
         "policy": {"kind": kind, "begin": list(map(int, begin)), "end": list(map(int, end))},
-        "probes": variant.probes,
+        "probes": variant.probes(),
         "frames": list(map(place_of, [*own_frames, *main_thread_frames()])),
         "own_frames": len(own_frames),
         "running_module": running_module(own_frames),

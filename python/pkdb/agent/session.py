@@ -58,6 +58,12 @@ if TYPE_CHECKING:
 
 _libc = ctypes.CDLL(None)
 _NOTHING = contextlib.nullcontext()
+_NEWS = (
+    "breakpoints",
+    "settings",
+    "reload",
+    "action",
+)  # The end of a launch that has stopped brings an action.
 
 
 def flush_output() -> None:
@@ -146,6 +152,7 @@ class Session:
         self.observed = False
         self.breakpoints: list[Breakpoint] = []
         self.breakpoints_version = 0
+        self.orders_version = 0  # goes up whenever the user may have changed what a debug launch is to do
         self.epoch = 0  # goes up whenever the engine may have changed anything
         self.settings: Settings = {
             "print_elements": 128,
@@ -155,13 +162,14 @@ class Session:
             "tolerance": (0, 0, 0),
             "swaps": [],
             "pipelining": False,
+            "both_scan_passes": False,
             "checks": None,
         }
         self.host = HostControl()
         self.on_settings: list[Callable[[], None]] = []
         self.on_breakpoints: list[Callable[[], None]] = []  # at `detach` too
         self.tracing = Tracing()
-        # Hold it to keep other threads off the link for several messages, as from `launch` to `launch_end`.
+        # Hold it to keep other threads off the link for several messages, or for a whole debug launch.
         self.lock = threading.RLock()
         self._link = link
         self._noticed: set[str] = set()
@@ -198,6 +206,7 @@ class Session:
         message = self._talk(prompt, answered=True)
         while message["type"] != "command" and self.active:
             message = self._talk({"type": "reply", **answer(message)}, answered=True)
+        self.orders_version += 1
         return cast("Command", message)
 
     def send(self, message: agent.Event | agent.WatchChildren) -> None:
@@ -278,6 +287,7 @@ class Session:
             self.active = False
             self.breakpoints = []
             self.breakpoints_version += 1
+            self.orders_version += 1
             self.epoch += 1
             self.host.release()
             for listener in self.on_breakpoints:
@@ -328,6 +338,8 @@ class Session:
                 self._postponed = error
 
     def _apply_orders(self, message: Orders) -> None:
+        if any(message.get(part) is not None for part in _NEWS):
+            self.orders_version += 1
         if message.get("settings") is not None:
             self.settings.update(message["settings"])
             for listener in self.on_settings:

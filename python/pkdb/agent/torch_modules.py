@@ -8,6 +8,7 @@ Without a note, the stack ends at the backward pass.
 
 from __future__ import annotations
 
+import json
 import sys
 import weakref
 from collections.abc import Iterable, Iterator
@@ -33,6 +34,9 @@ _ENDS_OF_STACK = {
     ("_engine_run_backward", "torch.autograd.graph"): "",
 }
 _NAMES_OF_ENDS = frozenset(name for name, _ in _ENDS_OF_STACK)
+TELLING_FUNCTIONS = _NAMES_OF_ENDS.union(_CALLS)
+"""The frames of others say nothing of the running module."""
+_MOST_ANSWERS = 4096
 
 
 class _Call(NamedTuple):
@@ -40,6 +44,14 @@ class _Call(NamedTuple):
     kind: type  # A module that was made for one call may be gone before its backward pass.
 
 
+class _Answer(NamedTuple):
+    json: bytes
+    outermost: weakref.ref[object]
+    paths: list[list[str]]
+    modules: list[weakref.ref[object]]  # so that no other reference takes the `id` of one
+
+
+_answers: dict[tuple[int, ...], _Answer] = {}
 _noted: weakref.WeakKeyDictionary[object, list[_Call]] = weakref.WeakKeyDictionary()
 
 
@@ -79,19 +91,45 @@ def _paths(holder: object, wanted: object, entered: tuple[int, ...] = ()) -> Ite
 def running_module(frames: Iterable[FrameType]) -> RunningModule | None:
     """`frames` are any one thread's, innermost first."""
     calls = _calls(frames)
+    return _describe(calls)[1] if calls else None
+
+
+def running_module_json(frames: Iterable[FrameType]) -> bytes:
+    """Searching a model takes long, so an answer stands while its paths lead to the module."""
+    calls = _calls(frames)
     if not calls:
-        return None
+        return b"null"
+    modules = [call.module for call in calls]
+    known = _answers.get(key := tuple(map(id, modules)))
+    if known is None or any(_led_to(known.outermost(), path) is not modules[0]() for path in known.paths):
+        if len(_answers) >= _MOST_ANSWERS:
+            _answers.clear()
+        outermost, found = _describe(calls)
+        paths = [each.split(".") for each in found["paths"]]
+        known = _answers[key] = _Answer(json.dumps(found).encode(), outermost.module, paths, modules)
+    return known.json
+
+
+def _led_to(holder: object, path: list[str]) -> object:
+    for name in path:
+        children = instance_dict(holder).get("_modules")
+        holder = dict.get(children, name) if issubclass(type(children), dict) else None  # type: ignore[arg-type]
+    return holder
+
+
+def _describe(calls: list[_Call]) -> tuple[_Call, RunningModule]:
+    """With the call of the outermost module."""
     # Each caller that holds the module names it further. So a shared one is named by way of its caller.
-    outermost, outermost_kind, paths = calls[0].module(), calls[0].kind, [""]
+    outermost, its_call, paths = calls[0].module(), calls[0], [""]
     for call in calls[1:] if outermost is not None else ():
         caller = call.module()
         if caller is not outermost and (heads := list(_paths(caller, outermost))):
             paths = [f"{head}.{tail}" if tail else head for head in heads for tail in paths]
-            outermost, outermost_kind = caller, call.kind
-    return {
+            outermost, its_call = caller, call
+    return its_call, {
         "paths": list(filter(None, paths)),
         "kind": type_field(calls[0].kind, "__name__"),
-        "outermost": type_field(outermost_kind, "__name__"),
+        "outermost": type_field(its_call.kind, "__name__"),
     }
 
 

@@ -1,4 +1,4 @@
-"""The memory that a debug variant shares with the engine, for one launch, in any language.
+"""The memory that a debug variant shares with the engine, in any language. One launch after another uses it.
 
 src/probe/layout.hpp and gates.hpp lay it out. Every kind starts with a `Head`, which names the mailbox.
 """
@@ -7,20 +7,16 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import functools
 import mmap
 import struct
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from pkdb import _core
-from pkdb.common.devices import copy, open_gpu
-from pkdb.common.gpu import DriverCalls, Gpu, GpuError
-
-if TYPE_CHECKING:
-    from pkdb.protocol.agent import Opening
+from pkdb.common.devices import open_gpu
+from pkdb.common.gpu import DriverCalls, GpuError
 
 _BAD_ACCESSES = _core.LAYOUT["Head.bad_accesses"]
+_WORD = struct.Struct("Q")
+_MOST_BYTES_KEPT = 32 << 20  # between launches
 
 
 def _address_of(buffer: bytearray | mmap.mmap) -> int:
@@ -31,62 +27,102 @@ def _host_memory(size: int) -> mmap.mmap:
     return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
 
 
-@functools.cache
-def _mailbox_of(gpu: Gpu, _context: int) -> tuple[int, DriverCalls]:
-    """One serves every launch of a context, since they come one at a time."""
-    return gpu.allocate_pinned(_core.LAYOUT["Mailbox"]), gpu.driver_calls()
-
-
 class ControlBlock:
-    """`size` bytes of zeros on a device, "cpu" included. Closing it waits for the device."""
+    """On the CPU. A launch calls `reset`, any `put`s, `ready`, and once it has been made, `finish`."""
 
-    def __init__(self, device: str, size: int) -> None:
-        self.size = size
-        self.standing = 0  # as in the engine's `Opening`
-        self._copy = functools.partial(copy, gpu=None if device == "cpu" else device)
-        self._gpu = None if device == "cpu" else open_gpu(device)
-        if self._gpu is None:
+    driver: DriverCalls | None = None
+    address = size = 0
+    standing = 0  # as in the engine's `Opening`
+    is_enclosed = False  # its launches are made within another
+    _room = 0
+
+    def __init__(self) -> None:
+        self._mailbox_memory = _host_memory(_core.LAYOUT["Mailbox"])
+        self.mailbox = _address_of(self._mailbox_memory)
+
+    def reset(self, size: int, head: bytes = b"") -> None:
+        """Makes it `size` bytes: the mailbox's address, the rest of `head`, and zeros."""
+        if size > self._room:
             self._memory = _host_memory(size)
-            self.address = _address_of(self._memory)
-        else:
-            self.address = self._gpu.allocate(size)
-            self._gpu.clear(self.address, size)
-
-    def close(self) -> None:
-        if self._gpu is None:
-            self._memory.close()
-            return
-        with contextlib.suppress(GpuError):  # A fault is the program's to hear of, at its next call.
-            self._gpu.free(self.address)
+            self.address, self._room = _address_of(self._memory), size
+        _core.clear_control(self.address, size)  # New memory too, or the first repeat would page it in.
+        self.size = size
+        self._memory[: len(head)] = head
+        _WORD.pack_into(self._memory, 0, self.mailbox)
 
     def put(self, offset: int, data: bytes | bytearray) -> None:
-        source = bytearray(data)
-        self._copy(self.address + offset, _address_of(source), len(source))
+        self._memory[offset : offset + len(data)] = data
 
-    def bad_accesses(self) -> int:
-        """Waits for the launch's end."""
+    def ready(self) -> None:
+        pass
+
+    def finish(self, is_checked: bool) -> int:
+        """Waits for the launch's end. Returns its count of bad accesses."""
+        count: int = _WORD.unpack_from(self._memory, _BAD_ACCESSES)[0]
+        return count
+
+    def trim(self) -> None:
+        """Gives back a GPU's memory, if it is much."""
+
+
+class GpuBlock(ControlBlock):
+    """In the context that is current when it is made, and whenever it is used."""
+
+    def __init__(self, device: str) -> None:
+        self._gpu = open_gpu(device)
+        self.driver = self._gpu.driver_calls()
+        self.mailbox = self._gpu.allocate_pinned(_core.LAYOUT["Mailbox"])
+
+    def reset(self, size: int, head: bytes = b"") -> None:
+        if size > self._room:
+            self.free()
+            self.address, self._room = self._gpu.allocate(size), size
+        self._gpu.clear(self.address, size)
+        self.size = size
+        self._head = bytearray(head.ljust(_WORD.size, b"\0"))  # It goes in one copy, with what is put in it.
+        _WORD.pack_into(self._head, 0, self.mailbox)
+
+    def put(self, offset: int, data: bytes | bytearray) -> None:
+        if offset + len(data) <= len(self._head):
+            self._head[offset : offset + len(data)] = data
+        else:
+            source = bytearray(data)
+            self._gpu.copy_in_turn(self.address + offset, _address_of(source), len(source))
+
+    def ready(self) -> None:
+        self._gpu.copy_in_turn(self.address, _address_of(self._head), len(self._head))
+        self._gpu.wait()  # The kernel's stream need not wait for the copy's.
+
+    def finish(self, is_checked: bool) -> int:
         count = ctypes.c_uint64()
-        with contextlib.suppress(GpuError):
-            self._copy(ctypes.addressof(count), self.address + _BAD_ACCESSES, ctypes.sizeof(count))
+        try:
+            self._gpu.wait()
+            if is_checked:
+                self._gpu.copy_in_turn(ctypes.addressof(count), self.address + _BAD_ACCESSES, _WORD.size)
+        except GpuError:
+            pass  # A fault is the program's to hear of, at its next call.
         return count.value
 
-    @contextlib.contextmanager
-    def served(self, opening: Opening) -> Iterator[None]:
-        """Gives it the orders of the engine's reply to `launch`, and a mailbox that is attended to."""
-        if self._gpu is None:
-            own_mailbox = _host_memory(_core.LAYOUT["Mailbox"])
-            mailbox, driver = _address_of(own_mailbox), None
-        else:
-            mailbox, driver = _mailbox_of(self._gpu, self._gpu.identity())
-        offset, self.standing = opening["orders_offset"], opening.get("standing", 0)
-        self.put(0, struct.pack("Q", mailbox).ljust(offset, b"\0") + bytes.fromhex(opening["orders"]))
-        service = _core.LaunchService(mailbox, self.address + offset, opening["orders_bytes"], driver)
-        try:
-            yield
-        finally:
-            try:
-                with contextlib.suppress(GpuError):
-                    if self._gpu is not None:
-                        self._gpu.wait()
-            finally:
-                service.close()
+    def trim(self) -> None:
+        if self._room > _MOST_BYTES_KEPT:
+            self.free()
+
+    def free(self) -> None:
+        address, self.address, self._room = self.address, 0, 0
+        if address:
+            with contextlib.suppress(GpuError):
+                self._gpu.free(address)
+
+
+class Blocks:
+    """One for each place and depth: launches come one at a time, but outer code's encloses others."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[str, int, int], ControlBlock] = {}
+
+    def get(self, device: str, depth: int) -> ControlBlock:
+        key = device, 0 if device == "cpu" else open_gpu(device).identity(), depth
+        if (block := self._made.get(key)) is None:
+            block = self._made[key] = ControlBlock() if device == "cpu" else GpuBlock(device)
+            block.is_enclosed = depth > 0
+        return block

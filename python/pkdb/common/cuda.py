@@ -46,8 +46,9 @@ class Cuda(Gpu):
         return text.value.decode() if text.value else f"error {status}"
 
     def _context(self) -> int:
-        if not self._get("cuCtxGetCurrent"):
-            self.select(0)
+        if context := self._get("cuCtxGetCurrent"):
+            return context
+        self.select(0)
         return self._get("cuCtxGetCurrent")
 
     def _retain(self, device: int) -> c_void_p:

@@ -108,8 +108,12 @@ class Gpu:
     def copy(self, target: int, source: int, size: int) -> None:
         """In either direction; waits for all streams before, and for the copy after."""
         self.wait()
-        self._call(self._names.copy, c_void_p(target), c_void_p(source), c_size_t(size), *self._copy_options)
+        self.copy_in_turn(target, source, size)
         self.wait()
+
+    def copy_in_turn(self, target: int, source: int, size: int) -> None:
+        """On the default stream. The host's end of it is done on return, and the device's may not be."""
+        self._call(self._names.copy, c_void_p(target), c_void_p(source), c_size_t(size), *self._copy_options)
 
     def wait(self) -> None:
         self._context()

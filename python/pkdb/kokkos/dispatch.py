@@ -198,14 +198,17 @@ def prepare(launch: Launch, rewrite: Rewrite | None = None) -> Kernel:
     return _kernel(launch, _pack(launch).signature(), rewrite)
 
 
-def prepare_and_pack(launch: Launch) -> tuple[Kernel, _core.KernelArguments]:
-    """The ordinary kernel, and the arguments for its `run_packed`."""
-    packed = _pack(launch)
-    return _kernel(launch, packed.signature(), None), packed
+def prepare_and_pack(
+    launch: Launch, rewrite: Rewrite | None = None, packed: _core.KernelArguments | None = None
+) -> tuple[Kernel, _core.KernelArguments]:
+    """The same, with the arguments for its `run_packed`, which the caller may have already."""
+    if packed is None:
+        packed = _pack(launch)
+    return _kernel(launch, packed.signature(), rewrite), packed
 
 
 def find_and_pack(launch: Launch) -> tuple[Kernel | None, _core.KernelArguments]:
-    """The same, with None for a kernel that has yet to be compiled."""
+    """The ordinary kernel, or None if that has yet to be compiled, and the arguments."""
     packed = _pack(launch)
     return _find(launch, packed.signature(), None)[0], packed
 

@@ -114,6 +114,8 @@ class Plan(NamedTuple):
     skipped: list[int]  # the breakpoints that cannot hit
     checked: bool = False  # it needs the checked variant
     followed: bool = True  # by the engine; not if only `Kernel.idle_block_bytes` asks for a variant
+    functions: tuple[object, ...] = ()  # the built-in ones that the conditions call
+    repeats: bool = True  # The conditions take nothing from the host but `terms` and `functions`.
 
 
 @dataclass(eq=False)
@@ -153,14 +155,25 @@ class Variant(ABC):
     """A build with probes (src/probe), for one launch."""
 
     where: Where
-    probes: Probes
+    build: object  # Launches that have this very object have the same `probes`, but for their `arrays`.
     policy: Policy | None = None  # if the probes count threads otherwise than the launch's policy does
     is_outer = False  # it is native host code, whose own launch encloses those that it makes
     own_bytes = 0  # the control block ends in so many, for the language's use
 
     @abstractmethod
-    def attach(self, block: ControlBlock, until_end: contextlib.ExitStack) -> None:
+    def probes(self) -> Probes:
+        """It is not asked of a launch that repeats an earlier one."""
+
+    def arrays_json(self) -> bytes:
+        """The `arrays` of its probes, which are all that a repeat may change."""
+        return b"[]"
+
+    @abstractmethod
+    def attach(self, block: ControlBlock) -> None:
         """Lets the probes find the launch's control block. It may raise Missed."""
+
+    def detach(self) -> None:
+        """The launch is over."""
 
     def declined(self) -> None:
         """It is not to run after all."""

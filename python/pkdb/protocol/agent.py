@@ -10,7 +10,7 @@ from typing import Literal, NotRequired, TypedDict
 from pkdb.protocol.basics import Address, Count, Hex, Id, Line
 from pkdb.protocol.launches import HostFrame, Launch
 from pkdb.protocol.orders import Orders
-from pkdb.protocol.probes import Probes
+from pkdb.protocol.probes import PointerArgument, Probes
 from pkdb.protocol.values import Names, Process
 
 
@@ -120,9 +120,10 @@ class RunningModule(TypedDict):
 
 
 class DebugLaunch(Launch):
-    """A debug variant is about to run."""
+    """A debug variant is about to run. It may run again and again, and is then only `Posted`."""
 
     type: Literal["launch"]
+    slot: Count  # on the board
     names: list[str]  # those by which `set check` may know the kernel, the one to show first
     probes: Probes
     frames: list[HostFrame]
@@ -146,12 +147,27 @@ class Opening(Orders, total=False):
     standing: Count  # for a gated variant: the offset of the table of where the programs stand
 
 
-class LaunchArmed(TypedDict):
-    type: Literal["launch_armed"]
-    address: Address  # of the control block
+class Repeat(TypedDict):
+    """All that may set a launch apart from the `DebugLaunch` in its slot."""
+
+    count: int
+    frames: list[HostFrame]  # the launching thread's
+    main_frames: list[HostFrame]  # the main thread's, if that is another
+    running_module: RunningModule | None
+    arrays: list[PointerArgument]  # of `GatedProbes`
+
+
+class Posted(TypedDict):
+    """A debug launch's note on the board (src/ring/launch_board.hpp)."""
+
+    slot: Count
+    address: Address  # of the control block; 0 if it could not be set up
+    repeat: Repeat | None
 
 
 class LaunchEnd(TypedDict):
+    """Of one that has been heard, or has a refusal. Its slot is then empty."""
+
     type: Literal["launch_end"]
     kernel: str
     bad_accesses: Count
@@ -239,7 +255,7 @@ class Inventory(TypedDict):
     serial: Count  # of the newest launch that has been counted
 
 
-Event = Output | Progress | Stopped | Running | LaunchArmed | Missed | Unseen | Exiting | Profile | Inventory
+Event = Output | Progress | Stopped | Running | Missed | Unseen | Exiting | Profile | Inventory
 Request = Hello | Prompt | Hit | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
 Message = Event | Request
 

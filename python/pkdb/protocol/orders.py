@@ -43,6 +43,7 @@ class Settings(TypedDict):
     tolerance: tuple[float, float, float]  # absolute, relative, ulp
     swaps: list[Swap]
     pipelining: bool
+    both_scan_passes: bool
     checks: Checks | None
 
 

@@ -49,7 +49,7 @@ class InDriver(TypedDict):
 
 
 class LaunchService(TypedDict):
-    """A debug launch begins. The connection then carries src/parking/wire.hpp."""
+    """A debug launch is to be served. The connection then carries src/parking/wire.hpp."""
 
     type: Literal["launch"]
     orders: Address

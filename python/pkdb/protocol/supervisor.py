@@ -37,6 +37,18 @@ class Written(TypedDict):
     written: bool  # False if the launch has ended
 
 
+class HearBoard(TypedDict):
+    """See src/ring/launch_board.hpp."""
+
+    type: Literal["hear_board"]
+
+
+class Board(TypedDict):
+    serial: Count  # of the latest debug launch
+    posted: agent.Posted | None  # None if that has ended unheard
+    tallies: list[tuple[Count, Count, Count]]  # a slot, and its launches and bad accesses in the whole run
+
+
 class GoOn(TypedDict):
     """Lets the parked kernel go."""
 
@@ -153,6 +165,7 @@ class Rescue(TypedDict):
 REPLIES = {
     Watch: Done,
     WriteOrders: Written,
+    HearBoard: Board,
     GoOn: Done,
     Attach: Attached,
     OpenCore: Done,
@@ -168,7 +181,7 @@ REPLIES = {
     PythonStack: Frames,
     Rescue: Done,
 }
-_Memory = Read | Write | WriteOrders | GoOn
+_Memory = Read | Write | WriteOrders | HearBoard | GoOn
 _Attachment = Attach | OpenCore | Detach | Freeze | Resume
 _Diagnosis = ReadRing | ListFaults | ReleaseFaults | AskActivity | HoldPython | AskInDriver | PythonStack
 Request = Watch | Rescue | _Memory | _Attachment | _Diagnosis | native.Request | copies.Request
@@ -197,11 +210,16 @@ class Notice(TypedDict):
     text: str
 
 
+class LastBoard(TypedDict):
+    type: Literal["last_board"]
+    board: Board
+
+
 class AgentGone(TypedDict):
     type: Literal["agent_gone"]
     supervisor_died: bool  # The engine has made this one up itself.
 
 
 _Reported = CpuFault | GpuFault | Unwinding | CleanedUp
-Event = Parked | Frozen | DebuggerDied | Notice | AgentGone | _Reported | agent.Message
+Event = Parked | Frozen | DebuggerDied | Notice | LastBoard | AgentGone | _Reported | agent.Message
 """All that the engine hears unasked, once the agent's messages are unwrapped."""

@@ -26,9 +26,9 @@ std::string name_kernels(const std::map<std::string, uint64_t>& kernels) {
 
 }  // namespace
 
-void Coverage::note_checked(const std::vector<std::string>& names) {
+void Coverage::note_checked(const std::vector<std::string>& names, uint64_t launches) {
   names_.insert(names.begin(), names.end());
-  ++checked_[names.at(0)];
+  checked_[names.at(0)] += launches;
 }
 
 void Coverage::note_missed(const std::vector<std::string>& names, const std::string& why, uint64_t launches) {

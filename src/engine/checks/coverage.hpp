@@ -19,7 +19,7 @@ class Coverage {
   void note_settings(const CheckSettings& settings) { settings_ = settings; }
   // `names` are those that the kernel goes by, the one to show first. `why` is a clause, such as "it runs in
   // a CUDA graph".
-  void note_checked(const std::vector<std::string>& names);
+  void note_checked(const std::vector<std::string>& names, uint64_t launches);
   void note_missed(const std::vector<std::string>& names, const std::string& why, uint64_t launches = 1);
   // `what` may have launched kernels that could not even be counted: "whatever ran after detach".
   void note_unseen(const std::string& what) { unseen_.insert(what); }

@@ -73,11 +73,11 @@ std::vector<int64_t> found_axes(const probe::Finding& finding, const int64_t* wo
 }  // namespace
 
 Findings::Findings(SharedState& shared, const ProbeTables& tables,
-                   std::shared_ptr<const EvaluationContext> context, const launches::Launch& launch,
+                   const std::shared_ptr<const EvaluationContext>& context, const launches::Launch& launch,
                    std::vector<std::string> names)
     : shared_(shared),
       tables_(tables),
-      context_(std::move(context)),
+      context_(context),
       launch_(launch),
       names_(std::move(names)),
       kinds_at_start_(tables.is_checked ? shared.settings.checks.kinds_for(names_) : 0),
@@ -95,12 +95,12 @@ void Findings::report_again() {
   shared_.settings.checks.reported.erase(latest_key_);
 }
 
-void Findings::account(uint64_t bad_accesses, const std::string& lapse) {
+void Findings::account(uint64_t launches, uint64_t bad_accesses, const std::string& lapse) {
   Coverage& coverage = shared_.coverage;
   coverage.note_unshown(bad_accesses - std::min(bad_accesses, bad_accesses_shown_));
-  if (kinds_at_start_ == 0) return;
+  if (kinds_at_start_ == 0 || launches == 0) return;
   const std::string why = kinds_resting_ == kinds_at_start_ ? "it had failed the check before" : lapse;
-  why.empty() ? coverage.note_checked(names_) : coverage.note_missed(names_, why);
+  why.empty() ? coverage.note_checked(names_, launches) : coverage.note_missed(names_, why, launches);
 }
 
 std::string Findings::key_of(uint8_t kind, const std::string& file, int line) const {

@@ -14,8 +14,9 @@ namespace pkdb {
 class Findings {
  public:
   // `names` are those that the user may give to `set check`.
-  Findings(SharedState& shared, const ProbeTables& tables, std::shared_ptr<const EvaluationContext> context,
-           const launches::Launch& launch, std::vector<std::string> names);
+  Findings(SharedState& shared, const ProbeTables& tables,
+           const std::shared_ptr<const EvaluationContext>& context, const launches::Launch& launch,
+           std::vector<std::string> names);
 
   // Arms nothing unless this is a checked variant.
   void arm(probe::CheckOrders& orders);
@@ -28,8 +29,8 @@ class Findings {
   bool any_shown() const { return !latest_key_.empty(); }
   // The latest failure's statement is to stop at its next one too.
   void report_again();
-  // At the launch's end. `lapse` says why its checks were not made, if they were not.
-  void account(uint64_t bad_accesses, const std::string& lapse);
+  // For launches that have ended. `lapse` says why their checks were not made, if they were not.
+  void account(uint64_t launches, uint64_t bad_accesses, const std::string& lapse);
 
  private:
   uint8_t resting_kinds() const;
@@ -44,7 +45,7 @@ class Findings {
 
   SharedState& shared_;
   const ProbeTables& tables_;
-  std::shared_ptr<const EvaluationContext> context_;
+  const std::shared_ptr<const EvaluationContext>& context_;
   const launches::Launch& launch_;
   std::vector<std::string> names_;
   uint8_t kinds_at_start_;  // of the checks that concern the launch

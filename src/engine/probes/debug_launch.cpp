@@ -46,7 +46,7 @@ DebugLaunch::DebugLaunch(SharedState& shared, TargetLink& link, const agent::Deb
       is_stepped_into_(message.step),
       tables_(message.probes),
       iterations_(message.policy),
-      triggers_(shared, tables_, context_, message),
+      triggers_(shared, tables_, context_, description_, message.skipped),
       findings_(shared, tables_, context_, description_, message.names) {
   if (tables_.gated) {
     remarks_ = tables_.gated->remarks;
@@ -72,6 +72,22 @@ std::optional<agent::Opening> DebugLaunch::opening() {
   // Outer code is always followed, because the kernels that it launches may stop.
   if (!orders.has_focus && orders.trigger_count == 0 && !checks && !is_outer()) return std::nullopt;
   return control_->opening();
+}
+
+void DebugLaunch::place(const agent::Posted& posted) {
+  control_->place_at(posted.address);
+  if (!posted.repeat) return;
+  const agent::Repeat& repeat = *posted.repeat;
+  std::vector<launches::HostFrame> frames = repeat.frames;
+  frames.insert(frames.end(), repeat.main_frames.begin(), repeat.main_frames.end());
+  EvaluationContext context = *context_;
+  context.message.frames = frames;
+  context.message.own_frames = repeat.frames.size();
+  context_ = std::make_shared<EvaluationContext>(std::move(context));
+  description_.count = repeat.count;
+  own_frames_ = repeat.frames.size();
+  running_module_ = repeat.running_module;
+  if (tables_.gated) tables_.gated->arrays = repeat.arrays;
 }
 
 void DebugLaunch::apply(NextStop next_stop) {
@@ -135,7 +151,7 @@ void DebugLaunch::note_lapse(const std::string& why) {
 
 void DebugLaunch::account(uint64_t bad_accesses, const std::string& refusal) {
   note_lapse(refusal);
-  findings_.account(bad_accesses, lapse_);
+  findings_.account(1, bad_accesses, lapse_);
 }
 
 void DebugLaunch::stop_nothing(bool drops_bad_accesses) {

@@ -69,6 +69,13 @@ class DebugLaunch {
   // None if nothing could stop this launch.
   std::optional<agent::Opening> opening();
 
+  // It is running now, for the first time or as a repeat of the launch that was announced.
+  void place(const agent::Posted& posted);
+  // Enters launches like it that have ended unheard in the run's coverage.
+  void account_unheard(uint64_t launches, uint64_t bad_accesses) {
+    findings_.account(launches, bad_accesses, "");
+  }
+
   // Judges a parked kernel. None if the user is not to see it, and it has been let go.
   std::optional<Arrival> arrive(const OpenStop& open);
   // The user has seen this thread's stop, so it moves on when the program does.

@@ -19,7 +19,7 @@ std::string ProbeLink::read(size_t offset, size_t size) const {
 }
 
 agent::Opening ProbeLink::describe_block(uint64_t bytes) const {
-  // The block starts as zeros, and a program with checks pays for this message at every launch.
+  // The block starts as zeros, and these bytes are copied into it at every launch.
   return {.orders = Bytes{written_.substr(0, written_.find_last_not_of('\0') + 1)},
           .orders_offset = orders_offset_,
           .orders_bytes = written_.size(),

@@ -41,7 +41,7 @@ struct ProbeTables {
   Json arithmetic;  // These two are the evaluator's to read.
   std::optional<Json> dtypes;
   bool is_checked;
-  std::unique_ptr<const probes::GatedProbes> gated;  // Null if it stops by thread; and then these count:
+  std::unique_ptr<probes::GatedProbes> gated;  // Null if it stops by thread; and then these count:
   std::map<std::string, launches::Variable> forms;
   std::vector<probes::Check> checks;
 };

@@ -36,9 +36,10 @@ bool is_entry_of(const Breakpoint& breakpoint, const ProbeTables& tables, size_t
 }  // namespace
 
 Triggers::Triggers(SharedState& shared, const ProbeTables& tables,
-                   std::shared_ptr<const EvaluationContext> context, const agent::DebugLaunch& launch)
-    : shared_(shared), tables_(tables), context_(std::move(context)), launch_count_(launch.count) {
-  for (const int id : launch.skipped) {
+                   const std::shared_ptr<const EvaluationContext>& context, const launches::Launch& launch,
+                   const std::vector<int>& skipped)
+    : shared_(shared), tables_(tables), context_(context), launch_(launch) {
+  for (const int id : skipped) {
     if (const Breakpoint* const breakpoint = shared.breakpoints.find(id))
       ruled_out_[id] = breakpoint->condition;
   }
@@ -119,7 +120,7 @@ const evaluator::CompiledCondition& Triggers::compiled(const Breakpoint& breakpo
   const auto [entry, is_new] = compiled_.try_emplace({breakpoint.condition, function});
   if (!is_new) return entry->second;
   try {
-    const evaluator::Scope scope = tables_.scope_of({}, tables_.functions[function].file, launch_count_);
+    const evaluator::Scope scope = tables_.scope_of({}, tables_.functions[function].file, launch_.count);
     const evaluator::Condition request{breakpoint.condition, scope, tables_.names_in(function), tables_.names,
                                        tables_.dtypes};
     entry->second = shared_.evaluator.ask(request, context_);

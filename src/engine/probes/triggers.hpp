@@ -10,9 +10,10 @@ namespace pkdb {
 
 class Triggers {
  public:
-  // `launch` says what the host's variables have ruled out.
-  Triggers(SharedState& shared, const ProbeTables& tables, std::shared_ptr<const EvaluationContext> context,
-           const agent::DebugLaunch& launch);
+  // The host's variables have ruled out the breakpoints in `skipped`.
+  Triggers(SharedState& shared, const ProbeTables& tables,
+           const std::shared_ptr<const EvaluationContext>& context, const launches::Launch& launch,
+           const std::vector<int>& skipped);
 
   // Rewrites the triggers, code and armed sites. While the focus runs forward to `sought_site`, only
   // conditional breakpoints on other lines may stop the kernel.
@@ -31,8 +32,8 @@ class Triggers {
 
   SharedState& shared_;
   const ProbeTables& tables_;
-  std::shared_ptr<const EvaluationContext> context_;
-  int64_t launch_count_;
+  const std::shared_ptr<const EvaluationContext>& context_;
+  const launches::Launch& launch_;
   std::map<int, std::string> ruled_out_;  // by id: the condition that cannot hold in this launch
   std::map<std::pair<std::string, size_t>, evaluator::CompiledCondition>
       compiled_;  // by condition and function

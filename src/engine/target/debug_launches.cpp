@@ -6,10 +6,12 @@
 namespace pkdb {
 
 agent::Opening DebugLaunches::begin(const agent::DebugLaunch& message, bool is_detached) {
+  catch_up();
   try {
     auto launch = std::make_unique<DebugLaunch>(shared_, link_, message, innermost());
     if (std::optional<agent::Opening> opening = is_detached ? std::nullopt : launch->opening()) {
-      launches_.push_back(std::move(launch));
+      slots_[message.slot].announced = std::move(launch);
+      may_have_news_ = true;
       last_refusal_.clear();
       return std::move(*opening);
     }
@@ -18,6 +20,42 @@ agent::Opening DebugLaunches::begin(const agent::DebugLaunch& message, bool is_d
     refuse(message, error.what());
   }
   return {};
+}
+
+bool DebugLaunches::catch_up() {
+  try {
+    return may_have_news_ && take_in(link_.request(supervisor::HearBoard{}));
+  } catch (const Error&) {
+    return false;  // The supervisor has gone, which is news of its own.
+  }
+}
+
+bool DebugLaunches::take_in(const supervisor::Board& board) {
+  for (const auto& [number, launches, bad_accesses] : board.tallies) {
+    Slot& slot = slots_[number];
+    if (!slot.announced || launches < slot.launches || bad_accesses < slot.bad_accesses) continue;
+    slot.announced->account_unheard(launches - slot.launches, bad_accesses - slot.bad_accesses);
+    slot.launches = launches;
+    slot.bad_accesses = bad_accesses;
+  }
+  if (!board.posted || board.serial <= heard_serial_) return false;
+  heard_serial_ = board.serial;
+  std::unique_ptr<DebugLaunch>& announced = slots_[board.posted->slot].announced;
+  if (!announced) return false;
+  announced->place(*board.posted);
+  launches_.push_back(std::move(announced));
+  may_have_news_ = false;
+  return true;
+}
+
+bool DebugLaunches::interrupt() {
+  catch_up();
+  return armed() != nullptr && armed()->interrupt();
+}
+
+void DebugLaunches::forget() {
+  catch_up();
+  launches_.clear();
 }
 
 void DebugLaunches::refuse(const agent::DebugLaunch& message, const std::string& why) {
@@ -50,6 +88,7 @@ std::optional<DebugLaunches::Stop> DebugLaunches::arrive() {
 }
 
 std::optional<orders::Action> DebugLaunches::end(const agent::LaunchEnd& message) {
+  catch_up();
   try {
     shared_.evaluator.release_gpu();
   } catch (const Error& error) {
@@ -58,6 +97,7 @@ std::optional<orders::Action> DebugLaunches::end(const agent::LaunchEnd& message
   if (empty()) return std::nullopt;
   const std::unique_ptr<DebugLaunch> launch = std::move(launches_.back());
   launches_.pop_back();
+  may_have_news_ = true;
   launch->account(message.bad_accesses, message.refusal);
   if (launch->next_stop().step == probe::Step::kSeek)
     shared_.console.line("The launch has ended without coming to that line again.");
@@ -68,6 +108,7 @@ std::optional<orders::Action> DebugLaunches::end(const agent::LaunchEnd& message
 }
 
 void DebugLaunches::end_all(const std::string& lapse) {
+  catch_up();
   for (const auto& launch : std::exchange(launches_, {})) launch->account(0, lapse);
 }
 

@@ -1,5 +1,9 @@
 // The debug launches that a program is in: one, or that of outer code and the one that it has made.
 //
+// A launch is announced, and then waits in its slot. It may run any number of times unheard
+// (src/ring/launch_board.hpp). So whatever concerns the running launch must `catch_up` first. Only a launch
+// that has been heard is among those that the program is in.
+//
 // The user's run is worth more than a stop. So a launch that cannot be followed, for whatever reason, runs
 // undebugged; the user is told, once for a run of equal refusals, and the coverage has the gap.
 #pragma once
@@ -25,22 +29,34 @@ class DebugLaunches {
   DebugLaunch* armed() const { return !empty() && innermost()->control().placed() ? innermost() : nullptr; }
 
   agent::Opening begin(const agent::DebugLaunch& message, bool is_detached);
+  // Takes in the board. Returns whether a launch has been heard that had not been.
+  bool catch_up();
+  bool take_in(const supervisor::Board& board);
   // A thread has parked. None if the user is not to see that, and it has been let go.
   std::optional<Stop> arrive();
   // Has the next statement stop. False if no debug variant is running.
-  bool interrupt() { return armed() != nullptr && armed()->interrupt(); }
+  bool interrupt();
   // Returns what the host code is to do next.
   std::optional<orders::Action> end(const agent::LaunchEnd& message);
   // For a program that has ended in them. `lapse` is why they are not checked, if so.
   void end_all(const std::string& lapse);
-  void forget() { launches_.clear(); }
+  void forget();
 
  private:
+  struct Slot {
+    std::unique_ptr<DebugLaunch> announced;  // null once it has been heard
+    uint64_t launches = 0;                   // of the board's tally, as far as the coverage has it
+    uint64_t bad_accesses = 0;
+  };
+
   void refuse(const agent::DebugLaunch& message, const std::string& why);
 
   SharedState& shared_;
   TargetLink& link_;
   std::vector<std::unique_ptr<DebugLaunch>> launches_;  // outer code first
+  std::map<uint64_t, Slot> slots_;
+  uint64_t heard_serial_ = 0;
+  bool may_have_news_ = false;  // While a launch is heard, the only others are those that are announced.
   std::string last_refusal_;
 };
 

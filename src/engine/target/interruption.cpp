@@ -48,10 +48,6 @@ agent::WhetherToStop Interruption::answer_agent(bool is_observed, bool is_under_
   return answer;
 }
 
-void Interruption::note_armed_launch() {
-  if (is_pending_ && launches_.interrupt()) await_probes();
-}
-
 void Interruption::note_host_stop() {
   host_stop_is_due_ = false;
   forget();
@@ -69,6 +65,7 @@ bool Interruption::must_be_repeated() {
   const std::vector<launches::RecordedLaunch> newest = link_.recent_launches(1);
   const bool lasts =
       !newest.empty() && newest[0].running && std::chrono::duration<double>(newest[0].age) > kAgentsChance;
+  launches_.catch_up();
   if (!lasts && launches_.armed() == nullptr) return false;
   repeat_at_.reset();
   return true;
@@ -76,6 +73,10 @@ bool Interruption::must_be_repeated() {
 
 std::optional<Diagnosis> Interruption::look_for_kernel() {
   if (!passed(look_at_)) return std::nullopt;
+  if (launches_.catch_up() && launches_.interrupt()) {  // It has begun since Ctrl-C.
+    await_probes();
+    return std::nullopt;
+  }
   look_at_.reset();  // for good, if the debugger cannot attach
   const std::optional<launches::RecordedLaunch> launch = link_.running_launch();
   try {

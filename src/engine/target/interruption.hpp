@@ -25,8 +25,6 @@ class Interruption {
 
   // `is_observed`: the program has no terminal, and is also interrupted just to be given its orders.
   agent::WhetherToStop answer_agent(bool is_observed, bool is_under_way);
-  // The kernel may have been running, and Ctrl-C pressed, before this news was read.
-  void note_armed_launch();
   void note_host_stop();
   void note_kernel_stop(bool at_probe);
 

@@ -14,6 +14,7 @@ std::pair<std::vector<orders::Breakpoint>, orders::Settings> OrderSender::curren
            .tolerance = {settings.tolerance.absolute, settings.tolerance.relative, settings.tolerance.ulp},
            .swaps = shared_.swaps.all(),
            .pipelining = settings.pipelining,
+           .both_scan_passes = settings.both_scan_passes,
            .checks = checks_for_agent(shared_, link_.rank())}};
 }
 

@@ -131,6 +131,7 @@ void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
 
 void Target::enter(std::optional<Diagnosis> diagnosis) {
   if (!diagnosis) return;
+  launches_.catch_up();
   if (diagnosis->kind == StopCause::kFault)
     diagnosis->advice = advise_on_fault(shared_, program_, *diagnosis);
   if (!program_.report.empty())

@@ -84,11 +84,9 @@ void Target::dispatch(supervisor::Event event) {
       [&](const agent::DebugLaunch& launch) {
         reply<agent::DebugLaunch>(launches_.begin(launch, is_detached_));
       },
-      [&](agent::LaunchArmed armed) {
-        if (!launches_.empty()) launches_.innermost()->control().place_at(armed.address);
-        interruption_.note_armed_launch();
-      },
+      [&](const supervisor::LastBoard& last) { launches_.take_in(last.board); },
       [&](supervisor::Parked) {
+        launches_.catch_up();
         DebugLaunch* const launch = launches_.innermost();
         if (launch != nullptr && is_detached_) shutdown_ ? launch->abandon() : launch->disarm();
         if (auto arrived = launches_.arrive()) enter(std::move(arrived->stop), std::move(arrived->news));

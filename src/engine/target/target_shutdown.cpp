@@ -19,6 +19,7 @@ Shutdown::Obstacle Target::obstacle_to_quitting(bool job_is_stuck) {
 void Target::quit(std::optional<int> status, bool job_is_stuck) {
   if (state_ == State::kEnded || shutdown_) return;
   if (program_.inspects()) return kill();
+  launches_.catch_up();
   try {
     shutdown_.emplace(link_, shared_.console, obstacle_to_quitting(job_is_stuck), status);
     if (has_cleaned_up_) shutdown_->note_cleaned_up();

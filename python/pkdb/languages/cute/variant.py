@@ -15,7 +15,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cutlass._mlir import ir
 from cutlass._mlir.dialects import builtin, llvm
@@ -38,6 +38,9 @@ from pkdb.languages.cute.table import Table
 from pkdb.languages.cute.tracing import Trace
 from pkdb.languages.interface import Plan, Where
 
+if TYPE_CHECKING:
+    from pkdb.protocol.probes import ThreadProbes
+
 # The DSL's compiler crashes on an indirect call. So the host function has libc make it: `bsearch`, over one
 # element, passes its key to the function that it is given.
 _Comparison = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_uint64), ctypes.c_void_p)
@@ -49,16 +52,19 @@ _WORDS = 8  # the kernel's number, which the result replaces; the stream; the gr
 class _Probes(interface.Variant):
     """Those of one kernel, for one launch."""
 
+    build: Table
     address = 0  # of their table, once it is in the control block
 
     def __init__(self, where: Where, table: Table, threads: int) -> None:
-        self.where, self.probes, self.policy = where, table.message(), ("threads", (0,), (threads,))
+        self.where, self.build, self.policy = where, table, ("threads", (0,), (threads,))
         self.own_bytes = 8 * len(table.words)
-        self._table = table
 
-    def attach(self, block: ControlBlock, until_end: contextlib.ExitStack) -> None:
+    def probes(self) -> ThreadProbes:
+        return self.build.message()
+
+    def attach(self, block: ControlBlock) -> None:
         offset = block.size - self.own_bytes
-        block.put(offset, self._table.packed(block.address))
+        block.put(offset, self.build.packed(block.address))
         self.address = block.address + offset
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import os
@@ -10,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from pkdb.common.control_block import ControlBlock
-from pkdb.languages.interface import Kernel, Missed, Scope, Variant, Where
+from pkdb.languages.interface import Kernel, Launch, Missed, Scope, Variant, Where
+from pkdb.languages.pykokkos.arithmetic import with_undeclared_types
 
 if TYPE_CHECKING:
     from pkdb.protocol.basics import Device
@@ -38,23 +38,42 @@ def new_kernel(name: str, find_scopes: Callable[[], Sequence[Scope]]) -> Kernel:
     return Kernel((name,), find_scopes, idle_block_bytes=_IDLE_BLOCK_BYTES)
 
 
-@functools.cache
-def _load(library: str) -> ctypes.CDLL:
-    probed = ctypes.CDLL(library)
-    probed.pkdb_probe_use.restype = ctypes.c_bool
-    probed.pkdb_probe_use.argtypes = [ctypes.c_int, ctypes.c_void_p]
-    return probed
+class _Library:
+    def __init__(self, path: str) -> None:
+        self.use = ctypes.CDLL(path).pkdb_probe_use
+        self.use.restype, self.use.argtypes = ctypes.c_bool, [ctypes.c_int, ctypes.c_void_p]
+        self.given: tuple[object, ...] = ()  # the control block that it has, and where that was
+
+
+_load = functools.cache(_Library)
 
 
 class ProbedLibrary(Variant):
-    """A variant whose probes find their control block in a variable of its library."""
+    """A variant whose probes find their control block in a variable of its library.
 
-    def __init__(self, where: Where, probes: ThreadProbes, is_outer: bool = False) -> None:
-        self.where, self.probes, self.is_outer = where, probes, is_outer
-        self._use = _load(where.library).pkdb_probe_use
+    Setting that waits for a GPU, so it stays set, unless the library may next be run without `attach`: by
+    outer code, or by a launch that encloses this one.
+    """
 
-    def attach(self, block: ControlBlock, until_end: contextlib.ExitStack) -> None:
-        placement = _OUTER if self.is_outer else _ON_HOST if self.where.device == "cpu" else _ON_GPU
-        until_end.callback(self._use, placement, None)
-        if not self._use(placement, block.address):
-            raise Missed("the GPU did not take its probes")
+    build: ThreadProbes
+    _stays = True
+
+    def __init__(self, where: Where, probes: ThreadProbes, launch: Launch, is_outer: bool = False) -> None:
+        self.where, self.build, self.is_outer = where, probes, is_outer
+        self._launch, self._library = launch, _load(where.library)
+        self._placement = _OUTER if is_outer else _ON_HOST if where.device == "cpu" else _ON_GPU
+
+    def probes(self) -> ThreadProbes:
+        return with_undeclared_types(self.build, self._launch)
+
+    def attach(self, block: ControlBlock) -> None:
+        library, given = self._library, (block, block.address)
+        if library.given != given:
+            library.given, self._stays = (), not (self.is_outer or block.is_enclosed)
+            if not library.use(self._placement, block.address):
+                raise Missed("the GPU did not take its probes")
+            library.given = given if self._stays else ()
+
+    def detach(self) -> None:
+        if not self._stays:
+            self._library.use(self._placement, None)

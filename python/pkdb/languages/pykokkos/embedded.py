@@ -20,9 +20,10 @@ from pkdb.common.introspection import globals_of
 from pkdb.kokkos import arrays, dispatch, toolchain
 from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.request import Program
+from pkdb.kokkos.spaces import ExecutionSpace
 from pkdb.kokkos.views import ViewType
 from pkdb.languages.interface import DirectLaunch, Plan, Policy, Scope, Variant, Where
-from pkdb.languages.pykokkos.arithmetic import EMBEDDED, with_undeclared_types
+from pkdb.languages.pykokkos.arithmetic import EMBEDDED
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, gpu_of, new_kernel
 from pkdb.languages.pykokkos.embedded_live import Embedded
 from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from pkdb.protocol.probes import ThreadProbes
 
 _Variant = tuple[dispatch.Rewrite, "ThreadProbes"]
+_Packed = _core.KernelArguments
+_GPUS = {space: gpu_of(space.name) for space in ExecutionSpace}
 
 # With 64 registers a thread, a debug variant can be launched with any block size.
 _FLAGS = {"cuda": ("-maxrregcount=64",)}
@@ -66,6 +69,11 @@ def _can_be_bound(value: object) -> bool:
     return isinstance(value, bool | float) or not isinstance(arrays.describe(value), str)
 
 
+def _fields(launch: dispatch.Launch) -> tuple[str, ...]:
+    given = launch.arguments.items()
+    return tuple(name[5:] for name, value in given if name.startswith("self.") and _can_be_bound(value))
+
+
 class _Workunit:
     """What is kept about a work unit, for one class of functor. It holds no instance of that."""
 
@@ -90,18 +98,17 @@ class _Workunit:
         return found
 
     def debug_build(
-        self, launch: dispatch.Launch, session: Session, checked: bool
-    ) -> tuple[dispatch.Kernel, ThreadProbes] | None:
-        """The debug variant and its probes. None if only the ordinary kernel can be built."""
-        given = launch.arguments.items()
-        fields = tuple(name[5:] for name, value in given if name.startswith("self.") and _can_be_bound(value))
-        device = device_and_space(launch.space.name)[0]
+        self, launch: dispatch.Launch, packed: _Packed | None, session: Session, checked: bool
+    ) -> tuple[dispatch.Kernel, _Packed, ThreadProbes] | None:
+        """The debug variant, its arguments and its probes. None if only the ordinary kernel can be built."""
+        fields = _fields(launch) if self._methods else ()
+        device = _GPUS[launch.space] or "cpu"
         key = (launch.policy.rank, launch.operation == "scan", fields, device, checked)
         try:
             if key not in self._variants:
                 self._variants[key] = self._instrument(*key)
             variant = self._variants[key]
-            return variant and (dispatch.prepare(launch, variant[0]), variant[1])
+            return variant and (*dispatch.prepare_and_pack(launch, variant[0], packed), variant[1])
         except (KernelError, _core.Error, IndexError) as error:
             failure = str(error)
         dispatch.prepare(launch)  # if the fault is the user's, this says so in the user's terms
@@ -134,25 +141,28 @@ class _Workunit:
 
 
 class _Launch(DirectLaunch):
-    def __init__(self, session: Session, workunit: _Workunit, given: dispatch.Launch) -> None:
-        super().__init__(workunit.kernel, _policy(given.policy), given.arguments, gpu_of(given.space.name))
-        self._session, self._workunit, self._given = session, workunit, given
+    def __init__(
+        self, session: Session, workunit: _Workunit, given: dispatch.Launch, packed: _Packed | None
+    ) -> None:
+        super().__init__(workunit.kernel, _policy(given.policy), given.arguments, _GPUS[given.space])
+        self._session, self._workunit, self._given, self._packed = session, workunit, given, packed
 
     def stream(self) -> int:
         return int(self._given.policy.space.handle)
 
     def build_ordinary(self) -> tuple[Where, Callable[[], Any]]:
-        build, packed = dispatch.prepare_and_pack(self._given)
+        build, packed = dispatch.prepare_and_pack(self._given, None, self._packed)
         where = self._workunit.where(build, self._given)
         build.note = self.kernel, where
         return where, functools.partial(build.run_packed, self._given, packed)
 
     def build_variant(self, plan: Plan) -> tuple[Variant, Callable[[], Any]] | None:
-        if (debug := self._workunit.debug_build(self._given, self._session, plan.checked)) is None:
+        debug = self._workunit.debug_build(self._given, self._packed, self._session, plan.checked)
+        if debug is None:
             return None
-        build, probes = debug
-        variant = ProbedLibrary(self._workunit.where(build, self._given), with_undeclared_types(probes, self))
-        return variant, functools.partial(build.run, self._given)
+        build, packed, probes = debug
+        variant = ProbedLibrary(self._workunit.where(build, self._given), probes, self)
+        return variant, functools.partial(build.run_packed, self._given, packed)
 
 
 class _Interceptor:
@@ -174,7 +184,7 @@ class _Interceptor:
 
     def launch(self, launch: dispatch.Launch) -> Any:
         launcher = self._launcher
-        session = launcher.session
+        session, packed = launcher.session, None
         if sys.gettrace() is None and not self._live.engaged:
             build, packed = dispatch.find_and_pack(launch)
             if (
@@ -197,8 +207,8 @@ class _Interceptor:
             return dispatch.run(launch)
         with session.untraced():
             if self._live.engaged:
-                launch = self._language.route(launch)
-            return launcher.run(_Launch(session, self._workunit(launch.workunit), launch))
+                launch, packed = self._language.route(launch), None
+            return launcher.run(_Launch(session, self._workunit(launch.workunit), launch, packed))
 
     def _workunit(self, workunit: Any) -> _Workunit:
         function, owner = (

@@ -14,7 +14,7 @@ import triton
 
 from pkdb.common import patching
 from pkdb.common.arrays import Array, byte_range
-from pkdb.common.control_block import ControlBlock
+from pkdb.common.control_block import GpuBlock
 from pkdb.common.devices import open_gpu
 from pkdb.common.source_text import pin
 from pkdb.languages.interface import Call
@@ -142,8 +142,11 @@ def _debug_variant(compiled: Any, call: Call, held: contextlib.ExitStack) -> Cal
     bound.apply_defaults()
     standing = layout.ARENA + math.ceil(variant.probes["arena_bytes"] / 256) * 256
     size = standing + 2 * variant.probes["partitions"] * math.prod(grid)
-    block = held.enter_context(contextlib.closing(ControlBlock(_backend(), size)))
+    block = GpuBlock(_backend())
+    held.callback(block.free)
+    block.reset(size)
     put_words(block, standing, variant, dict.fromkeys(variant.trace.words, 0.0))
+    block.ready()
     # The stream, then the function, its metadata and the hooks, of which the variant needs none.
     return functools.partial(
         variant.launch, block.address, (*grid, 0, *[None] * 5, *bound.arguments.values())

@@ -23,7 +23,6 @@ from pkdb.common import patching
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
 from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Plan, Policy
-from pkdb.languages.pykokkos.arithmetic import with_undeclared_types
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, gpu_of
 from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
@@ -357,9 +356,7 @@ class RuntimeHooks:
                     module_setup.pkdb_usual = (kernel, space, where)
                 stack.callback(launcher.ended, launcher.record(launch, where))
             elif not stack.enter_context(
-                launcher.debugging(
-                    launch, plan, ProbedLibrary(where, with_undeclared_types(built.probes, launch), outer)
-                )
+                launcher.debugging(launch, plan, ProbedLibrary(where, built.probes, launch, outer))
             ):
                 raise _UseOrdinary
             if outer:

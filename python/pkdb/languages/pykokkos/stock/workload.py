@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.launcher import Launcher
 from pkdb.languages.interface import Launch, Policy, Where
-from pkdb.languages.pykokkos.arithmetic import with_undeclared_types
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary
 from pkdb.languages.pykokkos.stock.kernels import StockKernel
 
@@ -94,9 +93,7 @@ class InnerLaunches:
             launch.count = inner.kernel.count = inner.kernel.count + 1
         # Only the engine knows whether the user is stepping from @pk.main into this launch.
         elif (plan := launcher.plan(launch, steps=False, follow=True)) and self._running.enter_context(
-            launcher.debugging(
-                launch, plan, ProbedLibrary(where, with_undeclared_types(self._probes, launch))
-            )
+            launcher.debugging(launch, plan, ProbedLibrary(where, self._probes, launch))
         ):
             return
         self._running.callback(launcher.ended, launcher.record(launch, where))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import json
 import struct
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb.agent.kernel_breakpoints import breakpoints_in
 from pkdb.agent.launcher import Launcher
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from pkdb.protocol.probes import GatedProbes
 
 _ANYWHERE = (0, 2**63 - 1)
+_MOST_SETS_OF_ARRAYS = 1024
 _REFUSED = "Triton Error ["  # how the launcher passes on the driver's word
 
 Words = dict[Hashable, int | float]
@@ -53,22 +54,55 @@ def _bounds(origins: Origins, arrays: list[Array | None], origin: int) -> tuple[
     return min(low for low, _ in spans), max(high for _, high in spans)
 
 
+class _Choice(NamedTuple):
+    """The variant for a plan."""
+
+    built: Variant
+    where: Where
+    filters: list[protocol.Filter]
+    words: Words
+
+
+class _Pointers(NamedTuple):
+    """What a variant and the engine are told of a launch's arrays."""
+
+    listed: list[protocol.PointerArgument]
+    json: bytes
+    words: Words
+
+
+def _pointers(origins: Origins, arrays: list[Array | None]) -> _Pointers:
+    listed: list[protocol.PointerArgument] = []
+    words: Words = {}
+    for origin, array in enumerate(arrays):
+        words["low", origin], words["high", origin] = _bounds(origins, arrays, origin)
+        exported = array.measured() if array else None
+        listed.append({"name": origins.name(origin), "group": origins.groups[origin], "array": exported})
+    return _Pointers(listed, json.dumps(listed).encode(), words)
+
+
 @dataclass
 class _Prepared(interface.Variant):
     where: Where
-    probes: GatedProbes
+    build: Variant
     _launcher: Launcher
     _launch: Launch
-    _built: Variant
-    _words: Words
+    _choice: _Choice
+    _pointers: _Pointers
     _given: Sequence[Any]
     policy: Policy | None
     _control = 0
 
-    def attach(self, block: ControlBlock, until_end: contextlib.ExitStack) -> None:
-        put_words(block, block.standing, self._built, self._words)
+    def probes(self) -> GatedProbes:
+        return {**self.build.probes, "arrays": self._pointers.listed, "filters": self._choice.filters}
+
+    def arrays_json(self) -> bytes:
+        return self._pointers.json
+
+    def attach(self, block: ControlBlock) -> None:
+        put_words(block, block.standing, self.build, self._choice.words | self._pointers.words)
         self._control = block.address
-        coverage, kernel, trace = self._launcher.coverage, self.where.kernel, self._built.trace
+        coverage, kernel, trace = self._launcher.coverage, self.where.kernel, self.build.trace
         if "bounds" in trace.recipe.checks and trace.unbounded:
             coverage.unchecked(kernel, f"its access at {named(trace.unbounded)} has no bounds test")
         if trace.unwatched and coverage.is_watched(self._launch.arrays()):
@@ -80,12 +114,12 @@ class _Prepared(interface.Variant):
         """The engine tells of a breakpoint that has no gate only if the launch can stop elsewhere."""
         session = self._launcher.session
         for each, _ in breakpoints_in(session, self._launch.kernel):
-            if why := self._built.trace.bypassed.get(place := (each["file"], each["line"])):
+            if why := self.build.trace.bypassed.get(place := (each["file"], each["line"])):
                 session.notice_once(f"Breakpoint {each['id']} at {named([place])} {why}.")
 
     def run(self) -> None:
         try:
-            self._built.launch(self._control, self._given)
+            self.build.launch(self._control, self._given)
         except RuntimeError as error:
             # Nothing has run. A cooperative grid may no longer be resident at once, for example.
             if not str(error).startswith(_REFUSED):
@@ -100,9 +134,26 @@ class Prober:
         self._launcher = launcher
         self._where = where
         self._variants = Variants(ordinary, kernel.find_scopes)
+        self._latest: tuple[object, _Choice, dict[Hashable, _Pointers]] | None = None  # after its reasons
 
     def prepare(self, launch: Launch, plan: Plan, given: Sequence[Any]) -> _Prepared:
         """`given` are the arguments of the ordinary kernel's launcher."""
+        reasons = self._launcher.session.orders_version, plan.checked, plan.skipped, repr(plan.terms)
+        latest = self._latest
+        if latest is None or latest[0] != reasons or len(latest[2]) > _MOST_SETS_OF_ARRAYS:
+            latest = self._latest = reasons, self._choose(launch, plan), {}
+        _, choice, known = latest
+        origins = choice.built.trace.origins
+        arrays = _arrays(origins, launch.arguments)
+        key = tuple([each and (*each[:5], *each.shape, *each.strides) for each in arrays])
+        pointers = known.get(key) or known.setdefault(key, _pointers(origins, arrays))
+        grid = list(given[:STREAM])
+        while len(grid) > 1 and grid[-1] == 1:
+            grid.pop()
+        policy: Policy = "grid", [0] * len(grid), grid
+        return _Prepared(choice.where, choice.built, self._launcher, launch, choice, pointers, given, policy)
+
+    def _choose(self, launch: Launch, plan: Plan) -> _Choice:
         session = self._launcher.session
         breakpoints = breakpoints_in(session, launch.kernel)
         places = frozenset((each["file"], each["line"]) for each, _ in breakpoints)
@@ -124,25 +175,9 @@ class Prober:
         recipe = Recipe(tuple(filters), frozenset(kinds), len(watches))
         progress = functools.partial(session.progress, f"Compiling {self._where.kernel} for debugging")
         built = self._variants.get(recipe, places, session.settings["pipelining"], progress)
-
-        probes, origins = built.probes.copy(), built.trace.origins
-        probes["arrays"], probes["filters"] = [], listed
-        arrays = _arrays(origins, launch.arguments)
-        for origin, array in enumerate(arrays):
-            words["low", origin], words["high", origin] = _bounds(origins, arrays, origin)
-            exported = array.measured() if array else None
-            probes["arrays"].append(
-                {"name": origins.name(origin), "group": origins.groups[origin], "array": exported}
-            )
         for number, entry in enumerate(listed):
             entry["obstacle"] = built.trace.obstacles.get(number, "")
-        grid = list(given[:STREAM])
-        while len(grid) > 1 and grid[-1] == 1:
-            grid.pop()
-        where = self._where._replace(library=built.library)
-        return _Prepared(
-            where, probes, self._launcher, launch, built, words, given, ("grid", [0] * len(grid), grid)
-        )
+        return _Choice(built, self._where._replace(library=built.library), listed, words)
 
 
 def put_words(block: ControlBlock, standing: int, variant: Variant, words: Words) -> None:
