@@ -2,7 +2,7 @@
 
     python benchmarks/triton_stops.py [ROWS]
 
-A launch's time is less that of a launch of one program, which leaves out the talk with the debugger.
+A launch's time is less that of a launch of one program, which leaves out what pkdb does round it.
 """
 
 import re
