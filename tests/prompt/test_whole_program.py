@@ -39,7 +39,7 @@ def test_kernels_and_places_at_a_fault(start):
     assert "could be any of ops/norm.py, spare/norm.py, wrappers/norm.py" in pkdb.send("break norm.py:5")
     assert "could be any of ops/norm.py:5, spare/norm.py:5" in pkdb.send("break twin")
     assert "Breakpoint set at line 6 of norm.py" in pkdb.send("break spare/norm.py:6")
-    assert "step = <not recorded>" in pkdb.send("print step")
+    assert pkdb.send("print step").startswith("step = 3\n")
 
 
 def test_a_kernel_is_where_a_reload_has_moved_it(start, tmp_path):
