@@ -10,14 +10,17 @@
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <nanobind/nanobind.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <span>
 #include <thread>
 
@@ -66,21 +69,39 @@ CodeRange code_around(const void* function) {
   return broken != end && interpreter_code.holds(*broken);
 }
 
-// Its fork handler would wait for threads that a clone does not have. It starts others when it needs them.
-void forget_openblas_threads() {
-  const auto forget = [](dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
-    void* const library = dlopen(object->dlpi_name, RTLD_LAZY | RTLD_NOLOAD);
-    if (void* const has_threads = library != nullptr ? dlsym(library, "blas_server_avail") : nullptr)
-      *static_cast<int*>(has_threads) = 0;
-    return 0;
-  };
-  dl_iterate_phdr(forget, nullptr);
+// The clone has one thread. So what it waits for, such as OpenBLAS's threads in that library's fork handler,
+// is gone. Zero is what the system writes for a thread that has ended, and what a free lock holds.
+void end_futile_wait(int /*signal*/, siginfo_t* /*unused*/, [[maybe_unused]] void* context) {
+  // NOLINTBEGIN(performance-no-int-to-ptr): registers
+#if defined(__x86_64__)
+  constexpr uint16_t kSystemCall = 0x050f;
+  const auto& registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
+  const auto operation = registers[REG_RSI] & FUTEX_CMD_MASK;
+  const bool waits =
+      registers[REG_RAX] == SYS_futex && (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET);
+  if (waits && std::memcmp(reinterpret_cast<void*>(registers[REG_RIP]), &kSystemCall, 2) == 0)
+    *reinterpret_cast<int*>(registers[REG_RDI]) = 0;
+#endif
+  // NOLINTEND(performance-no-int-to-ptr)
+}
+
+bool fork_without_waiting() {
+  struct sigaction action = {};
+  action.sa_sigaction = end_futile_wait;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;  // so the registers are those of the call
+  sigaction(SIGALRM, &action, nullptr);
+  sigset_t others;
+  sigfillset(&others);
+  sigdelset(&others, SIGALRM);
+  sigprocmask(SIG_SETMASK, &others, nullptr);
+  const itimerval often = {{0, 500}, {0, 500}};
+  setitimer(ITIMER_REAL, &often, nullptr);
+  return fork() == 0;
 }
 
 [[noreturn]] void become_copy(int connection) {
   setsid();
-  forget_openblas_threads();
-  if (fork() != 0) _exit(0);
+  if (!fork_without_waiting()) _exit(0);
   // Until the GIL has been made anew, only C may run. That also drops the other threads' states.
   PyGC_Disable();
   PyObject* const tops = PyObject_CallNoArgs(PySys_GetObject("_current_frames"));
@@ -93,7 +114,7 @@ void forget_openblas_threads() {
   _exit(0);
 }
 
-// A lock that another thread held at that moment can keep the clone from ending.
+// A spin lock that another thread held at that moment can keep the clone from ending.
 void reap_clone(pid_t clone) {
   const Deadline deadline = after(std::chrono::seconds(10));
   while (waitpid(clone, nullptr, WNOHANG | __WCLONE) == 0) {
