@@ -15,7 +15,7 @@ pytestmark = only_on(space="OpenMP")
 @pytest.fixture
 def pkdb(start, backend):
     pkdb = start(*backend.options, BUSY, env={"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "2"})
-    pkdb.send(f"tbreak {line_of(BUSY, 'first')} if $launch == 2 and i == 3")
+    pkdb.send(f"tbreak {line_of(BUSY, 'first')} if i == 3")
     pkdb.send("continue")
     assert pkdb.prompt == backend.prompt
     return pkdb
@@ -51,6 +51,8 @@ def test_the_host_is_as_it_is_now(pkdb):
 def test_a_condition_sees_what_the_kernel_has_written(pkdb):
     pkdb.send(f"break {line_of(BUSY, 'second')} if grid[:i + 1].astype(bool).sum() == 7")
     assert "iteration 6 of 8" in pkdb.send("continue")
+    pkdb.send("list")
+    assert pkdb.send("!filled()") == "7\n"
 
 
 def test_the_programs_own_modules_can_be_imported(start, backend, tmp_path):

@@ -86,7 +86,7 @@ def test_why_on_a_deadlock_puts_the_rank_in_a_kernel_first(start, mpirun):
     assert why.startswith("4 ranks in 2 places:\n[2] OpenMP kernel hang in smooth\n")
     assert why.index("#0 smooth at halo.py:") < why.index(waiting)
     assert "-> return comm.allreduce(own)" in why
-    assert "[0-1,3] step = 1" in pkdb.send("all print step")
+    assert "[0-3] step = 1" in pkdb.send("all print step")
     pkdb.send("gate[0] = 1")
     pkdb.send("set rank_wait 200")
     assert "[0-3] --Return--" in pkdb.send("continue")

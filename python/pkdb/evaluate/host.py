@@ -129,13 +129,13 @@ class Host:
 
     def leave(self) -> None:
         """At the end of each request."""
-        self._is_open, self._why_not, self._has_adopted = False, "", False
+        was_open, self._is_open, self._why_not, self._has_adopted = self._is_open, False, "", False
         self.requests += 1
         self._moved.clear()
         for server in (self._copy, self._gpu):
             if server is not None:
                 server.leave()
-        if self._copy is not None and not (self.for_condition and self._copy.is_alive):
+        if was_open and self._copy is not None and not (self.for_condition and self._copy.is_alive):
             self._end_worker()
         if self._gpu is not None and not self._gpu.is_alive:
             self._end_gpu_worker()

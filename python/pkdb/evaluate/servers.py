@@ -134,8 +134,9 @@ class Channel:
 
     def renew(self) -> None:
         self._renewals += 1
-        self._is_renewing, self.is_used = True, False
+        self.is_used = True  # in case this fails
         self._exchange({"type": "renew", "serial": self._renewals})
+        self._is_renewing, self.is_used = True, False
 
     def send(self, message: Message) -> None:
         while self._is_renewing:

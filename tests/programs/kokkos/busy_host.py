@@ -36,7 +36,7 @@ def filled():
 heard, done = [], threading.Event()
 signal.signal(signal.SIGCHLD, lambda *_: heard.append("child"))
 grid = np.zeros(8)
-pk.parallel_for(1, count, v=np.zeros(1))  # The compiler is a child.
+pk.parallel_for(1, count, v=np.zeros(1))  # Any compiler, which is a child, has run by now.
 os.register_at_fork(before=lambda: heard.append("fork"), after_in_child=lambda: os._exit(1))
 random.seed(5)
 local, variable = threading.local(), contextvars.ContextVar("variable", default="unset")
