@@ -42,7 +42,8 @@ def is_captured(device: str, stream: int | None) -> bool:
     """Whether a launch on that stream goes into a graph. For None, an unknown stream, it is a guess."""
     if stream is None:
         return bool(captures)
-
+    if stream == 0:  # The default stream cannot be captured.
+        return False
     try:
         return open_gpu(device).is_capturing(stream)
     except GpuError:

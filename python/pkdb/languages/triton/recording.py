@@ -100,7 +100,7 @@ def recorded(
     described: dict[int, tuple[Any, str]] = {}  # holds each configuration, so that its id stays its own
 
     def is_captured(given: tuple[Any, ...]) -> bool:
-        return bool(captures or given[_STREAM]) and graphs.is_captured(where.device, given[_STREAM] or 0)
+        return graphs.is_captured(where.device, given[_STREAM] or 0)
 
     def detail_now(given: tuple[Any, ...]) -> str:
         parts = [build.detail]
