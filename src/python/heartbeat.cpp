@@ -26,6 +26,7 @@ namespace nb = nanobind;
 namespace {
 
 PyObject* describe_python_stack = nullptr;
+PyObject* flush_program_files = nullptr;
 std::atomic<bool> python_is_ending = false;
 std::atomic<bool> beat_awaited = false;
 std::atomic<uint64_t> beats = 0;
@@ -106,6 +107,12 @@ void* answer_for_python(void* descriptor) {
     } else if (question == 'h') {
       if (!gil) gil = PyGILState_Ensure();
       write_all(connection.get(), as_line(reporter::Held{}));
+    } else if (question == 'w') {
+      const PyGILState_STATE state = PyGILState_Ensure();
+      Py_XDECREF(PyObject_CallNoArgs(flush_program_files));
+      PyErr_Clear();
+      PyGILState_Release(state);
+      write_all(connection.get(), as_line(reporter::Flushed{}));
     } else if (question == 'f') {
       copy_program();
     } else if (question == 'r') {
@@ -156,7 +163,10 @@ void start_heartbeat() {
 }
 
 void bind_heartbeat(nb::module_& module) {
-  module.def("prepare_heartbeat", [](nb::callable stack) { describe_python_stack = stack.release().ptr(); });
+  module.def("prepare_heartbeat", [](nb::callable stack, nb::callable flush_files) {
+    describe_python_stack = stack.release().ptr();
+    flush_program_files = flush_files.release().ptr();
+  });
   module.def("end_heartbeat", [] { python_is_ending = true; });
 }
 

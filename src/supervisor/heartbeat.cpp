@@ -28,6 +28,7 @@ void Heartbeat::read() {
             answer->get<reporter::Answer>(), [&](const reporter::Beats& beats) { beats_ = beats.count; },
             [&](const reporter::Stack& stack) { stack_ = stack; }, [&](reporter::Held) { --holds_awaited_; },
             [&](reporter::Loaded) { --loads_awaited_; }, [&](reporter::Context) { has_context_ = true; },
+            [&](reporter::Flushed) { has_flushed_ = true; },
             [&](const reporter::Allocated& each) {
               allocation_ = each.allocation;
               --allocations_awaited_;
@@ -70,6 +71,11 @@ Heartbeat::Hazard Heartbeat::hold(bool needs_context) {
   if (!python_.open() || !libraries_.open()) return Hazard::kEnding;
   if (loads_awaited_ != 0) return Hazard::kLoading;
   return needs_context && !has_context_ ? Hazard::kNoContext : Hazard::kNone;
+}
+
+void Heartbeat::flush_files() {
+  has_flushed_ = false;
+  if (!python_stack().empty() && ask_thread(python_, 'w')) wait_until([&] { return has_flushed_; }, 10s);
 }
 
 bool Heartbeat::ask_for_copy() {

@@ -31,6 +31,8 @@ class Heartbeat {
   bool is_holding() const { return is_holding_; }
   bool has_gil() const { return is_holding_ && holds_awaited_ == 0; }
 
+  // Has what the program has written saved, if Python can be had soon.
+  void flush_files();
   // False if there is no thread to ask.
   bool ask_for_copy();
   // Nothing if the driver does not answer soon.
@@ -47,6 +49,7 @@ class Heartbeat {
   int allocations_awaited_ = 0;
   int holds_awaited_ = 0;
   int loads_awaited_ = 0;
+  bool has_flushed_ = false;
   bool has_started_ = false;
   bool has_context_ = false;
   bool is_holding_ = false;

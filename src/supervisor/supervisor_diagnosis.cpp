@@ -29,6 +29,8 @@ void Supervisor::watch_reporter() {
   if (!agent_.open()) reporter_.close();  // The engine has stopped listening.
   for (const reporter::Report& event : reporter_.poll(pid_)) {
     pass_on_agent_messages();
+    // The program cannot go on, and need not outlive the cuda-gdb that is about to attach.
+    if (is_any_of<reporter::GpuFault>(event) && !debugger_) reporter_.heartbeat().flush_files();
     engine_.send(event);
   }
 }

@@ -70,6 +70,13 @@ def test_every_way_out_of_a_fault_ends_the_program_and_saves_its_files(
     assert (tmp_path / "log").read_text() == "started"
 
 
+def test_the_files_are_saved_before_cuda_gdb_comes(gpu_is, start, tmp_path):
+    gpu_is("bad_gather")
+    pkdb = start(PROGRAM, "fault")
+    assert "CUDA kernel fault" in pkdb.send("continue")
+    assert (tmp_path / "log").read_text() == "started"
+
+
 def test_a_program_that_the_driver_never_lets_go_is_ended_after_detach(gpu_is):
     gpu_is("bad_gather")
     result = run(PROGRAM, "fault", commands=[f"until {line_of(PROGRAM, 'start') + 1}", "detach"])

@@ -18,6 +18,7 @@ from pkdb import _core
 from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import locate, place_of
+from pkdb.agent.open_files import flush_files
 from pkdb.common.callbacks import until_exit
 from pkdb.common.descriptors import memory_file, set_aside
 
@@ -36,7 +37,7 @@ def install(debugger: HostDebugger, launcher: Launcher, greeting: Greeting) -> N
         return
     _core.start_reporter(greeting["reporter"])
     _prepare_copies(launcher)
-    _core.prepare_heartbeat(until_exit(_python_stack))
+    _core.prepare_heartbeat(until_exit(_python_stack), until_exit(flush_files))
     atexit.register(_core.end_heartbeat)
     if _core.hook_cuda_driver():
         # For when the main thread is stuck with the GIL: see src/supervisor/python_dump.hpp.
@@ -46,18 +47,16 @@ def install(debugger: HostDebugger, launcher: Launcher, greeting: Greeting) -> N
 
 
 def _prepare_copies(launcher: Launcher) -> None:
-    held = until_exit(lambda: launcher)
-
     def serve(fd: int, tops: dict[int, FrameType]) -> None:
         from pkdb.agent import program_copy
 
-        program_copy.serve(held(), fd, tops)
+        program_copy.serve(launcher, fd, tops)
 
     # A copy must not run the program's hooks for its own children. Python shows their list in no other way.
     os.register_at_fork(after_in_child=(mark := functools.partial(int)))
     hooks = next(each for each in gc.get_referrers(mark) if type(each) is list)
     hooks.remove(mark)
-    _core.prepare_copies(serve, hooks)
+    _core.prepare_copies(until_exit(serve), hooks)
 
 
 def _python_stack() -> str:

@@ -11,19 +11,20 @@ import atexit
 import os
 import sys
 from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from typing import NoReturn, ParamSpec, TypeVar
 
 from pkdb.common import patching
 
+_Given = ParamSpec("_Given")
 _Result = TypeVar("_Result")
 _releases: list[Callable[[], object]] = []
 
 
-def until_exit(callback: Callable[[], _Result]) -> Callable[[], _Result | None]:
+def until_exit(callback: Callable[_Given, _Result]) -> Callable[_Given, _Result | None]:
     """Stands for `callback` until the exit handlers have run, and then does nothing."""
     held = [callback]
     after_exit_handlers(held.clear)
-    return lambda: held[0]() if held else None
+    return lambda *given, **named: held[0](*given, **named) if held else None
 
 
 def at_any_exit(callback: Callable[[], object]) -> None:

@@ -58,7 +58,7 @@ class LaunchService(TypedDict):
 class PythonThread(TypedDict):
     """It answers the bytes `b` with `Beats`, `s` with `Stack` and `h` with `Held`. At `r` it lets go.
 
-    At `f` it copies the program.
+    At `f` it copies the program. At `w` it writes the program's files out, and answers `Flushed`.
     """
 
     type: Literal["heartbeat"]
@@ -114,9 +114,13 @@ class Context(TypedDict):
     type: Literal["context"]
 
 
+class Flushed(TypedDict):
+    type: Literal["flushed"]
+
+
 class Allocated(TypedDict):
     type: Literal["allocated"]
     allocation: Allocation | None
 
 
-Answer = Beats | Stack | Held | Loaded | Context | Allocated
+Answer = Beats | Stack | Held | Loaded | Context | Flushed | Allocated

@@ -88,7 +88,11 @@ void Target::await_end(bool supervisor_died) {
   stop_.reset();
   if (program_.inspects()) return kill();
   if (shutdown_ && shutdown_->status()) {
-    link_.program().wait(after(kTimeToDie));
+    const std::optional<ExitStatus> end = link_.program().wait(after(kTimeToDie));
+    if (end && end->signal != 0 && shutdown_->is_cleaning_up() && link_.host().empty()) {
+      shared_.console.notice(fmt::format("pkdb: the program was killed by {} before it had cleaned up",
+                                         signal_name(end->signal)));
+    }
     return kill();
   }
   launches_.end_all("the program ended in it");
