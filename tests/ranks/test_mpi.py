@@ -87,6 +87,7 @@ def test_why_on_a_deadlock_puts_the_rank_in_a_kernel_first(start, mpirun):
     assert why.index("#0 smooth at halo.py:") < why.index(waiting)
     assert "-> return comm.allreduce(own)" in why
     assert "[0-3] step = 1" in pkdb.send("all print step")
+    assert pkdb.send("!comm.rank, comm.Get_size()").endswith("(2, 4)\n")
     pkdb.send("gate[0] = 1")
     pkdb.send("set rank_wait 200")
     assert "[0-3] --Return--" in pkdb.send("continue")
