@@ -77,10 +77,13 @@ class Host:
                 self._channel.renew()
 
     def copy(self) -> Server:
+        if not self._is_open and not self._why_not:
+            try:
+                self._open()
+            except Refusal as why:
+                self._why_not = str(why)
         if self._why_not:
             raise OutOfReach(self._why_not)
-        if not self._is_open:
-            self._open()
         assert self._copy is not None
         if not self._copy.is_alive:
             raise Refusal("the program's copy has ended")
@@ -92,11 +95,7 @@ class Host:
     def _open(self) -> None:
         may_keep = self._serial if self.for_condition and self._kernel_spans is not None else 0
         request = {"thread": self._context.get("thread", 0), "for_condition": self.for_condition}
-        try:
-            opened = self._memory.ask_engine({"type": "open_copy", "may_keep": may_keep, **request})
-        except Refusal as why:
-            self._why_not = str(why)
-            raise OutOfReach(self._why_not) from None
+        opened = self._memory.ask_engine({"type": "open_copy", "may_keep": may_keep, **request})
         if self._copy is not None and (opened["serial"] != self._serial or not self.for_condition):
             self._copy.is_alive, self._copy = False, None
         self._serial, self._is_open = opened["serial"], True

@@ -86,9 +86,22 @@ class _Located(NamedTuple):
     value: Array
 
 
+def _own_modules() -> dict[str, ModuleType]:
+    """A package with compiled parts is a library, wherever it lies."""
+    loaded = {name: each for name, each in list(sys.modules.items()) if type(each) is ModuleType}
+    files = {name: str(vars(each).get("__file__")) for name, each in loaded.items()}
+    compiled = {name.partition(".")[0] for name, file in files.items() if file.endswith(".so")}
+    return {
+        name: each
+        for name, each in loaded.items()
+        if each.__name__ == name and name.partition(".")[0] not in compiled and not is_library_module(name)
+    }
+
+
 def pack(obj: object) -> bytes:
     import cloudpickle
 
+    own = _own_modules()
     mentioned: set[str] = set()  # of a module of the program's, only these members go
 
     class Packer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -98,10 +111,12 @@ def pack(obj: object) -> bytes:
             return value.value if type(value) is _Located else None
 
         def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, ModuleType) and not is_library_module(value.__name__):
+            if isinstance(value, ModuleType) and value.__name__ in own:
                 members = {name: each for name, each in vars(value).items() if name in mentioned}
                 return _module, (value.__name__,), members, None, None, _fill
-            if type(value) is FunctionType and not is_library_module(value.__module__ or "__main__"):
+            if type(value) is FunctionType and (
+                value.__module__ in own or value.__module__ not in sys.modules
+            ):
                 mentioned.update(code_names(value.__code__))
             library = tensors.library_of(value)
             if library and (array := arrays.describe(value)) and array.on_device:
@@ -121,9 +136,8 @@ def pack(obj: object) -> bytes:
             except Exception:  # such as a lock or a socket, which the expression may well not need
                 return Absent, (f"a {type(value).__name__}", "something that cannot leave the program")
 
-    for name, module in list(sys.modules.items()):
-        if type(module) is ModuleType and module.__name__ == name and not is_library_module(name):
-            cloudpickle.register_pickle_by_value(module)
+    for module in own.values():
+        cloudpickle.register_pickle_by_value(module)
     while True:
         known, stream = len(mentioned), io.BytesIO()
         try:
