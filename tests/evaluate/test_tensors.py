@@ -36,6 +36,7 @@ def test_pytorch_on_the_cpu(start):
     assert_as_at_host(pkdb, [*expressions, "reference(data).dtype is xp.float64", "data.data_ptr()"])
     mixed = "xp.allclose(v[1], data[1]), (v - data).abs().max().item(), xp.equal(xp.relu(v), data)"
     assert pkdb.send(f"!{mixed}") == "(True, 0.0, True)\n"
+    assert "only at the host prompt" in pkdb.send("print xp.cuda.memory_allocated()")
     assert pkdb.send("before = data.clone(); data[0, 1] = 100; before += 1") == ""
     assert "cannot change the host's data" in pkdb.send("data.zero_()")
     assert pkdb.send("!(before - v)[0].tolist(), xp.equal(layer(before - 1)[1], layer(data)[1])") == (

@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from pkdb.agent import host_names
 from pkdb.agent.frames import user_frames
 from pkdb.common import arrays, patching
+from pkdb.common.errors import Refusal
 from pkdb.common.files import is_library_file, real_path
 from pkdb.common.introspection import globals_of
 from pkdb.common.link import Link
@@ -105,6 +106,16 @@ def _show_tensors_without_gpu(server: ObjectServer) -> None:
             return plain(corners, indent)
 
 
+def _keep_torch_true(torch: Any) -> None:
+    def refuse(*_given: object, **_named: object) -> NoReturn:
+        raise Refusal("PyTorch's counts of the GPU's memory can be had only at the host prompt")
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # The others have not been copied.
+    patching.replace(torch, "get_num_threads", lambda: threads)
+    patching.replace(torch.cuda.memory, "memory_stats_as_nested_dict", refuse)  # or each would be 0
+
+
 class _Program:
     def __init__(self, launcher: Launcher | None, tops: Mapping[int, FrameType]) -> None:
         own = threading.get_ident()
@@ -126,7 +137,7 @@ class _Server(ObjectServer):
         self._uses_gpu = "cupy" in sys.modules
         if (torch := sys.modules.get("torch")) is not None:
             self._uses_gpu |= torch.version.cuda is not None or torch.version.hip is not None
-            torch.set_num_threads(1)  # Its other threads have not been copied.
+            _keep_torch_true(torch)
             _show_tensors_without_gpu(self)
         tracemalloc.stop()
         tracemalloc.start()  # to tell the program's arrays from those that are made here
