@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 from pkdb.agent import program_copy
 from pkdb.agent.frames import place_of
-from pkdb.common.arrays import export_array
+from pkdb.common.arrays import describe
 from pkdb.common.link import Link
 
 Message = dict[str, Any]
 
 
 def view(array: np.ndarray, **changes: Any) -> Message:
-    return export_array(array) | {"flavour": "view"} | changes
+    return describe(array).exported() | {"flavour": "view"} | changes
 
 
 def cell(box: np.ndarray, writable: bool = True) -> Message:

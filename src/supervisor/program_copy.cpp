@@ -22,10 +22,10 @@ void ProgramCopy::begin(Link link) {
   expiry_.reset();
 }
 
-std::optional<copies::Opened> ProgramCopy::open(const copies::Open& request) {
+std::optional<copies::Opened> ProgramCopy::open(const copies::Open& request, bool is_frozen) {
   if (!link_.open() || (expiry_ && request.may_keep != serial_)) return std::nullopt;
-  // Beside a parked kernel the program's other threads run on, and may change anything.
-  if (request.thread != 0 && !request.for_condition && passed(fresh_until_)) return std::nullopt;
+  // Unless a debugger holds them, the program's threads run on, and may change anything.
+  if (!is_frozen && !request.for_condition && passed(fresh_until_)) return std::nullopt;
   if (!fresh_until_) fresh_until_ = after(kFreshness);
   serves_conditions_ = request.for_condition;
   if (expiry_) expiry_ = after(kConditionsGap);

@@ -14,7 +14,7 @@ class ProgramCopy {
   void end() { link_.close(); }
 
   // None if a new copy is needed.
-  std::optional<copies::Opened> open(const copies::Open& request);
+  std::optional<copies::Opened> open(const copies::Open& request, bool is_frozen);
   copies::Heard tell(const copies::Tell& request);
 
   // Of the program's memory on the host, which the copy's workers must then be given.

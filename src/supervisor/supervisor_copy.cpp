@@ -34,13 +34,14 @@ bool Supervisor::copy_program(int64_t thread) {
 }
 
 copies::Opened Supervisor::answer(const copies::Open& request) {
-  if (const std::optional<copies::Opened> opened = copy_.open(request)) return *opened;
   thaw();
+  const bool is_frozen = debugger_ && debugger_->frozen();
+  if (const std::optional<copies::Opened> opened = copy_.open(request, is_frozen)) return *opened;
   if (ring_.empty()) fail("pkdb did not start the program");
-  if (debugger_ && debugger_->frozen()) fail("Python could not be reached before the debugger attached");
+  if (is_frozen) fail("Python could not be reached before the debugger attached");
   if (request.thread != 0 && parked_launch() == nullptr) fail("the kernel has not stopped");
   if (!copy_program(request.thread)) fail("a thread of the program's does not let go of the GIL");
-  return copy_.open(request).value_or(copies::Opened{});
+  return copy_.open(request, false).value_or(copies::Opened{});
 }
 
 copies::Heard Supervisor::answer(const copies::Tell& request) {

@@ -15,7 +15,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pytest
 from evaluator import kernel_scope
-from pkdb.common.arrays import export_array
+from pkdb.common.arrays import describe
 from pkdb.common.constants import constant
 
 HOST = {"frame": 0, "launch": 1}
@@ -210,7 +210,7 @@ def test_the_cuda_array_interface():
     holder = Config(0)
     holder.__cuda_array_interface__ = {"shape": (2, 3), "typestr": "<f4", "data": (4096, True), "version": 3}
     wanted = {"address": 4096, "space": "device", "dtype": "float32", "strides": [12, 4], "writable": False}
-    assert wanted.items() <= export_array(holder).items()
+    assert wanted.items() <= describe(holder).exported().items()
 
 
 @pytest.mark.gpu
@@ -224,11 +224,11 @@ def test_cupy_and_pytorch_arrays():
         "shape": [3, 3],
         "strides": [12, 4],
     }
-    assert wanted.items() <= export_array(array).items()
+    assert wanted.items() <= describe(array).exported().items()
     for device, space in (("cpu", "host"), ("cuda", "device")):
         tensor = torch.zeros(4, 6, dtype=torch.bfloat16, device=device, requires_grad=True)[1:, ::2]
         wanted |= {"address": tensor.data_ptr(), "space": space, "dtype": "bfloat16"}
-        assert wanted.items() <= export_array(tensor).items()
+        assert wanted.items() <= describe(tensor).exported().items()
 
 
 @pytest.mark.stock

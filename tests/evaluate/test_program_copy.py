@@ -97,5 +97,7 @@ def test_at_a_hang_or_a_fault(start, backend, tmp_path, gdb, far, kind):
     assert pkdb.send("print step, settings['names'][1]") == (
         "step, settings['names'][1] = (7, 'b')\n  (type: tuple)\n"
     )
+    if gdb == "gdb":  # which holds the kernel still
+        assert pkdb.send("!flag[1] == sys.modules['__main__'].flag[1]") == "True\n"
     pkdb.send("up")
     assert pkdb.send("locals") == f"settings = {{'far': {far}, 'names': ['a', 'b']}}\n"

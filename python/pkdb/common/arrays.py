@@ -172,9 +172,5 @@ def describe(obj: object) -> Array | None:
     return found and found._replace(form="view")
 
 
-def export_array(obj: object) -> values.Array | None:
-    return found.exported() if (found := describe(obj)) else None
-
-
 def export_measured(obj: object) -> values.MeasuredArray | None:
     return found.measured() if (found := describe(obj)) else None

@@ -122,7 +122,7 @@ def _evaluate_in(scope: Scope, request: messages.Evaluate) -> messages.Result:
 
 def _evaluate(context: Context, request: messages.Evaluate) -> messages.Results:
     results = []
-    context.host.for_condition = request["style"] == "truth"
+    context.host.connections.for_condition = request["style"] == "truth"
     for scope in request["scopes"]:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             try:

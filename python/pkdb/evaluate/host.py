@@ -1,8 +1,7 @@
 """The host's objects, as an expression reaches them.
 
 They stay in a copy of the program, made at the stop when one is first named, and the expression has proxies.
-Each operation on a proxy is done to the real object there. The copy's worker is ended after each request, so
-nothing that an expression changes is seen again; only a condition's lasts, since it comes many times.
+Each operation on a proxy is done to the real object there.
 
 A copy cannot use CUDA. An operation that fails there with a RuntimeError, in a program that uses a GPU, is
 done again in gpu_process.py, on objects that are moved there. What it gives stays there, and whatever is then
@@ -11,14 +10,14 @@ combined with that is moved there too.
 
 from __future__ import annotations
 
-import contextlib
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pkdb.common import constants
 from pkdb.common.errors import Refusal, Unavailable, host_variable_refusal
-from pkdb.evaluate import object_server, servers, tensors
+from pkdb.evaluate import object_server, tensors
+from pkdb.evaluate.connections import Connections
 from pkdb.evaluate.memory import Memory
 from pkdb.evaluate.object_server import Found
 from pkdb.evaluate.proxies import Handle, Proxy
@@ -26,135 +25,18 @@ from pkdb.evaluate.servers import Server
 from pkdb.evaluate.stand_ins import kernel_module
 
 if TYPE_CHECKING:
-    from pkdb.protocol.evaluator import Context
     from pkdb.protocol.values import Array
 
-# An older copy is brought up to date with this much of the kernel's arrays. For more, a new one is quicker.
-_MOST_REFRESHED = 1 << 18
 _ITEMS_AT_ONCE = 256
-_MOST_COPIES = 4096
 _PLAIN_KEYS = (int, str, bool, slice, type(None), type(...))
-
-
-class OutOfReach(Refusal):
-    """There can be no copy at this stop."""
 
 
 class Host:
     def __init__(self, memory: Memory) -> None:
-        self.for_condition = False  # of this request
+        self.connections = Connections(memory, self)
         self.calls = 0  # that the copy has made for expressions
         self.kernel_members: Callable[[], dict[str, Callable[[], Any]]] = dict  # what `tl` has at this stop
         self._memory = memory
-        self._context: Context = {"type": "context", "frames": [], "own_frames": 0, "has_run_on": False}
-        self._serial = 0
-        self._channel = servers.to_copy(memory)
-        self._channels: dict[int, servers.Channel] = {}  # by serial; several ranks may each have a copy
-        self.requests = 0
-        self._copy: Server | None = None
-        self._is_open = False  # in this request
-        self._why_not = ""
-        self._kernel_spans: list[tuple[int, int]] | None = None  # None if there is too much
-        self._returned: set[int] = set()
-        self._uses_gpu = False
-        self._process: servers.GpuProcess | None = None
-        self._gpu: Server | None = None
-        self._has_adopted = False
-        self._moved: dict[int, Any] = {}  # by the number in the copy
-        self.holds_gpu = False
-
-    # --- The servers' lives ---
-
-    def enter(self, context: Context) -> None:
-        self._context, self._kernel_spans = context, None
-        if self._copy is not None:  # The engine may now speak for another rank.
-            self._copy.is_alive, self._copy = False, None
-
-    def _end_worker(self) -> None:
-        if self._copy is not None:
-            self._copy.is_alive, self._copy = False, None
-            with contextlib.suppress(Refusal):
-                self._channel.renew()
-
-    def copy(self) -> Server:
-        if not self._is_open and not self._why_not:
-            try:
-                self._open()
-            except Refusal as why:
-                self._why_not = str(why)
-        if self._why_not:
-            raise OutOfReach(self._why_not)
-        assert self._copy is not None
-        if not self._copy.is_alive:
-            raise Refusal("the program's copy has ended")
-        if self._memory.host_writes:
-            writes, self._memory.host_writes = self._memory.host_writes, []
-            self._copy.request("overwrite", writes)
-        return self._copy
-
-    def _open(self) -> None:
-        may_keep = self._serial if self.for_condition and self._kernel_spans is not None else 0
-        request = {"thread": self._context.get("thread", 0), "for_condition": self.for_condition}
-        opened = self._memory.ask_engine({"type": "open_copy", "may_keep": may_keep, **request})
-        if self._copy is not None and (opened["serial"] != self._serial or not self.for_condition):
-            self._copy.is_alive, self._copy = False, None
-        self._serial, self._is_open = opened["serial"], True
-        self._channel = self._channels.get(self._serial) or servers.to_copy(self._memory)
-        self._channels[self._serial] = self._channel
-        if len(self._channels) > _MOST_COPIES:
-            del self._channels[next(iter(self._channels))]
-        if self._copy is None:
-            if self._channel.is_used:
-                self._channel.renew()
-            self._copy = Server(self._channel, self, self._memory)
-            self._returned, spans, self._uses_gpu = self._copy.request("begin", self._context)
-            self._kernel_spans = spans if sum(size for _, size in spans) <= _MOST_REFRESHED else None
-        writes = [(each["address"], bytes.fromhex(each["bytes"])) for each in opened["written"]]
-        for start, size in (opened["is_older"] and self._kernel_spans) or ():
-            writes.append((start, bytes(self._memory.read("host", [[start, size]]))))
-        self._memory.host_writes = writes
-
-    def _on_gpu(self) -> Server:
-        if self._process is None:
-            self._process = servers.GpuProcess(self.copy().request("surroundings"))
-        if self._gpu is None:
-            self._gpu = Server(self._process, self, self._memory)
-        self.holds_gpu = True
-        if not self._has_adopted:
-            self._has_adopted = True
-            with contextlib.suppress(OutOfReach):
-                self._gpu.request("adopt", self.copy().request("surroundings"))
-        return self._gpu
-
-    def leave(self) -> None:
-        """At the end of each request."""
-        was_open, self._is_open, self._why_not, self._has_adopted = self._is_open, False, "", False
-        self.requests += 1
-        self._moved.clear()
-        for server in (self._copy, self._gpu):
-            if server is not None:
-                server.leave()
-        if was_open and self._copy is not None and not (self.for_condition and self._copy.is_alive):
-            self._end_worker()
-        if self._gpu is not None and not self._gpu.is_alive:
-            self._end_gpu_worker()
-        self.for_condition = False
-
-    def _end_gpu_worker(self) -> None:
-        assert self._gpu is not None and self._process is not None
-        self._gpu.is_alive, self._gpu = False, None
-        if not self._process.is_broken:
-            with contextlib.suppress(Refusal):
-                self._process.renew()
-        if self._process.is_broken:
-            self._process.close()
-            self._process = None
-
-    def release_gpu(self) -> None:
-        """All of it, unless the prompt's variables have objects there."""
-        self.holds_gpu = False
-        if self._gpu is not None:
-            self._gpu.request("trim") if self._gpu.proxies else self._end_gpu_worker()
 
     # --- From and to the servers ---
 
@@ -164,7 +46,7 @@ class Host:
         if form in ("proxy", "kernel code"):
             if (proxy := server.proxies.get(number)) is None:
                 proxy = server.proxies[number] = Proxy(Handle(self, server, number, form != "proxy"))
-                proxy._pkdb.is_own = server is self._gpu
+                proxy._pkdb.is_own = server is self.connections.gpu
             return proxy
         if form == "import":
             is_local = content[0].partition(".")[0] in constants.STATELESS_MODULES
@@ -215,32 +97,32 @@ class Host:
         return handle.number
 
     def _move(self, value: Any) -> Any:
-        if type(value) is not Proxy or (value := self._present(value))._pkdb.server is self._gpu:
+        if type(value) is not Proxy or (value := self._present(value))._pkdb.server is self.connections.gpu:
             return value
-        if (number := value._pkdb.number) not in self._moved:
-            data, gpu = self.copy().request("pack", value), self._on_gpu()
-            self._moved[number] = self.decode(gpu, gpu.request("unpack", data))
-        return self._moved[number]
+        if (number := value._pkdb.number) not in self.connections.moved:
+            data, gpu = self.connections.copy().request("pack", value), self.connections.on_gpu()
+            self.connections.moved[number] = self.decode(gpu, gpu.request("unpack", data))
+        return self.connections.moved[number]
 
     def _operate(self, name: str, function: Any, given: tuple[Any, ...], named: dict[str, Any]) -> Any:
         given, named = tensors.mapped(_by_value, (given, named))
         call = (function, given, named)
         proxies = [self._present(each) for each in tensors.leaves(call) if type(each) is Proxy]
-        if not any(each._pkdb.server is self._gpu for each in proxies):
-            copy = self.copy()
+        if not any(each._pkdb.server is self.connections.gpu for each in proxies):
+            copy = self.connections.copy()
             try:
-                return copy, copy.request(name, *call, may_repeat=self._uses_gpu)
+                return copy, copy.request(name, *call, may_repeat=self.connections.uses_gpu)
             except RuntimeError:
-                if not self._uses_gpu:
+                if not self.connections.uses_gpu:
                     raise
         call = tensors.mapped(self._move, call)
-        return (gpu := self._on_gpu()), gpu.request(name, *call)
+        return (gpu := self.connections.on_gpu()), gpu.request(name, *call)
 
     def apply(self, function: Any, /, *given: Any, **named: Any) -> Any:
         return self.decode(*self._operate("apply", function, given, named))
 
     def apply_in_copy(self, function: Any, *given: Any) -> Any:
-        return self.decode(copy := self.copy(), copy.request("apply", function, given, {}))
+        return self.decode(copy := self.connections.copy(), copy.request("apply", function, given, {}))
 
     def compute(self, function: Any, /, *given: Any, **named: Any) -> Any:
         """Of a function of pkdb's, whose result comes by value."""
@@ -249,24 +131,24 @@ class Host:
     # --- Names ---
 
     def has_returned(self, frame: int) -> bool:
-        self.copy()
-        return frame in self._returned
+        self.connections.copy()
+        return frame in self.connections.returned
 
     def look_up(self, name: str, frames: range, kernel_file: str | None) -> list[Any]:
         """The variable alone, if the host has one."""
-        copy = self.copy()
+        copy = self.connections.copy()
         found = [self.decode(copy, each, name) for each in copy.request("look_up", name, frames, kernel_file)]
         path = (self._memory.launch, lambda: self.look_up(name, frames, kernel_file)[0])
         return [_named(each, name, path) for each in found]
 
     def import_module(self, name: str, members: tuple[str, ...]) -> list[Any]:
         """As `__import__`. Nothing unless the program has loaded it, or it is the program's own."""
-        copy = self.copy()
+        copy = self.connections.copy()
         found = [self.decode(copy, each) for each in copy.request("import", name, members)]
         return [_named(each, name, (None, lambda: self.import_module(name, members)[0])) for each in found]
 
     def identity_of(self, obj: object) -> Any:
-        if type(obj) is not Proxy and id(obj) not in self.copy().numbers:
+        if type(obj) is not Proxy and id(obj) not in self.connections.copy().numbers:
             raise Unavailable("the identity of that object")
         return self.apply(id, obj)
 
@@ -276,7 +158,7 @@ class Host:
             return value
         if (path := value._pkdb.path) and (self.locate(value) or path[1](*path[2:]) is value):
             return value
-        return (self.copy().request("data", value) or [self._move(value)])[0]
+        return (self.connections.copy().request("data", value) or [self._move(value)])[0]
 
     # --- For proxies ---
 
@@ -294,8 +176,8 @@ class Host:
         if handle.is_kernel_code:
             from pkdb.evaluate import kernel_calls
 
-            helper, receiver = self.copy().request("helper", callee)
-            given = (*(self.decode(self.copy(), each) for each in receiver), *given)
+            helper, receiver = self.connections.copy().request("helper", callee)
+            given = (*(self.decode(self.connections.copy(), each) for each in receiver), *given)
             return kernel_calls.call(helper, given, named, self._for_numpy)
         if handle.path:
             self.compute(object_server.refuse_change, callee, handle.label.rpartition(".")[0])
@@ -317,7 +199,7 @@ class Host:
         return taken()
 
     def locate(self, proxy: Proxy) -> Array | None:
-        return None if proxy._pkdb.is_own else self.copy().request("locate", proxy)
+        return None if proxy._pkdb.is_own else self.connections.copy().request("locate", proxy)
 
     def as_array(self, proxy: Proxy) -> Any:
         """One that NumPy takes. If the program has it, it is read there, and can be assigned to."""
@@ -346,7 +228,7 @@ class Host:
 
     def _cupy_in_memory(self, proxy: Proxy) -> Any:
         """Reading a few elements needs no GPU."""
-        is_cupys = self._uses_gpu and self.compute(tensors.library_of, proxy) == "cupy"
+        is_cupys = self.connections.uses_gpu and self.compute(tensors.library_of, proxy) == "cupy"
         return self.as_array(proxy) if is_cupys and self.locate(proxy) else None
 
     def show(self, proxy: Proxy, limit: int, pretty: bool, from_view: bool) -> tuple[str, str]:

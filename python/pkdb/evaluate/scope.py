@@ -21,7 +21,8 @@ from pkdb.common.errors import Absent, Refusal, host_variable_refusal, present
 from pkdb.common.scalars import decode_scalar, find_dtype
 from pkdb.common.syntax import LAUNCH
 from pkdb.evaluate import bindings, routing, sources, tensors
-from pkdb.evaluate.host import Host, OutOfReach
+from pkdb.evaluate.connections import OutOfReach
+from pkdb.evaluate.host import Host
 from pkdb.evaluate.memory import Memory
 from pkdb.evaluate.proxies import Proxy
 from pkdb.evaluate.values import Decoder
@@ -48,7 +49,7 @@ class Context:
         self.terms = request.get("terms", {})
         self.memory.launch += 1
         self.memory.offer(request.get("process"))
-        self.host.enter(request)
+        self.host.connections.enter(request)
 
 
 def _bound_in(file: str | None, line: int = 0) -> dict[str, bindings.Import | None]:
@@ -126,7 +127,7 @@ class Scope(dict[str, Any]):
         self._launch = scope.get("launch")
         self._decoded: dict[str, Any] = {}
         self._of_host: dict[str, list[Any]] = {}
-        self._request = self._host.requests
+        self._request = self._host.connections.requests
         index = scope.get("frame")
         self._frames = range(index, len(context.frames)) if index is not None and index >= 0 else range(0)
         self._kernel_file = scope.get("file") if self.in_kernel else None
@@ -166,8 +167,9 @@ class Scope(dict[str, Any]):
 
     def _in_host(self, name: str) -> list[Any]:
         """The variable alone, if the host has one."""
-        if self._request != self._host.requests:  # A function that was typed earlier has this scope still.
-            self._of_host, self._request = {}, self._host.requests
+        # A function that was typed earlier has this scope still.
+        if self._request != self._host.connections.requests:
+            self._of_host, self._request = {}, self._host.connections.requests
         if name not in self._of_host:
             self._of_host[name] = self._find_in_host(name)
         return self._of_host[name]
@@ -184,7 +186,7 @@ class Scope(dict[str, Any]):
     def method_named(self, name: str) -> Any:
         """For `self.NAME` in a kernel: the one such method among the classes of the kernel's file."""
         try:
-            found = (copy := self._host.copy()).request("methods", name, self._kernel_file)
+            found = (copy := self._host.connections.copy()).request("methods", name, self._kernel_file)
         except OutOfReach:
             return None
         if len(found) > 1:
@@ -207,12 +209,12 @@ class Scope(dict[str, Any]):
             return sorted(names, key=lambda name: name == "__return__")
         with contextlib.suppress(OutOfReach):
             if self._frames and not self._host.has_returned(self._frames[0]):
-                return list(self._host.copy().request("own_names", self._frames[0]))
+                return list(self._host.connections.copy().request("own_names", self._frames[0]))
         return list(next(self._in_source())) if self._frames else []
 
     def all_names(self) -> set[str]:
         try:
-            host = self._host.copy().request("all_names", self._frames, self._kernel_file)
+            host = self._host.connections.copy().request("all_names", self._frames, self._kernel_file)
         except OutOfReach:
             host = set().union(*self._in_source())
         kernel = (name.partition(".")[0] for name in self.variables)

@@ -85,7 +85,7 @@ class Worker:
                 pass
             case "release":
                 self._memory.device.release()
-                self._scopes().host.release_gpu()
+                self._scopes().host.connections.release_gpu()
             case "syntax":
                 syntax.compile_expression(syntax.parse_expression(request["expression"]))
             case "place" | "source":
@@ -126,7 +126,7 @@ class Worker:
                 self._interruptible = False
                 self._memory.device.close_handles()
                 if self._context is not None:
-                    self._context.host.leave()
+                    self._context.host.connections.leave()
         except LinkClosed:
             raise
         except NotInFile as error:
@@ -138,7 +138,9 @@ class Worker:
         while True:
             request = cast("Request", self._link.receive())
             reply = self.answer(request)
-            holds_gpu = self._memory.device.is_held or (self._context and self._context.host.holds_gpu)
+            holds_gpu = self._memory.device.is_held or (
+                self._context and self._context.host.connections.holds_gpu
+            )
             held = {"holds_gpu": True} if holds_gpu else {}
             self._link.send({"type": "reply", **_within_limit(reply), **held})
             if request["type"] in ("context", "prepare") or reply.get("kernel"):

@@ -33,6 +33,7 @@ class Context(TypedDict):
     frames: list[HostFrame]
     own_frames: Count
     has_run_on: bool  # The launch's call has returned.
+    arguments: NotRequired[Annotated[list[Variable], "Json"]]  # as recorded, at a hang or a fault
     # These are not known at a hang or a fault.
     thread: NotRequired[int]
     terms: NotRequired[Names]

@@ -51,7 +51,8 @@ void NativeStop::focus_on(const StackGroup& group, uint64_t thread) {
   launch_ = common_part(group.launch);
   const evaluator::Context context{.frames = group.launch.host,
                                    .own_frames = group.launch.host.size(),
-                                   .has_run_on = group.launch.count != 0 && !group.launch.running};
+                                   .has_run_on = group.launch.count != 0 && !group.launch.running,
+                                   .arguments = std::make_optional<Json>(group.launch.arguments)};
   context_ = std::make_shared<EvaluationContext>(EvaluationContext{&link_, context});
   frames_ = stack_of(group);
   selected_ = 0;
