@@ -1,11 +1,9 @@
 """Reads the command that ends a fault's message, and runs it as a user's shell would."""
 
-import os
 import re
 import shlex
-import subprocess
 
-from driver import PATIENCE, PKDB
+from driver import PKDB, run_command
 
 _ADVICE = re.compile(r"^(.*, (?:type|run in the shell):)\n  (.*)\n", re.M)
 
@@ -22,14 +20,5 @@ def without_advice(output):
 
 def run_in_shell(command, env=None, cwd=None):
     """The output, with no input."""
-    done = subprocess.run(
-        ["bash", "-c", f'pkdb() {{ {shlex.join(PKDB)} "$@"; }}; {command}'],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        timeout=PATIENCE,
-    )
-    return done.stdout
+    script = f'pkdb() {{ {shlex.join(PKDB)} "$@"; }}; {command}'
+    return run_command(["bash", "-c", script], env=env, cwd=cwd).output

@@ -84,8 +84,13 @@ class Result:
 
 def run(*arguments, commands=(), env=None, cwd=None, through=()):
     """Runs pkdb to its end, with `commands` as its whole input. `through` is a command that starts it."""
+    return run_command([*map(str, through), *PKDB, *map(str, arguments)], commands, env, cwd)
+
+
+def run_command(argv, commands=(), env=None, cwd=None):
+    """As `run`, for any command line."""
     done = subprocess.run(
-        [*map(str, through), *PKDB, *map(str, arguments)],
+        argv,
         input="".join(f"{command}\n" for command in commands),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
