@@ -38,19 +38,20 @@ class Surroundings(NamedTuple):
 def surroundings() -> Surroundings:
     torch, settings = sys.modules.get("torch"), None
     if torch is not None:
-        precisions = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
         settings = {
             "dtype": str(torch.get_default_dtype()).removeprefix("torch."),
             "grad": torch.is_grad_enabled(),
             "autocast": torch.is_autocast_enabled("cuda") and str(torch.get_autocast_dtype("cuda")),
-            "precisions": [each.fp32_precision for each in precisions] if _has_precisions(torch) else [],
+            "precisions": [each.fp32_precision for each in _backends_with_precision(torch)],
             "printing": dict(vars(torch._tensor_str.PRINT_OPTS)),
         }
     return Surroundings(list(map(os.path.abspath, sys.path)), dict(os.environ), settings)
 
 
-def _has_precisions(torch: Any) -> bool:
-    return hasattr(torch.backends.cudnn, "conv")
+def _backends_with_precision(torch: Any) -> tuple[Any, ...]:
+    """Empty for a PyTorch that has no `fp32_precision`."""
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+    return (cuda.matmul, cudnn.conv, cudnn.rnn) if hasattr(cudnn, "conv") else ()
 
 
 def adopt(settings: dict[str, Any]) -> None:
@@ -62,8 +63,7 @@ def adopt(settings: dict[str, Any]) -> None:
     if settings["autocast"]:
         torch.set_autocast_dtype("cuda", getattr(torch, settings["autocast"].removeprefix("torch.")))
     vars(torch._tensor_str.PRINT_OPTS).update(settings["printing"])
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn)
-    for backend, precision in zip(backends, settings["precisions"], strict=False):
+    for backend, precision in zip(_backends_with_precision(torch), settings["precisions"], strict=True):
         backend.fp32_precision = precision
 
 
