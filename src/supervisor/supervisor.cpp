@@ -31,7 +31,12 @@ void Supervisor::serve() {
       if (passed(look)) watch_descendants();
       pass_on_agent_messages();
       watch_reporter();
-      while (const std::optional<Json> message = engine_.poll()) handle(*message);
+      while (const std::optional<Json> message = engine_.poll()) {
+        // All that the agent said before a request comes before its reply. Once the program has died, the
+        // engine takes a reply to mean that it has heard the last of it.
+        pass_on_agent_messages();
+        handle(*message);
+      }
       watch_launches();
       watch_debugger();
       copy_.expire();
