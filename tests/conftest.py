@@ -3,6 +3,8 @@ import functools
 import importlib.util
 import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from backends import BACKENDS
@@ -89,3 +91,14 @@ def mpirun(monkeypatch):
         return ("--runtime", "embedded", "--launcher", f"mpirun --oversubscribe -n {ranks} {more}")
 
     return options
+
+
+@pytest.fixture
+def with_torch():
+    """The environment for a program that imports PyTorch, which scripts/test installs beside the rest."""
+    if importlib.util.find_spec("torch"):
+        return {}
+    folder = Path(sys.prefix) / "torch"
+    if not folder.is_dir():
+        pytest.skip("PyTorch is not installed")
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder)]))}
