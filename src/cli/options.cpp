@@ -28,7 +28,7 @@ Debug a Python program and its CPU and GPU kernels at one pdb-like prompt.
 options:
   -c CMD                    run a command first; repeatable
   --batch                   never prompt; on a fault, failed check or hang, print the diagnosis and exit
-  --check bounds,nan,inf    stop kernels at a bad index, a NaN or an infinity; as `set check`
+  --check CHECKS            as `set check`: any of bounds,nan,inf,race,init,tuning, or all
   --hang-timeout SECONDS    stop and diagnose when a kernel has run this long
   --profile                 count and time each kernel, and show the totals at exit
   --report FILE             also write each diagnosis to FILE, as JSON

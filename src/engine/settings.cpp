@@ -64,7 +64,7 @@ const std::vector<Setting>& all_settings() {
       {"pipelining",
        "Put no probes in a Triton loop that is software-pipelined, unless it holds a breakpoint.",
        show_switch<&Settings::pipelining>, assign_switch<&Settings::pipelining>},
-      {"check", "Stop kernels at a bad index, a NaN or an infinity: bounds,nan,inf [in KERNEL,...], or off.",
+      {"check", "Stop where a check fails: bounds,nan,inf,race,init,tuning or all [in KERNEL,...], or off.",
        [](const Settings& s) { return s.checks.describe(); },
        [](Settings& s, const std::string& text) { s.checks = CheckSettings::parse(text); }},
       {"hang_timeout", "Stop and diagnose when a kernel has run for this many seconds.",

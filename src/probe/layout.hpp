@@ -150,7 +150,15 @@ constexpr uint8_t kStepping = 2;
 constexpr uint8_t kStepTarget = 4;
 
 // What a checked variant (check.hpp) looks for.
-enum FindingKind : uint8_t { kBounds = 1, kNan = 2, kInfinity = 4, kWrite = 8 };
+enum FindingKind : uint8_t {
+  kBounds = 1,
+  kNan = 2,
+  kInfinity = 4,
+  kWrite = 8,
+  kRace = 16,
+  kInit = 32,
+  kTuning = 64,  // only ever found on the host
+};
 
 // A watchpoint's elements. Strides are in bytes, positive, and the longest first.
 struct Watch {

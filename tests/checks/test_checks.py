@@ -51,7 +51,9 @@ def test_a_wrong_setting_is_refused_and_the_old_one_kept(start):
 
 @pytest.mark.stock
 def test_a_workload_is_checked_in_its_work_units_and_lambdas():
-    done = run("--runtime", "stock", "--batch", "--check", "all", PROGRAMS / "stock" / "short_workload.py")
+    done = run(
+        "--runtime", "stock", "--batch", "--check", "bounds,nan", PROGRAMS / "stock" / "short_workload.py"
+    )
     assert done.status == 70, done.output
     assert "self.v[8] is outside self.v (8 elements)\n  <lambda>, iteration 7 of 8" in done.output
 

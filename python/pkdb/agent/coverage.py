@@ -32,7 +32,13 @@ class Coverage:
         session.on_settings.append(self._note_checks)
 
     def checks_on(self, names: Collection[str]) -> list[CheckKind]:
-        """Those that concern a kernel that goes by any of these names."""
+        """Those that a variant must make, for a kernel that goes by any of these names."""
+        return [kind for kind in self._chosen_for(names) if kind != "tuning"]
+
+    def checks_tuning_of(self, names: Collection[str]) -> bool:
+        return "tuning" in self._chosen_for(names)
+
+    def _chosen_for(self, names: Collection[str]) -> list[CheckKind]:
         checks = self._session.settings["checks"]
         if not checks or not self._session.active:
             return []

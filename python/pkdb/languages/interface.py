@@ -83,6 +83,10 @@ class Scope(NamedTuple):
     globals: dict[str, Any]
 
 
+ADVANCED_CHECKS: Mapping[CheckKind, str] = {"race": "it has no race check", "init": "it has no init check"}
+"""What a language lacks until it says otherwise."""
+
+
 @dataclass(eq=False, slots=True)
 class Kernel:
     """What is kept about a kernel between launches, for all its builds."""
@@ -91,7 +95,8 @@ class Kernel:
     find_scopes: Callable[[], Sequence[Scope]]  # not called until there is a breakpoint in some kernel
     traced: bool = False  # plain Python functions become part of it, so a host breakpoint may be its too
     obstacle: str = ""  # why it can have no variant, as a clause
-    lacks: Mapping[CheckKind, str] = field(default_factory=dict)  # the tests that no variant has, and why
+    # The tests that no variant has, and why.
+    lacks: Mapping[CheckKind, str] = field(default_factory=lambda: ADVANCED_CHECKS)
     inner: Sequence[Kernel] = ()  # for native host code: the kernels that it launches
     # For testing pkdb: unless 0, every launch runs a variant, on a control block of so many zeros if need be.
     idle_block_bytes: int = 0

@@ -24,7 +24,7 @@ class Swap(TypedDict):
     line: Line
 
 
-CheckKind = Literal["bounds", "nan", "inf", "watch"]
+CheckKind = Literal["bounds", "nan", "inf", "watch", "race", "init", "tuning"]
 
 
 class Checks(TypedDict):

@@ -12,14 +12,45 @@
 namespace pkdb {
 namespace {
 
-constexpr std::array<uint8_t, 3> kCheckKinds = {probe::kBounds, probe::kNan, probe::kInfinity};
+using orders::CheckKind;
+
+struct NamedCheck {
+  CheckKind kind;
+  uint8_t bit;
+  const char* name;
+};
+
+constexpr auto kNamedChecks = std::to_array<NamedCheck>({
+    {CheckKind::kBounds, probe::kBounds, "bounds"},
+    {CheckKind::kNan, probe::kNan, "nan"},
+    {CheckKind::kInf, probe::kInfinity, "inf"},
+    {CheckKind::kRace, probe::kRace, "race"},
+    {CheckKind::kInit, probe::kInit, "init"},
+    {CheckKind::kTuning, probe::kTuning, "tuning"},
+    {CheckKind::kWatch, probe::kWrite, "watch"},
+});
+constexpr const char* kCheckNames = "bounds, nan, inf, race, init, tuning and all";
+// Correct programs compute infinities.
+constexpr uint8_t kAllChecks = probe::kBounds | probe::kNan | probe::kRace | probe::kInit | probe::kTuning;
+
+uint8_t checks_named(const std::string& word) {
+  if (word == "all") return kAllChecks;
+  for (const NamedCheck& check : kNamedChecks) {
+    if (word == check.name && check.kind != CheckKind::kWatch) return check.bit;
+  }
+  fail("there is no check '{}'; give off, or any of {}, as in: bounds,nan in KERNEL", word, kCheckNames);
+}
 
 }  // namespace
 
+uint8_t finding_bit(CheckKind kind) {
+  return std::ranges::find(kNamedChecks, kind, &NamedCheck::kind)->bit;
+}
+
 const char* name_of_finding(uint8_t kind) {
-  if (kind == probe::kBounds) return "bounds";
-  if (kind == probe::kNan) return "nan";
-  return kind == probe::kInfinity ? "inf" : "watch";
+  const auto* const found = std::ranges::find(kNamedChecks, kind, &NamedCheck::bit);
+  if (found == kNamedChecks.end()) fail("a finding is of no known kind");
+  return found->name;
 }
 
 CheckSettings CheckSettings::parse(const std::string& text) {
@@ -30,18 +61,8 @@ CheckSettings CheckSettings::parse(const std::string& text) {
   if (words.size() == 1 && (words[0] == "off" || words[0] == "none")) return settings;
 
   const auto limit = std::find(words.begin(), words.end(), "in");
-  for (auto word = words.begin(); word != limit; ++word) {
-    uint8_t named = 0;
-    for (const uint8_t kind : kCheckKinds) {
-      if (*word == name_of_finding(kind) || *word == "all") named |= kind;
-    }
-    if (named == 0) {
-      fail("there is no check '{}'; give off, or any of bounds, nan and inf, as in: bounds,nan in KERNEL",
-           *word);
-    }
-    settings.kinds |= named;
-  }
-  if (settings.kinds == 0) fail("name a check: bounds, nan or inf");
+  for (auto word = words.begin(); word != limit; ++word) settings.kinds |= checks_named(*word);
+  if (settings.kinds == 0) fail("name a check: any of {}", kCheckNames);
   if (limit != words.end()) {
     settings.kernels.assign(limit + 1, words.end());
     if (settings.kernels.empty()) fail("name the kernels to check after 'in'");
@@ -51,15 +72,22 @@ CheckSettings CheckSettings::parse(const std::string& text) {
 
 std::string CheckSettings::describe() const {
   std::vector<std::string> names;
-  for (const uint8_t kind : kCheckKinds) {
-    if ((kinds & kind) != 0) names.emplace_back(name_of_finding(kind));
-  }
+  for (const CheckKind kind : chosen()) names.emplace_back(name_of_finding(finding_bit(kind)));
   if (names.empty()) return "off";
   return fmt::format("{}{}{}", fmt::join(names, ","), kernels.empty() ? "" : " in ", fmt::join(kernels, ","));
 }
 
+std::vector<CheckKind> CheckSettings::chosen() const {
+  std::vector<CheckKind> found;
+  for (const NamedCheck& check : kNamedChecks) {
+    if ((kinds & check.bit) != 0) found.push_back(check.kind);
+  }
+  return found;
+}
+
 uint8_t CheckSettings::kinds_for(const std::vector<std::string>& names) const {
-  return kernels.empty() || std::ranges::find_first_of(kernels, names) != kernels.end() ? kinds : 0;
+  const bool is_concerned = kernels.empty() || std::ranges::find_first_of(kernels, names) != kernels.end();
+  return is_concerned ? kinds & ~probe::kTuning : 0;
 }
 
 }  // namespace pkdb

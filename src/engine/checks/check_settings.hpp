@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "protocol/orders.hpp"
+
 namespace pkdb {
 
 struct CheckSettings {
@@ -16,11 +18,14 @@ struct CheckSettings {
   // "bounds,nan in norm,scale". Throws Error.
   static CheckSettings parse(const std::string& text);
   std::string describe() const;
-  // For a kernel that goes by any of these names.
+  std::vector<orders::CheckKind> chosen() const;
+  // Those that a checked variant makes, for a kernel that goes by any of these names.
   uint8_t kinds_for(const std::vector<std::string>& names) const;
 };
 
-// "bounds", "nan", "inf" or "watch".
+// Its probe::FindingKind.
+uint8_t finding_bit(orders::CheckKind kind);
+// As the user writes it, such as "nan".
 const char* name_of_finding(uint8_t kind);
 
 }  // namespace pkdb

@@ -292,12 +292,8 @@ std::optional<std::string> Findings::explain_wrap(const std::string& product, in
 }
 
 std::optional<orders::Checks> checks_for_agent(SharedState& shared, uint64_t rank) {
-  using orders::CheckKind;
   const CheckSettings& settings = shared.settings.checks;
-  orders::Checks checks{.on = settings.kinds != 0, .kernels = settings.kernels};
-  for (const CheckKind kind : {CheckKind::kBounds, CheckKind::kNan, CheckKind::kInf}) {
-    if ((settings.kinds & finding_bit(kind)) != 0) checks.kinds.push_back(kind);
-  }
+  orders::Checks checks{.on = settings.kinds != 0, .kinds = settings.chosen(), .kernels = settings.kernels};
   for (const auto& [id, breakpoint] : shared.breakpoints.all()) {
     if (!is_watching(breakpoint, rank)) continue;
     checks.watches.emplace_back(breakpoint.watched->low(), breakpoint.watched->high());

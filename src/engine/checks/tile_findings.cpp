@@ -59,11 +59,6 @@ std::optional<Watched> owner_of(const probes::GatedProbes& gated, const probe::F
 
 }  // namespace
 
-uint8_t finding_bit(orders::CheckKind kind) {
-  constexpr std::array kBits = {probe::kBounds, probe::kNan, probe::kInfinity, probe::kWrite};
-  return kBits.at(static_cast<size_t>(kind));
-}
-
 const probes::TileCheck& tile_check(const probes::GatedProbes& gated, size_t number) {
   if (!gated.checks) fail("a variant without checks has a finding");
   return gated.checks->at(number);

@@ -9,7 +9,6 @@
 
 namespace pkdb {
 
-uint8_t finding_bit(orders::CheckKind kind);
 const probes::TileCheck& tile_check(const probes::GatedProbes& gated, size_t number);
 
 // `read` fetches one part of the evidence. A write is a finding for each watchpoint that it touches. A

@@ -20,7 +20,7 @@ from pkdb.languages.cute.calls import ATTRIBUTE, Call, KernelLaunch, Unfollowed
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.tracing import Trace, TracedKernel
-from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Plan, Policy, Scope, Where
+from pkdb.languages.interface import ADVANCED_CHECKS, UNKNOWN_POLICY, Kernel, Plan, Policy, Scope, Where
 
 if TYPE_CHECKING:
     from pkdb.languages.cute.variant import Variant
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # Launches so far, by definition: `$launch` counts every specialisation together.
 _counts: dict[tuple[str, int], int] = {}
 _LACKS: dict[CheckKind, str] = {
+    **ADVANCED_CHECKS,
     "bounds": "CuTe DSL kernels have no bounds check",
     "watch": "it is a CuTe DSL kernel",
 }
