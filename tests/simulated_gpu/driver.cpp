@@ -46,6 +46,19 @@ struct Configuration {
   unsigned attribute_count;
 };
 
+// CUDA_MEMCPY2D
+struct RowCopy {
+  struct Side {
+    size_t x, y;
+    int kind_of_memory;
+    void* host;
+    char* start;
+    void* array;
+    size_t pitch;
+  } from, to;
+  size_t width, rows;
+};
+
 template <class T, class Value>
 int answer(T* result, Value value) {
   *result = value;
@@ -135,6 +148,16 @@ int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes) {
   return cuMemcpy(to, from, bytes);
 }
 
+int cuMemcpy2DUnaligned_v2(const RowCopy* copy) {
+  for (size_t row = 0; row < copy->rows; ++row)
+    cuMemcpy(copy->to.start + row * copy->to.pitch, copy->from.start + row * copy->from.pitch, copy->width);
+  return 0;
+}
+
+int cuModuleGetGlobal_v2(uint8_t** address, size_t* bytes, Module* module, const char* name) {
+  *bytes = module->globals.at(name).size();
+  return answer(address, module->globals.at(name).data());
+}
 int cuModuleLoadData(Module** module, const char* image) {
   return answer(module, parse_ptx(ptx_in(image)));
 }

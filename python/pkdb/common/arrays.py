@@ -44,6 +44,37 @@ class Array(NamedTuple):
         low = self.address + sum(min(reach, 0) for reach in reaches)
         return low, self.address + sum(max(reach, 0) for reach in reaches) + self.item_size
 
+    def runs(self) -> tuple[int, list[tuple[int, int]]]:
+        """Its memory as unbroken runs of bytes: their length, and how they repeat from the span's start.
+
+        Each repetition is a count and a step, the shortest step first. An array without gaps has none.
+        """
+        width = self.item_size
+        axes: list[tuple[int, int]] = []
+        for step, extent in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if extent <= 1:
+                continue
+            if not axes and step <= width:
+                width += (extent - 1) * step
+            elif axes and step == axes[-1][0] * axes[-1][1]:
+                axes[-1] = axes[-1][0] * extent, axes[-1][1]
+            else:
+                axes.append((extent, step))
+        return width, axes
+
+    def gaps(self) -> list[tuple[int, int]]:
+        """Pairs of a period and a length, the longest period first.
+
+        An offset into the span is an element's if, taken modulo each period in turn, it stays below each
+        length. Axes that interleave count as unbroken.
+        """
+        length, axes = self.runs()
+        levels: list[tuple[int, int]] = []
+        for extent, step in axes:
+            levels = [(step, length), *levels] if step >= length else []
+            length += (extent - 1) * step
+        return levels
+
     def for_ring(self) -> tuple[int, str, Sequence[int], Sequence[int], bool]:
         """As `LaunchRecorder.describe_with` takes it."""
         return self.address, self.dtype, self.shape, self.strides, self.memory != "host"

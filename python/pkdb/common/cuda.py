@@ -12,6 +12,7 @@ from pkdb.common.gpu import Gpu, GpuError, Names, NoDriver
 
 _CAPABILITY_ATTRIBUTES = (75, 76)
 _LAZY_PEER_ACCESS = 1
+_ANY_MEMORY = 4
 # A driver that holds faults may end a wait, with no error, before it has heard of a last store's fault.
 _FAULT_DELAY = 0.2
 
@@ -94,6 +95,25 @@ class Cuda(Gpu):
                 self._library.cuCtxPopCurrent_v2(byref(context))
             self.release(device)
             time.sleep(_FAULT_DELAY)
+
+    def copy_rows(self, target: int, source: int, width: int, pitch: int, rows: int) -> None:
+        # A CUDA_MEMCPY2D. The driver refuses a pitch that is too long for it.
+        sides = (word for start in (source, target) for word in (0, 0, _ANY_MEMORY, 0, start, 0, pitch))
+        if rows == 1 or self._library.cuMemcpy2DUnaligned_v2((c_uint64 * 16)(*sides, width, rows)):
+            super().copy_rows(target, source, width, pitch, rows)
+
+    def upload(self, target: int, pinned: int, size: int, stream: int) -> None:
+        """In the stream's order. The source must stay as it is until then."""
+        self._call(
+            "cuMemcpyHtoDAsync_v2", c_uint64(target), c_void_p(pinned), c_uint64(size), c_void_p(stream)
+        )
+
+    def wait_for(self, stream: int) -> None:
+        self._call("cuStreamSynchronize", c_void_p(stream))
+
+    def variable(self, module: int, name: str) -> int:
+        """The address of one of a loaded module's."""
+        return self._get("cuModuleGetGlobal_v2", byref(c_uint64()), c_void_p(module), name.encode())
 
     # One process's memory in another.
 

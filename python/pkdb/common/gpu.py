@@ -115,6 +115,11 @@ class Gpu:
         """On the default stream. The host's end of it is done on return, and the device's may not be."""
         self._call(self._names.copy, c_void_p(target), c_void_p(source), c_size_t(size), *self._copy_options)
 
+    def copy_rows(self, target: int, source: int, width: int, pitch: int, rows: int) -> None:
+        """As `copy_in_turn`, for `rows` pieces of `width` bytes that lie `pitch` apart on both sides."""
+        for offset in range(0, rows * pitch, pitch):
+            self.copy_in_turn(target + offset, source + offset, width)
+
     def wait(self) -> None:
         self._context()
         self._call(self._names.wait)

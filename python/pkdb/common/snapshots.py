@@ -1,0 +1,88 @@
+"""What some arrays hold at one moment, kept in their own kind of memory so that it can be put back."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+import mmap
+from collections.abc import Sequence
+
+from pkdb.common.arrays import Array
+from pkdb.common.gpu import Gpu, GpuError
+
+_ALIGNMENT = 256
+
+
+class Room:
+    """Memory that one user after another may have: the GPU's, or without one the host's."""
+
+    def __init__(self, gpu: Gpu | None) -> None:
+        self.gpu = gpu
+        self.size = 0
+        self._address = 0
+        self._mapping: mmap.mmap | None = None
+
+    def reserve(self, size: int) -> int:
+        """Its address. What it held may be lost. Raises GpuError or OSError."""
+        if size > self.size:
+            self.free()
+            if self.gpu:
+                self._address = self.gpu.allocate(size)
+            else:
+                self._mapping = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+                self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping))
+            self.size = size
+        return self._address
+
+    def free(self) -> None:
+        address, self._address, self.size, self._mapping = self._address, 0, 0, None
+        if address and self.gpu:
+            with contextlib.suppress(GpuError):
+                self.gpu.free(address)
+
+
+class Snapshot:
+    """Of arrays that all lie in the room's kind of memory. It lasts until the room is freed or used again.
+
+    The copy is made on the default stream, once all that was queued has ended. It may still be under way
+    when this returns.
+    """
+
+    def __init__(self, arrays: Sequence[Array], room: Room) -> None:
+        self._gpu = gpu = room.gpu
+        self._copies: list[tuple[Array, int]] = []
+        if not arrays:
+            return
+        address = room.reserve(self.bytes_for(arrays))
+        if gpu:
+            gpu.wait()
+        for array in arrays:
+            low, high = array.span()
+            if high > low:
+                (gpu.copy_in_turn if gpu else ctypes.memmove)(address, low, high - low)
+                self._copies.append((array, address))
+            address += self.bytes_for([array])
+
+    @staticmethod
+    def bytes_for(arrays: Sequence[Array]) -> int:
+        return sum(-((low - high) // _ALIGNMENT) * _ALIGNMENT for low, high in map(Array.span, arrays))
+
+    def restore(self) -> None:
+        """Only the arrays' own elements. What lies between those of a view belongs to others."""
+        if self._gpu:
+            self._gpu.wait()
+        for array, copy in self._copies:
+            (low, _), (width, axes) = array.span(), array.runs()
+            (rows, pitch), *outer = axes or [(1, width)]
+            for offsets in itertools.product(*(range(0, extent * step, step) for extent, step in outer)):
+                self._copy_rows(low + sum(offsets), copy + sum(offsets), width, pitch, rows)
+        if self._gpu:
+            self._gpu.wait()
+
+    def _copy_rows(self, target: int, source: int, width: int, pitch: int, rows: int) -> None:
+        if self._gpu:
+            self._gpu.copy_rows(target, source, width, pitch, rows)
+            return
+        for offset in range(0, rows * pitch, pitch):
+            ctypes.memmove(target + offset, source + offset, width)
