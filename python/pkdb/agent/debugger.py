@@ -30,7 +30,7 @@ from pkdb.agent.prompt import Failure, Prompt
 from pkdb.agent.session import HostControl, Session
 
 if TYPE_CHECKING:
-    from pkdb.protocol.agent import StopReason
+    from pkdb.protocol.agent import Found, StopReason
 
 INTERRUPTED = "\nProgram interrupted. (Use 'cont' to resume).\n"
 _POST_MORTEM = (
@@ -103,6 +103,12 @@ class HostDebugger(Prompt, HostControl):
 
     def stepping_into(self) -> bool:
         return self._step_typed and self._stepper == threading.get_ident() and self.stopped_thread is None
+
+    def stop_at_finding(self, finding: Found, frame: FrameType | None) -> None:
+        with self.session.lock:
+            # What a command at the prompt computes is not the program's doing.
+            if self.stopped_thread is None and self.session.request(finding).get("stop"):
+                self.stop("finding", "", frame or self.visibility.main_frame or sys._getframe(1))
 
     # Where to stop.
 

@@ -99,6 +99,9 @@ class HostControl:
     def stepping_into(self) -> bool:
         return False
 
+    def stop_at_finding(self, finding: agent.Found, frame: FrameType | None) -> None:
+        """Reports it, and gives the prompt in that frame, or else in the script's outermost."""
+
 
 class LiveControl(Protocol):
     """What the agent asks of live code, which lies in the layer above."""
@@ -182,7 +185,7 @@ class Session:
     @overload
     def request(self, message: agent.Hello) -> agent.Greeting: ...
     @overload
-    def request(self, message: agent.Hit | agent.Interrupted) -> agent.WhetherToStop: ...
+    def request(self, message: agent.Hit | agent.Found | agent.Interrupted) -> agent.WhetherToStop: ...
     @overload
     def request(self, message: agent.LaunchEnd | agent.WatchEnded | agent.SwapRefused) -> Orders: ...
     def request(self, message: agent.Request) -> Any:

@@ -9,7 +9,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from pkdb.protocol.basics import Address, Count, Hex, Id, Line
 from pkdb.protocol.launches import HostFrame, Launch
-from pkdb.protocol.orders import Orders
+from pkdb.protocol.orders import CheckKind, Orders
 from pkdb.protocol.probes import PointerArgument, Probes
 from pkdb.protocol.values import Names, Process
 
@@ -51,6 +51,7 @@ StopReason = Literal[
     "return",  # or to `--Return--`
     "breakpoint",
     "interrupt",
+    "finding",  # the one that was last `Found`
     "exception",  # a post-mortem
     "end",  # the final `--Return--`
 ]
@@ -99,6 +100,19 @@ class Hit(TypedDict):
     met: list[Id]  # those whose condition holds
     failed: list[FailedCondition]
     passed: dict[str, int]  # by id: the arrivals with a false condition since the last report
+
+
+class Found(TypedDict):
+    """A check has failed in host code. The engine stops once for a headline, until the next `set check`."""
+
+    type: Literal["found"]
+    kind: CheckKind
+    headline: str
+    notes: list[str]
+    subject: str  # the kernel or operation at fault
+    space: str  # where that ran
+    frames: list[HostFrame]  # that led to it
+    is_past: bool  # The program has moved on from those.
 
 
 class Interrupted(TypedDict):
@@ -183,6 +197,13 @@ class Missed(TypedDict):
     launches: Count
 
 
+class Operations(TypedDict):
+    """So many more of PyTorch's own operations have been checked."""
+
+    type: Literal["operations"]
+    count: Count
+
+
 class Unseen(TypedDict):
     """Something may launch kernels that a check concerns, and pkdb could not even count them."""
 
@@ -255,13 +276,16 @@ class Inventory(TypedDict):
     serial: Count  # of the newest launch that has been counted
 
 
-Event = Output | Progress | Stopped | Running | Missed | Unseen | Exiting | Profile | Inventory
-Request = Hello | Prompt | Hit | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
+Event = Output | Progress | Stopped | Running | Missed | Operations | Unseen | Exiting | Profile | Inventory
+Request = (
+    Hello | Prompt | Hit | Found | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
+)
 Message = Event | Request
 
 REPLIES = {
     Hello: Greeting,
     Hit: WhetherToStop,
+    Found: WhetherToStop,
     Interrupted: WhetherToStop,
     DebugLaunch: Opening,
     LaunchEnd: Orders,

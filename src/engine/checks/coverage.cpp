@@ -36,6 +36,11 @@ void Coverage::note_missed(const std::vector<std::string>& names, const std::str
   missed_[why.substr(0, why.find('\n'))][names.at(0)] += launches;
 }
 
+void Coverage::note_operations(uint64_t count) {
+  names_.insert("torch");
+  operations_ += count;
+}
+
 void Coverage::could_not_watch(std::string why) {
   if (!blind_) blind_ = std::move(why);
 }
@@ -56,7 +61,8 @@ std::vector<std::string> Coverage::gaps() const {
   for (const std::string& name : unused_names())
     gaps.push_back(fmt::format("{0} (no kernel named {0} was launched)", name));
   gaps.insert(gaps.end(), unseen_.begin(), unseen_.end());
-  if (gaps.empty() && settings_ && checked_.empty()) gaps.emplace_back("everything (pkdb saw no kernel run)");
+  if (gaps.empty() && settings_ && checked_.empty() && operations_ == 0)
+    gaps.emplace_back("everything (pkdb saw no kernel run)");
   if (blind_) gaps.push_back(fmt::format("hangs (the hang timeout could not watch: {})", *blind_));
   return gaps;
 }
@@ -72,6 +78,7 @@ std::string Coverage::verdict() const {
   std::string line =
       fmt::format("pkdb: checked {} launches of {} kernels; not checked: {}", all_launches(checked_),
                   checked_.size(), all.empty() ? "nothing" : fmt::format("{}", fmt::join(all, ", ")));
+  if (operations_ != 0) line += fmt::format("; also checked {} operations of PyTorch's", operations_);
   if (unshown_ != 0) line += fmt::format("; {} did not stop", counted(unshown_, "more finding"));
   if (!settings_->kernels.empty())
     line += fmt::format("; the check was limited to {}", fmt::join(settings_->kernels, ", "));
@@ -88,7 +95,8 @@ Json Coverage::as_json() const {
     not_checked.push_back(
         {{"kernel", name}, {"launches", 0}, {"why", "no kernel of that name was launched"}});
   return {{"text", verdict()},          {"complete", !has_gaps()}, {"checked", checked_},
-          {"not_checked", not_checked}, {"findings", findings_},   {"findings_without_stop", unshown_}};
+          {"not_checked", not_checked}, {"findings", findings_},   {"findings_without_stop", unshown_},
+          {"operations", operations_}};
 }
 
 }  // namespace pkdb

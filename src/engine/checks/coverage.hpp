@@ -21,6 +21,8 @@ class Coverage {
   // a CUDA graph".
   void note_checked(const std::vector<std::string>& names, uint64_t launches);
   void note_missed(const std::vector<std::string>& names, const std::string& why, uint64_t launches = 1);
+  // PyTorch's own, which are no launches of kernels. `set check` knows them as `torch`.
+  void note_operations(uint64_t count);
   // `what` may have launched kernels that could not even be counted: "whatever ran after detach".
   void note_unseen(const std::string& what) { unseen_.insert(what); }
   void note_finding() { ++findings_; }
@@ -45,6 +47,7 @@ class Coverage {
   std::map<std::string, uint64_t> checked_;                        // launches, by kernel
   std::map<std::string, std::map<std::string, uint64_t>> missed_;  // launches, by reason and kernel
   std::set<std::string> names_;                                    // of every kernel in either
+  uint64_t operations_ = 0;
   uint64_t findings_ = 0;
   uint64_t unshown_ = 0;
   std::set<std::string> unseen_;

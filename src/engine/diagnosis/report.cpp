@@ -211,6 +211,25 @@ Json finding_as_json(SharedState& shared, KernelStop& stop, const Finding& findi
           {"groups", Json::array({group})}};
 }
 
+Json finding_as_json(const agent::Found& found, const std::string& text) {
+  const Json group = {
+      {"kernel", found.subject},
+      {"threads", 1},
+      {"first_thread", found.subject},
+      {"notes", found.notes},
+      {"locals", Json::object()},
+      {"stack", found.frames.empty() ? Json::array() : stack_as_json(host_frames(found.frames, 0))}};
+  return {{"kind", "check"},
+          {"headline", found.headline},
+          {"reason", found.kind},
+          {"kernel", found.subject},
+          {"space", found.space},
+          {"launch", nullptr},
+          {"remarks", Json::array()},
+          {"text", text},
+          {"groups", Json::array({group})}};
+}
+
 void add_to_report(SharedState& shared, Json entry, const std::string& file) {
   shared.diagnoses.push_back(std::move(entry));
   try {

@@ -19,6 +19,7 @@ std::string describe_thread(const StackGroup& group, uint64_t thread);
 Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis);
 // A failed check, with the same keys. docs/checks.md lists them.
 Json finding_as_json(SharedState& shared, KernelStop& stop, const Finding& finding);
+Json finding_as_json(const agent::Found& found, const std::string& text);
 // Adds an entry, and writes the file again. If it cannot, that is an error on the console.
 void add_to_report(SharedState& shared, Json entry, const std::string& file);
 // Replaces the file. Throws Error if it cannot be written.

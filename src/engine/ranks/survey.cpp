@@ -27,6 +27,7 @@ Standing standing_of(Target& target) {
   if (target.state() == Target::State::kAtHost) {
     const std::optional<StopReason> reason = target.host().reason();
     return {reason == StopReason::kEnd         ? "stopped at the end of"
+            : reason == StopReason::kFinding   ? "stopped by a failed check in"
             : reason == StopReason::kException ? "stopped by an exception in"
                                                : "stopped in",
             python_stack(target)};
@@ -80,6 +81,8 @@ std::string diagnose_job(SharedState& shared, Targets& targets) {
     std::string text = headline_of(standing) + "\n" + describe_stack(standing.frames, "  ");
     if (target->kernel_stop() != nullptr) {
       text = target->kernel_stop()->diagnosis();
+    } else if (!target->host().finding().empty()) {
+      text = target->host().finding() + text;
     } else if (!standing.frames.empty()) {
       const std::string statement = describe_statement(shared, standing.frames[0]);
       text += statement.empty() ? "" : "  " + statement;

@@ -26,11 +26,16 @@ bool HostStop::count(const agent::Hit& hit) {
   return !stopping.empty() || !hit.failed.empty();
 }
 
+bool HostStop::expect_finding(std::optional<std::string> text) {
+  finding_ = std::move(text).value_or("");
+  return !finding_.empty();
+}
+
 StopNews HostStop::begin(const agent::Stopped& stopped) {
   reason_ = stopped.reason;
   StopNews news = std::exchange(hits_, {});
   news.banner += stopped.banner;
-  news.location = stopped.location + stopped.displays;
+  news.location = finding_ + stopped.location + stopped.displays;
   news.commands.insert(news.commands.end(), stopped.commands.begin(), stopped.commands.end());
   if (stopped.place_last && std::ranges::any_of(news.commands, resumes_program)) news.silent = true;
   return news;
@@ -40,6 +45,7 @@ void HostStop::leave() {
   has_started_ = true;
   has_left_the_last_ = is_past_the_end();
   reason_.reset();
+  finding_.clear();
 }
 
 }  // namespace pkdb

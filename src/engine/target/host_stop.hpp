@@ -18,12 +18,16 @@ class HostStop {
 
   // Returns whether the program is to stop.
   bool count(const agent::Hit& hit);
+  // Likewise. `text` is what the stop is to say, if there is to be one.
+  bool expect_finding(std::optional<std::string> text);
   StopNews begin(const agent::Stopped& stopped);
   void note_prompt(const agent::Prompt& prompt) { prompt_ = prompt; }
   void leave();
 
   // None between stops.
   std::optional<StopReason> reason() const { return reason_; }
+  // Whole lines, the headline first. Empty unless a failed check is the reason.
+  const std::string& finding() const { return finding_; }
   // The latest.
   const agent::Prompt& prompt() const { return prompt_; }
   // The program has passed its first line, and is at no host stop.
@@ -37,6 +41,7 @@ class HostStop {
   Breakpoints& breakpoints_;
   uint64_t rank_;
   StopNews hits_;
+  std::string finding_;
   std::optional<StopReason> reason_;
   agent::Prompt prompt_{.text = "(pkdb) "};
   bool has_started_ = false;

@@ -34,7 +34,10 @@ class Target {
   bool has_failed() const { return shutdown_ && shutdown_->status().value_or(0) != 0; }
   // It is stopped in an ordinary kernel.
   bool is_diagnosed() const { return stop_cause() >= StopCause::kHang; }
-  StopCause stop_cause() const { return stop_ ? stop_->cause() : StopCause::kRequested; }
+  StopCause stop_cause() const {
+    if (stop_) return stop_->cause();
+    return host_.reason() == StopReason::kFinding ? StopCause::kFailedCheck : StopCause::kRequested;
+  }
 
   // Handles some of the events that have come, and the timers that are due. Targets has the loop round it.
   void advance();

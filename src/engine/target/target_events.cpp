@@ -1,6 +1,7 @@
 // What a target does about each message from its agent and its supervisor.
 #include <unistd.h>
 
+#include "engine/checks/host_findings.hpp"
 #include "engine/live/reloads.hpp"
 #include "engine/target/target.hpp"
 
@@ -18,8 +19,8 @@ agent::Greeting greeting_for(const Program& program) {
 // The program can get ahead of a kernel stop: its other threads run on, and so does all of it while a
 // debugger attaches for a diagnosis. The stop and its launch must last until the user has left them.
 bool waits_for_kernel_stop(const supervisor::Event& event) {
-  return is_any_of<agent::Stopped, agent::Prompt, agent::Running, agent::Hit, agent::DebugLaunch,
-                   agent::LaunchEnd, supervisor::Parked>(event);
+  return is_any_of<agent::Stopped, agent::Prompt, agent::Running, agent::Hit, agent::Found,
+                   agent::DebugLaunch, agent::LaunchEnd, supervisor::Parked>(event);
 }
 
 }  // namespace
@@ -40,6 +41,11 @@ void Target::dispatch(supervisor::Event event) {
       // Host code.
       [&](const agent::Hello&) { reply<agent::Hello>(greeting_for(program_)); },
       [&](const agent::Hit& hit) { reply<agent::Hit>({.stop = host_.count(hit)}); },
+      [&](const agent::Found& found) {
+        const bool stops =
+            !is_detached_ && host_.expect_finding(take_host_finding(shared_, program_, rank(), found));
+        reply<agent::Found>({.stop = stops});
+      },
       [&](agent::Interrupted) {
         reply<agent::Interrupted>(interruption_.answer_agent(program_.observed, is_under_way()));
       },
@@ -95,6 +101,7 @@ void Target::dispatch(supervisor::Event event) {
       [&](const agent::Missed& missed) {
         shared_.coverage.note_missed(missed.names, missed.why, missed.launches);
       },
+      [&](agent::Operations operations) { shared_.coverage.note_operations(operations.count); },
       [&](const agent::Unseen& unseen) { shared_.coverage.note_unseen(unseen.what); },
       [&](agent::WatchEnded ended) {
         end_watchpoint(shared_, ended.id);
