@@ -32,6 +32,12 @@ class KernelArguments:
     ) -> bytes | tuple[str, str, int]:
         """Runs the kernel without the GIL. Returns its sum, or an error with its file and line."""
 
+UNWRITTEN: dict[int, int]
+"""The bits of an element that nothing has written, by its bytes (src/probe/unwritten.hpp)."""
+
+def after_native_calls(function: object, listener: Callable[[Any, tuple[str, ...]], object], /) -> None:
+    """Has `listener` called with each result of a compiled function, and the names of the call's keywords."""
+
 LAUNCH_RING_BYTES: int
 
 class LaunchRecorder:

@@ -4,6 +4,7 @@
 #include "support/error.hpp"
 
 namespace pkdb::python {
+void bind_allocations(nanobind::module_& module);
 void bind_command_line(nanobind::module_& module);
 void bind_debuginfo(nanobind::module_& module);
 void bind_float_columns(nanobind::module_& module);
@@ -20,6 +21,7 @@ void bind_reporter(nanobind::module_& module);
 
 NB_MODULE(_core, module) {
   const nanobind::exception<pkdb::Error> error(module, "Error");
+  pkdb::python::bind_allocations(module);
   pkdb::python::bind_command_line(module);
   pkdb::python::bind_debuginfo(module);
   pkdb::python::bind_float_columns(module);

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb import _core
 from pkdb.agent import graphs
+from pkdb.agent.allocations import Allocations
 from pkdb.agent.coverage import Coverage
 from pkdb.agent.frames import host_frames, locate, place_of
 from pkdb.agent.kernel_breakpoints import breakpoints_in, may_stop, plan_to_pass, plan_to_stop
@@ -35,6 +36,7 @@ class Launcher:
         self.recorder = _core.LaunchRecorder(_ring(session), locate)
         self.posted = _core.posted_launches(session.ring_fd)  # now, before the program can close that
         self.coverage = Coverage(session)
+        self.allocations = Allocations()
         self.followed: list[DebugLaunch] = []  # those under way, innermost last
         self._debug_launches: DebugLaunches | None = None
 

@@ -61,6 +61,26 @@ def before(owner: object, name: str, note: Callable[..., object]) -> None:
     plain = wrap(owner, name, call)
 
 
+def after(owner: object, name: str, note: Callable[[Any, tuple[str, ...]], object]) -> None:
+    """Has `note` called with each result of a function, and the names of the call's keywords.
+
+    A module's compiled function stays the object that it is, so this reaches every name for it.
+    """
+    from types import FunctionType
+
+    from pkdb import _core
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        result = plain(*arguments, **keywords)
+        note(result, tuple(keywords))
+        return result
+
+    if isinstance(owner, type) or isinstance(getattr(owner, name), FunctionType):
+        plain = wrap(owner, name, call)
+    else:
+        _core.after_native_calls(getattr(owner, name), note)
+
+
 def around(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
     """As `wrap`, for a decorated function that gets the original as its first argument."""
     import ctypes
