@@ -171,6 +171,7 @@ std::vector<std::string> read_rc_files() {
     for (const std::string& file : files) {
       std::string text = read_file(file).value_or("");
       if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+      std::ranges::replace(text, '\r', '\n');
       for (const std::string& line : split(text, '\n')) {
         if (!trim(line).empty() && !trim(line).starts_with('#')) commands.emplace_back(trim(line));
       }
