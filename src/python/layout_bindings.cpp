@@ -34,6 +34,7 @@ void bind_layout(nb::module_& module) {
   PKDB_SIZE(RangeTest);
   PKDB_OFFSET(Head, mailbox);
   PKDB_OFFSET(Head, bad_accesses);
+  PKDB_OFFSET(Control, stop.gatherings);
   PKDB_OFFSET(Mailbox, turn);
   PKDB_OFFSET(Mailbox, shared_base);
   PKDB_OFFSET(Mailbox, errand.from);

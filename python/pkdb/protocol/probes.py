@@ -55,11 +55,22 @@ class Tables(TypedDict):
     sites: list[Site]  # as PKDB_AT numbers them
 
 
+Reach = Literal[
+    "slice",  # The access is through a slice whose index is outside. The least integer stands for None.
+    "array",  # Its address is outside an argument. The first index is the offset in elements.
+    "gap",  # or between its elements
+    "allocation",  # or outside shared or local memory. The first index and extent are in bytes.
+]
+
+
 class Check(TypedDict):
     name: str
     verb: str  # "became"
     chained: NotRequired[bool]  # an array whose elements are written a[1][2]
     products: NotRequired[list[str | None]]  # for each of its indices, the expression that may have wrapped
+    # The rest is for a traced language.
+    reach: NotRequired[Reach]
+    through: NotRequired[str]  # the variable that the access was written with, if that is not `name`
 
 
 class ThreadProbes(Tables):

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "engine/checks/tile_findings.hpp"
+#include "engine/checks/traced_findings.hpp"
 #include "probe/finding.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -214,6 +215,12 @@ Finding Findings::describe_failure(const probe::Finding& failure, const Frame& p
 
 void Findings::describe_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
   const probes::Check& check = tables_.checks.at(failure.check);
+  if (check.reach) {
+    finding.headline =
+        finding_headline("Bounds check failed", place, traced_overreach(check, failure, finding.notes));
+    finding.notes.emplace_back(kAccessChoices);
+    return;
+  }
   const std::string& name = check.name;
   const bool is_part = failure.rank == 0;
   const std::vector<int64_t> index = found_axes(failure, failure.index);
