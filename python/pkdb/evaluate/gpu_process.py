@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import os
 import socket
 import subprocess
 import sys
@@ -16,25 +15,21 @@ import warnings
 from types import BuiltinFunctionType
 from typing import Any
 
-from pkdb.common import constants
+from pkdb.common import constants, own_processes
 from pkdb.common.errors import Refusal, describe
 from pkdb.common.expendable import become_expendable
-from pkdb.common.files import PACKAGE
 from pkdb.common.introspection import framework_class
 from pkdb.common.link import Link
 from pkdb.evaluate import moving, relay
 from pkdb.evaluate.object_server import Found, ObjectServer, Reply
 
-_START = "import sys; sys.path.append(sys.argv[1]); from pkdb.evaluate.gpu_process import main; main()"
-
 
 def start(surroundings: moving.Surroundings) -> tuple[subprocess.Popen[bytes], Link]:
     ours, theirs = socket.socketpair()
-    packages = os.path.dirname(os.path.dirname(PACKAGE))
     preloaded = ["torch"] * (surroundings.torch is not None)
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, packages, str(theirs.fileno()), *preloaded],
+            own_processes.command(__name__, theirs.fileno(), *preloaded),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -94,7 +89,7 @@ class _Server(ObjectServer):
 def main() -> None:
     become_expendable()
     warnings.simplefilter("ignore")
-    for name in sys.argv[3:]:  # once for all workers; it starts no context
+    for name in sys.argv[2:]:  # once for all workers; it starts no context
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
-    relay.relay(Link(int(sys.argv[2])), lambda link: _Server(link).answer_calls())
+    relay.relay(Link(int(sys.argv[1])), lambda link: _Server(link).answer_calls())

@@ -13,25 +13,23 @@ import os
 import pickle
 import signal
 import subprocess
-import sys
 from collections.abc import Callable
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from pkdb.common import own_processes
 from pkdb.common.descriptors import memory_file
 from pkdb.common.errors import Refusal
 from pkdb.common.imported_names import ImportedNames
 from pkdb.common.syntax import fingerprint
+from pkdb.evaluate import tensors
 from pkdb.evaluate.sources import Function, Source, from_text
 from pkdb.languages.pykokkos.source import decorators
 
 if TYPE_CHECKING:
     from pkdb.protocol import values as kinds
-
-_PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-_START = "import sys; sys.path.append(sys.argv[1]); from pkdb.evaluate.call_runner import main; main()"
 
 
 class Helper(NamedTuple):
@@ -82,7 +80,7 @@ class _Runner:
     def __init__(self) -> None:
         self._output = open(memory_file("pkdb-call-output"), "r+b", buffering=0)  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, _PACKAGES],
+            own_processes.command("pkdb.evaluate.call_runner"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,
@@ -150,10 +148,8 @@ def _ask(name: str, request: Request) -> Reply:
 def _copy(value: Any) -> Any:
     if isinstance(value, int | float | complex | np.generic):
         return value
-    if hasattr(value, "cpu") and not hasattr(value, "flavour"):  # PyTorch's
-        value = value.detach().cpu()
-    elif hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):  # CuPy's
-        value = value.get()
+    if tensors.library_of(value):
+        value = tensors.to_numpy(value)
     if not isinstance(value, list | tuple) and not hasattr(type(value), "__array__"):
         raise Refusal(f"a @pk.function takes numbers and arrays here, not a {type(value).__name__}")
     return np.array(value)
