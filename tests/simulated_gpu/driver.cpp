@@ -125,6 +125,11 @@ int cuStreamIsCapturing(uint64_t stream, int* status) {
 int cuMemAlloc_v2(void** address, size_t bytes) {
   return answer(address, std::memset(std::aligned_alloc(256, (bytes + 255) / 256 * 256), 0xA5, bytes));
 }
+int cuMemGetInfo_v2(size_t* free, size_t* total) {
+  const char* const given = std::getenv("SIMULATED_FREE_BYTES");
+  *total = size_t{80} << 30;
+  return answer(free, given != nullptr ? std::strtoull(given, nullptr, 10) : *total);
+}
 int cuMemHostAlloc(void** address, size_t bytes) {
   return cuMemAlloc_v2(address, bytes);
 }

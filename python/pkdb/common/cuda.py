@@ -36,7 +36,7 @@ class Cuda(Gpu):
     title = "CUDA"
     _names = Names(
         "cuMemAlloc_v2", "cuMemHostAlloc", "cuMemFree_v2", "cuMemcpy", "cuMemsetD8_v2", "cuCtxSynchronize",
-        "cuStreamCreate", "cuStreamIsCapturing",
+        "cuStreamCreate", "cuStreamIsCapturing", "cuMemGetInfo_v2",
         ("cuCtxSetCurrent", "cuPointerGetAttribute", "cuMemGetAddressRange_v2", "cuMemcpyHtoDAsync_v2",
          "cuStreamSynchronize"),
     )  # fmt: skip

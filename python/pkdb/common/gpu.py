@@ -44,6 +44,7 @@ class Names(NamedTuple):
     wait: str
     make_stream: str
     is_capturing: str
+    free_bytes: str
     for_native_code: tuple[str, ...]  # the functions of `DriverCalls`
 
 
@@ -94,6 +95,10 @@ class Gpu:
     def free(self, address: int) -> None:
         self.wait()
         self._call(self._names.free, c_void_p(address))
+
+    def free_bytes(self) -> int:
+        self._context()
+        return self._get(self._names.free_bytes, byref(c_size_t()))
 
     def allocate_pinned(self, size: int) -> int:
         """Host memory that kernels reach at the same address. It lasts as long as the context."""

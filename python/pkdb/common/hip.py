@@ -23,7 +23,7 @@ class Hip(Gpu):
     title = "HIP"
     _names = Names(
         "hipMalloc", "hipHostMalloc", "hipFree", "hipMemcpy", "hipMemset", "hipDeviceSynchronize",
-        "hipStreamCreateWithFlags", "hipStreamIsCapturing",
+        "hipStreamCreateWithFlags", "hipStreamIsCapturing", "hipMemGetInfo",
         ("hipSetDevice", "hipPointerGetAttribute", "hipMemGetAddressRange", "hipMemcpyHtoDAsync",
          "hipStreamSynchronize"),
     )  # fmt: skip

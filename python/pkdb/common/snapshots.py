@@ -6,12 +6,27 @@ import contextlib
 import ctypes
 import itertools
 import mmap
+import sys
 from collections.abc import Sequence
 
 from pkdb.common.arrays import Array
 from pkdb.common.gpu import Gpu, GpuError
 
 _ALIGNMENT = 256
+
+
+def free_host_bytes() -> int:
+    """What the process can still take before the system or its container ends it."""
+    with open("/proc/meminfo") as lines:
+        free = [int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable:")]
+    with (
+        contextlib.suppress(OSError, ValueError),
+        open("/sys/fs/cgroup/memory.max") as limit,
+        open("/sys/fs/cgroup/memory.stat") as stat,
+    ):
+        used = sum(int(line.split()[1]) for line in stat if line.startswith(("anon ", "shmem ")))
+        free.append(int(limit.read()) - used)
+    return min(free, default=sys.maxsize)
 
 
 class Room:
@@ -35,6 +50,10 @@ class Room:
             self.size = size
         return self._address
 
+    def free_bytes(self) -> int:
+        """Of that kind of memory, besides its own."""
+        return self.gpu.free_bytes() if self.gpu else free_host_bytes()
+
     def free(self) -> None:
         address, self._address, self.size, self._mapping = self._address, 0, 0, None
         if address and self.gpu:
@@ -43,15 +62,16 @@ class Room:
 
 
 class Snapshot:
-    """Of arrays that all lie in the room's kind of memory. It lasts until the room is freed or used again.
+    """Of arrays that all lie in the room's kind of memory, or on `gpu`. It lasts until the room is next used.
 
     The copy is made on the default stream, once all that was queued has ended. It may still be under way
     when this returns.
     """
 
-    def __init__(self, arrays: Sequence[Array], room: Room) -> None:
-        self._gpu = gpu = room.gpu
-        self._copies: list[tuple[Array, int]] = []
+    def __init__(self, arrays: Sequence[Array], room: Room, gpu: Gpu | None = None) -> None:
+        self._gpu = gpu = gpu or room.gpu
+        self.is_on_device = room.gpu is not None
+        self.copies: list[tuple[Array, int]] = []  # each array, and the address of its span's copy
         if not arrays:
             return
         address = room.reserve(self.bytes_for(arrays))
@@ -61,7 +81,7 @@ class Snapshot:
             low, high = array.span()
             if high > low:
                 (gpu.copy_in_turn if gpu else ctypes.memmove)(address, low, high - low)
-                self._copies.append((array, address))
+                self.copies.append((array, address))
             address += self.bytes_for([array])
 
     @staticmethod
@@ -72,7 +92,7 @@ class Snapshot:
         """Only the arrays' own elements. What lies between those of a view belongs to others."""
         if self._gpu:
             self._gpu.wait()
-        for array, copy in self._copies:
+        for array, copy in self.copies:
             (low, _), (width, axes) = array.span(), array.runs()
             (rows, pitch), *outer = axes or [(1, width)]
             for offsets in itertools.product(*(range(0, extent * step, step) for extent, step in outer)):
