@@ -40,6 +40,14 @@ def after_native_calls(function: object, listener: Callable[[Any, tuple[str, ...
 
 LAUNCH_RING_BYTES: int
 
+def written_memory(
+    arguments: dict[str, object],
+    uses: dict[str, int],
+    spans_of: Callable[[object], list[tuple[bool, int, int]]],
+    /,
+) -> list[tuple[str, int, int, bool, bool]]:
+    """As pkdb.live.inputs.Written. `spans_of` is asked about all but numbers, and NumPy's and PyTorch's."""
+
 class LaunchRecorder:
     """Writes launches into the ring at `fd`. `locate` gives a file's real path, or None to hide it."""
 

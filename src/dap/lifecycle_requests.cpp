@@ -23,7 +23,7 @@ Json initialize(Adapter& adapter, const Arguments& arguments) {
        {"ConfigurationDoneRequest", "FunctionBreakpoints", "ConditionalBreakpoints",
         "HitConditionalBreakpoints", "LogPoints", "DataBreakpoints", "EvaluateForHovers", "SetVariable",
         "SetExpression", "CompletionsRequest", "ExceptionInfoRequest", "TerminateRequest", "CancelRequest",
-        "ClipboardContext", "SingleThreadExecutionRequests"}) {
+        "ClipboardContext", "SingleThreadExecutionRequests", "StepBack", "RestartFrame"}) {
     capabilities[std::string("supports") + name] = true;
   }
   return capabilities;

@@ -44,6 +44,31 @@ Json step(Adapter& adapter, const Arguments& arguments) {
   return nullptr;
 }
 
+// Both requests end in a stop that is no step's, wherever it is.
+template <Travel::Kind kind>
+void go_back(Adapter& adapter, Target& target) {
+  if (target.kernel_stop() == nullptr || target.news()) fail("Only a kernel that has stopped can go back");
+  target.travel({kind});
+  adapter.forget_stop(target);
+  adapter.view_of(target).step = Step::kNone;
+}
+
+template <Travel::Kind kind>
+Json go_back_in_thread(Adapter& adapter, const Arguments& arguments) {
+  go_back<kind>(adapter, adapter.target_of(arguments.number("threadId")));
+  return nullptr;
+}
+
+Json restart_frame(Adapter& adapter, const Arguments& arguments) {
+  const Handle frame = adapter.handle(arguments.number("frameId"));
+  Target& target = adapter.target_of(frame);
+  if (!frames_of(target, frame.thread).at(frame.frame).in_kernel)
+    fail("Only a kernel's frame can be restarted, which starts its launch again");
+  if (frame.thread) target.kernel_stop()->focus_thread(*frame.thread);
+  go_back<Travel::Kind::kRewind>(adapter, target);
+  return nullptr;
+}
+
 Json pause(Adapter& adapter, const Arguments& /*arguments*/) {
   Targets& targets = adapter.running_session().targets();
   for (const auto& target : targets.all()) {
@@ -61,6 +86,9 @@ Handlers motion_requests() {
           {"next", step<Step::kOver>},
           {"stepIn", step<Step::kIn>},
           {"stepOut", step<Step::kOut>},
+          {"stepBack", go_back_in_thread<Travel::Kind::kBack>},
+          {"reverseContinue", go_back_in_thread<Travel::Kind::kRewind>},
+          {"restartFrame", restart_frame},
           {"pause", pause}};
 }
 

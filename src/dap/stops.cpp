@@ -90,6 +90,7 @@ Json judge_stop(Adapter& adapter, Target& target, const StopNews& news) {
     const questions::Raised error = inspect_program(target, questions::AskException{});
     return exception_stop(view, error.name, error.text, error.traceback);
   }
+  if (news.is_revisit) return {{"reason", "step"}};
   const StopCause cause = target.stop_cause();
   if (cause == StopCause::kIdle) {
     adapter.console.write(said);

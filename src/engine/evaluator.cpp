@@ -73,6 +73,7 @@ Json Evaluator::converse(const Json& request, TargetLink* target, bool interrupt
       if (agent::Progress::matches(*message)) {
         if (on_progress) on_progress(message->get<agent::Progress>().text);
       } else if (!evaluator::Envelope::matches(*message)) {
+        if (Write::matches(*message)) writes_[target].push_back({message->value("address", uint64_t{0})});
         link_.send(pass_to_program(*message, target));
       } else {
         const auto envelope = message->get<evaluator::Envelope>();

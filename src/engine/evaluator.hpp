@@ -49,6 +49,12 @@ class Evaluator {
     return exchange(request, context).template get<typename Request::Reply>();
   }
 
+  struct Written {
+    uint64_t address;
+  };
+  // Where expressions have written into the target's memory since the last call.
+  std::vector<Written> take_writes(const TargetLink& target) { return std::exchange(writes_[&target], {}); }
+
   // Has the worker give back what it took of a GPU's memory, before the program needs that.
   void release_gpu();
 
@@ -81,6 +87,7 @@ class Evaluator {
   Process worker_;
   Link link_;
   bool holds_gpu_ = false;
+  std::map<const TargetLink*, std::vector<Written>> writes_;
   std::weak_ptr<const EvaluationContext> context_;
   std::map<std::string, SourceFile> sources_;
   std::map<std::string, Reloaded> reloaded_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "support/error.hpp"
+
 namespace pkdb {
 namespace {
 
@@ -35,6 +37,10 @@ bool is_library_file(std::string_view file) {
 
 std::string Frame::describe() const {
   return line > 0 ? function + " at " + short_place(*this) : function;
+}
+
+std::optional<std::string> KernelStop::travel(Travel /*travel*/) {
+  fail("This launch runs the optimised kernel, which keeps no past. Stop in it at a breakpoint or a check");
 }
 
 std::vector<Frame> host_frames(const std::vector<launches::HostFrame>& frames, int64_t launch_count) {

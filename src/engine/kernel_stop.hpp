@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/past/travel.hpp"
 #include "engine/shared_state.hpp"
 #include "support/text.hpp"
 
@@ -60,8 +61,6 @@ struct Finding {
   bool can_be_skipped = false;  // it is about an access that has yet to be made
 };
 
-enum class Motion { kContinue, kSkip, kStep, kNext, kUntil, kReturn, kFinish, kDetach };
-
 enum class StopCause {
   kRequested,  // by a breakpoint, a watchpoint, a step or Ctrl-C
   kFailedCheck,
@@ -114,6 +113,12 @@ class KernelStop {
   virtual bool focus_iteration(const std::vector<int64_t>& index) = 0;
   // Resumes the program. `line` is for kUntil; 0 means the next greater one.
   virtual void resume(Motion motion, int line) = 0;
+
+  // The frames are those of an earlier moment.
+  virtual bool is_in_past() const { return false; }
+  // Returns the new place, as whole lines; empty if it has not moved. None if the program has been resumed to
+  // repeat the launch, whose stop then does the rest.
+  virtual std::optional<std::string> travel(Travel travel);
 
  protected:
   StopCause cause_ = StopCause::kRequested;

@@ -33,6 +33,11 @@ void assign_scan_passes(Settings& settings, const std::string& text) {
   settings.both_scan_passes = text == "both";
 }
 
+void assign_snapshots(Settings& settings, const std::string& text) {
+  if (text != "auto" && text != "always") fail("snapshots must be auto or always, not '{}'", text);
+  settings.snapshots_always = text == "always";
+}
+
 void assign_hang_timeout(Settings& settings, const std::string& text) {
   const std::optional<double> seconds = text == "off" ? 0 : parse_amount(text);
   if (!seconds) fail("the hang timeout must be a number of seconds, or off, not '{}'", text);
@@ -74,6 +79,11 @@ const std::vector<Setting>& all_settings() {
        "Floats this close count as equal in compare: a number, any of abs A, rel R, ulp N, or off.",
        [](const Settings& s) { return s.tolerance.describe(); },
        [](Settings& s, const std::string& text) { s.tolerance = Tolerance::parse(text); }},
+      {"snapshots",
+       "Whether large arrays that a launch changes in place are copied for going back: auto, where a stop is "
+       "likely, or always.",
+       [](const Settings& s) { return std::string(s.snapshots_always ? "always" : "auto"); },
+       assign_snapshots},
       {"rank_wait", "How many seconds the prompt waits for the other ranks after the first has stopped.",
        [](const Settings& s) { return fmt::format("{:g}", s.rank_wait); }, assign_rank_wait},
   };

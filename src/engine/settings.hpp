@@ -16,6 +16,7 @@ struct Settings {
   bool follow = true;
   bool pipelining = false;
   bool both_scan_passes = false;
+  bool snapshots_always = false;
   double hang_timeout = 0;  // seconds; 0: never
   double rank_wait = 5;     // seconds
   CheckSettings checks;

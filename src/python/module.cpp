@@ -17,6 +17,7 @@ void bind_parking(nanobind::module_& module);
 void bind_program_copy(nanobind::module_& module);
 void bind_heartbeat(nanobind::module_& module);
 void bind_reporter(nanobind::module_& module);
+void bind_written_memory(nanobind::module_& module);
 }  // namespace pkdb::python
 
 NB_MODULE(_core, module) {
@@ -34,4 +35,5 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_program_copy(module);
   pkdb::python::bind_heartbeat(module);
   pkdb::python::bind_reporter(module);
+  pkdb::python::bind_written_memory(module);
 }

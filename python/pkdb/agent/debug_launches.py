@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from pkdb.agent.coverage import Coverage
     from pkdb.agent.session import Session
     from pkdb.protocol import agent
+    from pkdb.protocol.repeats import Errand
 
-_NOTE = b'{"slot":%d,"address":%d,"repeat":%b}'
+_NOTE = b'{"slot":%d,"address":%d,"repeat":%b,"obstacle":%b}'
 _REPEAT = b'{"count":%d,"frames":[%b],"main_frames":[%b],"running_module":%b,"arrays":%b}'
 _FIRST = b"null"
-_LONGEST_REPEAT = _core.BOARD_NOTE_BYTES - 100
+_NOT_PYTHONS = b'"it is launched by compiled code, such as a @pk.main"'
+_LONGEST_REPEAT = _core.BOARD_NOTE_BYTES - 16384
 # The engine counts a kernel's launches since the last inventory in the ring, which must still have them.
 _LAUNCHES_AN_INVENTORY = 1024
 
@@ -92,6 +94,8 @@ class DebugLaunches:
         session, variant, slot = self.launcher.session, running.variant, next(self._slots)
         self.forget(slot)
         message = self._announcement(running.launch, running.plan, variant, slot)
+        if running.errand is not None:
+            message["errand"] = running.errand
         session.live.send_inventory()
         session.flush_output()
         opening = session.exchange(message)
@@ -133,8 +137,10 @@ class DebugLaunch:
     If it gives False, or if Missed is raised inside it, the ordinary kernel is still to be run.
     """
 
+    errand: Errand | None = None
+    turn = 0  # These two are its `Repetition`'s to set.
+    bad_accesses = 0
     _posted = 0  # its serial on the board
-    _bad_accesses = 0
     _has_failed = False
 
     def __init__(self, launches: DebugLaunches, launch: Launch, plan: Plan, variant: Variant) -> None:
@@ -184,19 +190,25 @@ class DebugLaunch:
         depth = launches.depth
         launches.depth = depth + 1
         self._undo.append(functools.partial(setattr, launches, "depth", depth))
-        announced, repeat = self._follow(launcher, depth) if self.plan.followed else (None, _FIRST)
+        is_followed = self.plan.followed
+        if is_followed and launch.repetition is not None and not launch.repetition.admit(self):
+            is_followed = False
+            launcher.coverage.accounted.add(variant.where.kernel)  # by the run that is to follow
+        announced, repeat = self._follow(launcher, depth) if is_followed else (None, _FIRST)
         size = announced.size if announced else launch.kernel.idle_block_bytes
         if not size:
             variant.declined()
             return False
-        address = 0
+        address, obstacle = 0, _NOT_PYTHONS
         try:
+            if announced and launch.repetition is not None:
+                obstacle = launch.repetition.keep(self.plan)
             address = self._arm(announced, size, depth)
         except Missed as why:
             launcher.coverage.miss(launch, str(why))
         finally:
             if announced:
-                self._posted = launches.posted.post(_NOTE % (announced.slot, address, repeat))
+                self._posted = launches.posted.post(_NOTE % (announced.slot, address, repeat, obstacle))
                 self._has_failed = not address
         return bool(address)
 
@@ -206,7 +218,7 @@ class DebugLaunch:
         launcher.followed.append(self)
         self._undo.append(launcher.followed.pop)
         # The orders of a launch that another encloses depend on how that one is being stepped.
-        kind = self._kind() if plan.repeats and not depth else None
+        kind = self._kind() if plan.repeats and not depth and self.errand is None else None
         announced = launches.find(kind)
         repeat = launches.describe_repeat(self.launch, variant) if announced else _FIRST
         if announced is None or len(repeat) > _LONGEST_REPEAT:
@@ -261,7 +273,7 @@ class DebugLaunch:
 
     def _finish(self, block: ControlBlock, announced: Announced | None) -> None:
         try:
-            self._bad_accesses = block.finish(bool(announced and announced.is_checked))
+            self.bad_accesses = block.finish(bool(announced and announced.is_checked))
         finally:
             failure = self._launches.posted.unwatch() if announced else ""
         block.trim()
@@ -272,9 +284,11 @@ class DebugLaunch:
         launches, launcher = self._launches, self._launches.launcher
         ending, launcher.coverage.ending = launcher.coverage.ending, enclosing
         assert ending is not None
-        aloud = self._has_failed or bool(ending["refusal"])
-        if self._posted and launches.posted.end(self._posted, slot, self._bad_accesses, aloud):
+        aloud = self._has_failed or bool(ending["refusal"]) or self.errand is not None
+        if self._posted and launches.posted.end(self._posted, slot, self.bad_accesses, aloud):
             launches.forget(slot)
-            ending["bad_accesses"] = self._bad_accesses
+            ending["bad_accesses"] = self.bad_accesses
             launcher.session.flush_output()
-            launcher.session.request(ending)
+            reply = launcher.session.request(ending)
+            if self.launch.repetition is not None:
+                self.launch.repetition.ended(self, reply)

@@ -6,13 +6,16 @@ recorded in the ring and runs without a word to the engine. Otherwise the langua
 runs inside `debugging`. If it cannot, the launch is reported as missed and the ordinary kernel runs.
 
 Where the framework or compiled code makes the launch, a hook calls `plan` before the build is chosen, and has
-`debugging`, or else `record` and `ended`, round the launch: all inside `session.untraced()`.
+`debugging`, or else `record` and `ended`, round the launch: all inside `session.untraced()`. If there is a
+plan, it does the rest inside `repeatably`.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pkdb import _core
@@ -43,15 +46,28 @@ class Launcher:
     def run(self, launch: DirectLaunch, stops: bool = True) -> Any:
         """Returns what the launch does."""
         with self.session.untraced():
-            plan, built = self.plan(launch, stops=stops), None
-            try:
-                built = plan and launch.build_variant(plan)
-            except Missed as why:
-                self.coverage.miss(launch, str(why))
-            if plan and built:
-                with self.debugging(launch, plan, built[0]) as is_armed:
-                    if is_armed:
-                        return built[1]()
+            if (plan := self.plan(launch, stops=stops)) is not None:
+                return self.repeatably(
+                    (launch,),
+                    plan,
+                    functools.partial(self._run_as_planned, launch, plan),
+                    lambda: self._run_as_planned(launch, self.plan(launch, stops=stops)),
+                )
+        return self._run_ordinary(launch)
+
+    def _run_as_planned(self, launch: DirectLaunch, plan: Plan | None) -> Any:
+        built = None
+        try:
+            built = plan and launch.build_variant(plan)
+        except Missed as why:
+            self.coverage.miss(launch, str(why))
+        if plan and built:
+            with self.debugging(launch, plan, built[0]) as is_armed:
+                if is_armed:
+                    return built[1]()
+        return self._run_ordinary(launch)
+
+    def _run_ordinary(self, launch: DirectLaunch) -> Any:
         where, call = launch.build_ordinary()
         serial = self.record(launch, where)
         try:
@@ -68,17 +84,20 @@ class Launcher:
         checks. `follow`: the engine must follow it in any case.
         """
         kernel, session = launch.kernel, self.session
-        launch.count = kernel.count = kernel.count + 1
+        if launch.repetition is None:
+            launch.count = kernel.count = kernel.count + 1
+        is_errand = launch.repetition is not None and launch.repetition.errand is not None
+        is_awaited = stops and session.awaits_launch
         epoch, plan = session.epoch, None
         if session.active:
             breakpoints, stepping = breakpoints_in(session, kernel), session.stepping_into()
             if not (breakpoints or stepping or session.settings["checks"] or kernel.idle_block_bytes):
-                kernel.idle_at = epoch
+                kernel.idle_at = -1 if session.awaits_launch else epoch
             step = steps and stepping and not kernel.obstacle
-            if stops and (breakpoints or step):
-                plan = plan_to_stop(session, kernel, step)
+            if is_errand or (stops and (breakpoints or step)):
+                plan = plan_to_stop(session, kernel, step or is_errand)
         if plan is None and (
-            follow or (kernel.inner and any(may_stop(session, each) for each in kernel.inner))
+            follow or is_awaited or (kernel.inner and any(may_stop(session, each) for each in kernel.inner))
         ):
             plan = plan_to_pass(session, kernel)
         if session.settings["checks"] and self.coverage.needs_checked_variant(launch):
@@ -89,6 +108,15 @@ class Launcher:
             self.coverage.miss(launch, kernel.obstacle)
             return None
         return Plan(False, {}, [], followed=False) if kernel.idle_block_bytes and not plan else plan
+
+    def repeatably(
+        self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
+    ) -> Any:
+        """Returns what `first` does, unless the launch must be repeated. `again` plans it anew and makes it.
+
+        `launches` are those that the call makes, and `plan` is any of theirs.
+        """
+        return self.session.live.repeatably(launches, plan, first, again)
 
     def record(self, launch: Launch, where: Where) -> int:
         """Enters a launch in the ring, just before it is made. Returns what `ended` takes."""

@@ -23,8 +23,8 @@ from pkdb.common.callbacks import until_exit
 from pkdb.common.link import Link, LinkClosed
 
 if TYPE_CHECKING:
-    from pkdb.languages.interface import Where
-    from pkdb.protocol import agent, questions
+    from pkdb.languages.interface import Launch, Plan, Where
+    from pkdb.protocol import agent, questions, repeats
     from pkdb.protocol.basics import Done
     from pkdb.protocol.evaluator import Completions, Inspect, Located, Rows
     from pkdb.protocol.orders import Breakpoint, Orders, Settings
@@ -118,6 +118,11 @@ class LiveControl(Protocol):
     def untimed(self, where: Where) -> contextlib.AbstractContextManager[None]:
         """Surrounds a debug launch, whose time is mostly the user's."""
 
+    def repeatably(
+        self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
+    ) -> Any:
+        """See the launcher's."""
+
     def evaluate(self, expression: str, frame: FrameType) -> object:
         """For `eval`."""
 
@@ -166,8 +171,10 @@ class Session:
             "swaps": [],
             "pipelining": False,
             "both_scan_passes": False,
+            "snapshots_always": False,
             "checks": None,
         }
+        self.awaits_launch = False  # A command does, and must be asked about each.
         self.host = HostControl()
         self.on_settings: list[Callable[[], None]] = []
         self.on_breakpoints: list[Callable[[], None]] = []  # at `detach` too
@@ -187,8 +194,12 @@ class Session:
     @overload
     def request(self, message: agent.Hit | agent.Found | agent.Interrupted) -> agent.WhetherToStop: ...
     @overload
-    def request(self, message: agent.LaunchEnd | agent.WatchEnded | agent.SwapRefused) -> Orders: ...
-    def request(self, message: agent.Request) -> Any:
+    def request(self, message: agent.WatchEnded | agent.SwapRefused | repeats.WatchElement) -> Orders: ...
+    @overload
+    def request(self, message: agent.LaunchEnd) -> repeats.Ending: ...
+    @overload
+    def request(self, message: repeats.ReadTrace) -> repeats.Steps: ...
+    def request(self, message: agent.Message) -> Any:
         """Returns the reply, its orders applied; an empty one if the session is over. `quit` raises Quit."""
         was_active = self.active
         reply = self._talk(message, answered=True)

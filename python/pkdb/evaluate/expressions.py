@@ -109,10 +109,12 @@ def _in_python(node: ast.expr, scope: Scope, limit: int, shown: str) -> str | No
 
 def _evaluate_in(scope: Scope, request: messages.Evaluate) -> messages.Result:
     node = syntax.parse_expression(request["expression"])
-    if request["style"] == "pretty":
-        return _shown(node, scope, _limit(request), pretty=True)
-    if request["style"] == "repr":
-        result = _shown(node, scope, _limit(request))
+    if request["style"] != "truth":
+        result = _shown(node, scope, _limit(request), pretty=request["style"] == "pretty")
+        if scope.past is not None and scope.past.has_read_present:
+            result["is_present"] = True
+        if request["style"] == "pretty":
+            return result
         if (text := _in_python(node, scope, _limit(request), result["text"])) is not None:
             result["in_python"] = text
         return result | {"is_later": True} if scope.is_later else result
@@ -176,7 +178,8 @@ def _variables(context: Context, request: messages.Variables) -> messages.Briefs
         except Exception as error:  # One unreadable array must not hide the other variables.
             text, type_name = f"<{describe(error)}>", ""
         briefs.append({"name": name, "text": text, "type": type_name})
-    return {"variables": briefs, "is_later": scope.is_later}
+    is_present = scope.past is not None and scope.past.has_read_present
+    return {"variables": briefs, "is_later": scope.is_later, "is_present": is_present}
 
 
 def _inspect(context: Context, request: messages.Inspect) -> messages.Rows:

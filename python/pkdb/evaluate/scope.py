@@ -24,6 +24,7 @@ from pkdb.evaluate import bindings, routing, sources, tensors
 from pkdb.evaluate.connections import OutOfReach
 from pkdb.evaluate.host import Host
 from pkdb.evaluate.memory import Memory
+from pkdb.evaluate.past import PastMemory
 from pkdb.evaluate.proxies import Proxy
 from pkdb.evaluate.values import Decoder
 
@@ -115,7 +116,9 @@ class Fields:
 class Scope(dict[str, Any]):
     def __init__(self, context: Context, scope: messages.Scope) -> None:
         self.context = context
-        self.decoder = Decoder(scope, context.memory)
+        self.past = PastMemory(context.memory, scope["past"]) if "past" in scope else None
+        self._memory = self.past or context.memory
+        self.decoder = Decoder(scope, self._memory)
         self._host = context.host
         self._host.kernel_members = self.decoder.language
         ours = {"id": self._host.identity_of, "__import__": self._import, routing.ROUTE: routing.route}
@@ -163,7 +166,12 @@ class Scope(dict[str, Any]):
         except OutOfReach as why:
             return self._out_of_reach(name, str(why))
         self.is_later |= self.context.has_run_on and bool(found)
+        if self.past is not None and found and self._is_array(found[0]):
+            self.past.has_read_present = True
         return found
+
+    def _is_array(self, value: Any) -> bool:
+        return bool(self._host.locate(value)) if type(value) is Proxy else tensors.is_lazy(value)
 
     def _in_host(self, name: str) -> list[Any]:
         """The variable alone, if the host has one."""
@@ -286,6 +294,8 @@ class Scope(dict[str, Any]):
     def _assign_variable(self, name: str, value: Any) -> None:
         from pkdb.evaluate.fitting import fit
 
+        if self.past is not None:
+            self.past.refuse_change()
         if (variable := self.variables.get(name)) is None:  # It only has fields.
             raise Refusal(f"{name} is read-only")
         if variable["kind"] == "tile":
@@ -306,7 +316,7 @@ class Scope(dict[str, Any]):
         fitted = fit(value, find_dtype(variable["dtype"]), name)
         if fitted.ndim:
             raise Refusal(f"{name} holds one {variable['dtype']}, not {fitted.size} in a sequence")
-        self.context.memory.write(variable["space"], variable["address"], fitted.tobytes())
+        self._memory.write(variable["space"], variable["address"], fitted.tobytes())
         self._decoded[name] = decode_scalar(variable["dtype"], fitted.tobytes())
 
 

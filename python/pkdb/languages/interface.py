@@ -6,7 +6,7 @@ A language is a folder beside this file, named in `pkdb.languages.NAMES`. Each s
 2. A hook (see pkdb.common.patching) makes a `Kernel` for each kernel and a `Launch` for each launch, and
    hands that to the `Launcher` (pkdb.agent.launcher). Hangs and faults then name their launch.
 3. For breakpoints, checks and watchpoints it builds a `Variant` when the launcher asks for one.
-4. For hotswap, reload and `compare` it has a `LiveSupport`.
+4. For hotswap, reload, `compare`, going back and captures it has a `LiveSupport`.
 
 A language decides nothing about stops, checks, graphs or what the user is told. The launcher does.
 """
@@ -19,18 +19,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from pkdb.common.arrays import Array, describe
 from pkdb.common.errors import Refusal, explain
 from pkdb.common.introspection import framework_class
 
 if TYPE_CHECKING:
+    from pkdb.common.accesses import Vocabulary
     from pkdb.common.control_block import ControlBlock
     from pkdb.protocol.basics import Device
     from pkdb.protocol.launches import LaunchKind, PolicyKind
     from pkdb.protocol.orders import Breakpoint, CheckKind
     from pkdb.protocol.probes import Probes
+    from pkdb.protocol.repeats import Ending, Errand
     from pkdb.protocol.values import Names
 
 # 1. What is known without the framework.
@@ -87,7 +89,7 @@ ADVANCED_CHECKS: Mapping[CheckKind, str] = {"race": "it has no race check", "ini
 """What a language lacks until it says otherwise."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, slots=True, weakref_slot=True)
 class Kernel:
     """What is kept about a kernel between launches, for all its builds."""
 
@@ -123,6 +125,20 @@ class Plan(NamedTuple):
     repeats: bool = True  # The conditions take nothing from the host but `terms` and `functions`.
 
 
+class Repetition(Protocol):
+    """What lets a launch run again (pkdb.live.repeatable). `running` is an agent's `DebugLaunch`."""
+
+    errand: Errand | None  # of the run under way, if it is a repeat
+
+    def admit(self, running: Any) -> bool:
+        """Tells it its errand. False if it is not to be followed."""
+
+    def keep(self, plan: Plan) -> bytes:
+        """Takes the snapshot, if that is still to do. Returns the `obstacle` of a `Posted`, as JSON."""
+
+    def ended(self, running: Any, ending: Ending) -> None: ...
+
+
 @dataclass(eq=False)
 class Launch:
     kernel: Kernel
@@ -136,6 +152,7 @@ class Launch:
     # The launcher's.
     count: int = 0
     is_missed: bool = False
+    repetition: Repetition | None = field(default=None, kw_only=True)
 
     def kind(self) -> LaunchKind:
         return "captured" if self.is_captured else self.kernel.launch_kind()
@@ -146,6 +163,10 @@ class Launch:
 
     def stream(self) -> int | None:
         """The driver's handle. None if it is not known."""
+        return None
+
+    def as_call(self) -> Call | None:
+        """As the program could have written it. Without this it cannot be repeated."""
         return None
 
 
@@ -274,6 +295,15 @@ class LiveSupport(ABC):
 
     def rebuild(self, function: FunctionType) -> None:
         """Raises if the renewed kernel does not compile for the types of its earlier launches."""
+
+    # Repeats
+
+    vocabulary: Vocabulary | None = None  # Without one, a kernel is taken to read and write every array.
+    indexes_by_dimension = False  # whether one index for each dimension of an argument gives an element
+
+    def memory_of(self, value: object, launch: Launch) -> Array | None:
+        """As `describe`, but where that launch's kernel finds it, and up to date there."""
+        return self.describe(value)
 
     # Side-by-side launches, in the program's process
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from pkdb.common.arrays import Array
 from pkdb.common.descriptors import memory_file
 from pkdb.common.devices import copy
 from pkdb.common.errors import Refusal
+from pkdb.common.snapshots import free_host_bytes
 
 _PAGE = mmap.PAGESIZE
 
@@ -77,17 +77,9 @@ def offset_of(array: Array, regions: Sequence[Region]) -> int:
 
 def check_room(size: int) -> None:
     """Running out would end the program, not just the command."""
-    with open("/proc/meminfo") as lines:
-        free = [int(line.split()[1]) << 10 for line in lines if line.startswith("MemAvailable:")]
-    try:
-        with open("/sys/fs/cgroup/memory.max") as limit, open("/sys/fs/cgroup/memory.stat") as stat:
-            used = sum(int(line.split()[1]) for line in stat if line.startswith(("anon ", "shmem ")))
-            free.append(int(limit.read()) - used)
-    except (OSError, ValueError):
-        pass
-    if size > 0.9 * min(free, default=sys.maxsize):
+    if size > 0.9 * (free := free_host_bytes()):
         raise Refusal(
-            f"the entries' copies need {size / 2**30:.1f} GiB, and only {min(free) / 2**30:.1f} GiB of "
+            f"the entries' copies need {size / 2**30:.1f} GiB, and only {free / 2**30:.1f} GiB of "
             "memory is free; give fewer entries, or slices of the arrays"
         )
 

@@ -20,7 +20,7 @@ from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
 from pkdb.agent.session import LiveControl
-from pkdb.languages.interface import Call, LiveSupport, Where
+from pkdb.languages.interface import Call, Launch, LiveSupport, Plan, Where
 from pkdb.live.definitions import Definitions
 from pkdb.live.inventory import Inventory
 
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from pkdb.agent.launcher import Launcher
     from pkdb.live.profile import Profile
     from pkdb.live.reloads import Reloads
+    from pkdb.live.repeatable import Repeats
     from pkdb.live.swaps import Swaps
     from pkdb.protocol.orders import Orders
 
@@ -41,6 +42,7 @@ class _Captured(BaseException):
 
 class Live(LiveControl):
     def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
         self._recorder = launcher.recorder
         self.session = launcher.session
         self.definitions = Definitions()
@@ -68,6 +70,17 @@ class Live(LiveControl):
         from pkdb.live.reloads import Reloads
 
         return Reloads(self.session, self.definitions)
+
+    @functools.cached_property
+    def repeats(self) -> Repeats:
+        from pkdb.live.repeatable import Repeats
+
+        return Repeats(self._launcher, self.definitions)
+
+    def repeatably(
+        self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
+    ) -> Any:
+        return self.repeats.begin(launches, again).run(plan, first, lambda *_: None)
 
     def add(self, language: LiveSupport) -> None:
         self.definitions.languages[language.name] = language

@@ -11,6 +11,7 @@ from pkdb.protocol.basics import Address, Count, Hex, Id, Line
 from pkdb.protocol.launches import HostFrame, Launch
 from pkdb.protocol.orders import CheckKind, Orders
 from pkdb.protocol.probes import PointerArgument, Probes
+from pkdb.protocol.repeats import Ending, Errand, ReadTrace, WatchElement
 from pkdb.protocol.values import Names, Process
 
 
@@ -23,6 +24,7 @@ class Greeting(Orders):
     script: NotRequired[str]
     module: NotRequired[str]  # in its place
     arguments: list[str]
+    entry_line: NotRequired[Line]  # The script's statements before it run undebugged.
     runtime: str | None  # "stock" or "embedded"
     batch: bool  # There is still an `entry` stop, for `-c`, but no `end` stop and no post-mortem.
     terminal: bool  # the user's standard error is one
@@ -149,6 +151,7 @@ class DebugLaunch(Launch):
     skipped: list[Id]  # the breakpoints that cannot hit in this launch
     step: bool  # the user is stepping into it
     outer: bool  # It is native host code, such as @pk.main, whose own launch encloses those that it makes.
+    errand: NotRequired[Errand]  # if it is a repeat
 
 
 class Opening(Orders, total=False):
@@ -177,6 +180,7 @@ class Posted(TypedDict):
     slot: Count
     address: Address  # of the control block; 0 if it could not be set up
     repeat: Repeat | None
+    obstacle: str  # why it cannot run again from its inputs, as a clause; or empty
 
 
 class LaunchEnd(TypedDict):
@@ -280,7 +284,7 @@ Event = Output | Progress | Stopped | Running | Missed | Operations | Unseen | E
 Request = (
     Hello | Prompt | Hit | Found | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
 )
-Message = Event | Request
+Message = Event | Request | WatchElement | ReadTrace
 
 REPLIES = {
     Hello: Greeting,
@@ -288,7 +292,7 @@ REPLIES = {
     Found: WhetherToStop,
     Interrupted: WhetherToStop,
     DebugLaunch: Opening,
-    LaunchEnd: Orders,
+    LaunchEnd: Ending,
     WatchEnded: Orders,
     SwapRefused: Orders,
     Reloaded: Orders,

@@ -8,8 +8,8 @@ While it works on a request it may send the agent's `Progress`, and ask for a `R
 
 from typing import Annotated, Literal, NotRequired, Required, TypedDict
 
-from pkdb.protocol.basics import Count, Done, Line, MemorySpace
-from pkdb.protocol.launches import HostFrame, Variable
+from pkdb.protocol.basics import Address, Count, Done, Hex, Line, MemorySpace
+from pkdb.protocol.launches import HostFrame, Launch, Variable
 from pkdb.protocol.probes import Arithmetic, PointerArgument
 from pkdb.protocol.values import Names, Process, StridedMemory
 
@@ -62,6 +62,7 @@ class Scope(TypedDict):
     frame: NotRequired[Count]  # an index into the context's
     launch: NotRequired[int]  # `$launch`
     arithmetic: NotRequired[Annotated[Arithmetic, "Json"]]  # of the kernel's integers; or else Python's
+    past: NotRequired[list[tuple[Address, Hex]]]  # It is an earlier moment's, with these tiles and lists.
     # The rest are a Triton program's.
     stop: NotRequired[Count]  # a serial number
     program: NotRequired[list[int]]
@@ -88,6 +89,7 @@ class Result(TypedDict, total=False):
     in_python: str  # what Python's arithmetic gives, where that is not what the kernel's does
     unrecorded: bool  # the value exists, but pkdb has no record of it
     is_later: bool  # It has used the host's variables, and the program has run on since the launch.
+    is_present: bool  # Its scope is in the past, but it has read an array as that is now.
     truth: bool
     error: str
     output: str  # what the expression printed
@@ -126,7 +128,8 @@ class Brief(TypedDict):
 
 class Briefs(TypedDict):
     variables: list[Brief]
-    is_later: bool  # as in `Result`
+    is_later: bool  # These two are as in `Result`.
+    is_present: bool
 
 
 class FindStrides(TypedDict):
@@ -208,6 +211,15 @@ class Picture(TypedDict):
     argument: str
     scope: Scope
     columns: int  # 0 unless the output is a terminal
+
+
+class Capture(TypedDict):
+    """Saves the context's launch."""
+
+    type: Literal["capture"]
+    file: str
+    launch: Launch
+    failure: str  # the headline of its finding, fault or hang; or empty
 
 
 class Syntax(TypedDict):
@@ -333,6 +345,7 @@ Request = (
     | Inspect
     | Locate
     | Picture
+    | Capture
     | Condition
     | Context
     | Prepare
@@ -355,6 +368,7 @@ REPLIES = {
     Inspect: Rows,
     Locate: Located,
     Picture: Printed,
+    Capture: Printed,
     Syntax: Done,
     Condition: CompiledCondition,
     FindPlace: Place,

@@ -44,6 +44,7 @@ class Settings(TypedDict):
     swaps: list[Swap]
     pipelining: bool
     both_scan_passes: bool
+    snapshots_always: bool
     checks: Checks | None
 
 

@@ -20,8 +20,8 @@ void to_agent(Session& /*session*/, const std::string& /*argument*/) {}
 
 const std::vector<CommandGroup>& command_table() {
   static const std::vector<CommandGroup> kTable = {
-      breakpoint_commands(), watch_commands(),  running_commands(), stack_commands(),  data_commands(),
-      live_commands(),       thread_commands(), rank_commands(),    session_commands()};
+      breakpoint_commands(), watch_commands(), running_commands(), past_commands(), stack_commands(),
+      data_commands(),       live_commands(),  thread_commands(),  rank_commands(), session_commands()};
   return kTable;
 }
 

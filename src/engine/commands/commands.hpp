@@ -46,6 +46,7 @@ std::string command_reference();
 CommandGroup breakpoint_commands();
 CommandGroup watch_commands();
 CommandGroup running_commands();
+CommandGroup past_commands();
 CommandGroup stack_commands();
 CommandGroup data_commands();
 CommandGroup live_commands();

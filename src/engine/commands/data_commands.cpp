@@ -12,6 +12,8 @@ namespace {
 
 constexpr const char* kRunOn =
     "  The program has run on since the launch. Its variables are as they are now.";
+constexpr const char* kPresentArrays =
+    "  An array's contents are the present's, and not those of this moment.";
 
 template <class Request>
 auto ask_in_frame(Session& session, Request request) {
@@ -39,6 +41,7 @@ void print_value(Session& session, const std::string& expression) {
   const std::string remark = result.in_python ? "; Python's arithmetic gives " + *result.in_python : "";
   if (result.type) session.console().line(fmt::format("  (type: {}{})", *result.type, remark));
   if (result.is_later.value_or(false)) session.console().line(kRunOn);
+  if (result.is_present.value_or(false)) session.console().line(kPresentArrays);
   if (result.unrecorded.value_or(false)) {
     session.console().line(
         "  An optimised kernel records only its arguments. A breakpoint in it gives every variable, "
@@ -51,7 +54,9 @@ void print_at_host(Session& session, const std::string& expression) {
 }
 
 void pretty_print(Session& session, const std::string& expression) {
-  session.console().line(value_or_fail(session, expression, evaluator::Style::kPretty).text.value_or(""));
+  const evaluator::Result result = value_or_fail(session, expression, evaluator::Style::kPretty);
+  session.console().line(result.text.value_or(""));
+  if (result.is_present.value_or(false)) session.console().line(kPresentArrays);
 }
 
 void print_type(Session& session, const std::string& expression) {
@@ -78,6 +83,7 @@ void print_variables(Session& session, const std::string& /*argument*/) {
                     strides == uneven.strides.end() ? "" : ", strides " + strides->second));
   }
   if (briefs.is_later) session.console().line(kRunOn);
+  if (briefs.is_present) session.console().line(kPresentArrays);
 }
 
 void locals_at_host(Session& session, const std::string& /*argument*/) {

@@ -13,9 +13,6 @@ using probe::Member;
 using probe::Step;
 
 constexpr uint32_t kWarpLanes = 32;
-// In the probe's naps: some seconds. The members of a team get less, since the focus may be waiting for them.
-constexpr uint32_t kPatience = 30'000;
-constexpr uint32_t kTeamPatience = 500;
 
 std::shared_ptr<const EvaluationContext> context_of(TargetLink& link, const agent::DebugLaunch& message) {
   evaluator::Context context{.frames = message.frames,
@@ -62,7 +59,9 @@ std::optional<agent::Opening> DebugLaunch::opening() {
   const bool outer_steps_in = outer_ != nullptr && outer_->next_stop_.step == Step::kNext &&
                               outer_->next_stop_.depth == NextStop::kAnyDepth;
   NextStop next_stop;
-  if (is_stepped_into_ || outer_steps_in) {
+  if (errand_) {
+    next_stop = {errand_->focus, errand_->order.task == repeats::Task::kPass ? Step::kNone : Step::kNext};
+  } else if (is_stepped_into_ || outer_steps_in) {
     next_stop.step = Step::kNext;
     next_stop.focus.pass = shared_.settings.both_scan_passes ? probe::Pass::kEither : probe::Pass::kFinal;
   }
@@ -70,12 +69,14 @@ std::optional<agent::Opening> DebugLaunch::opening() {
   orders.has_focus = orders.step != Step::kNone;
   const bool checks = orders.checks.kinds != 0 || orders.checks.watch_count != 0;
   // Outer code is always followed, because the kernels that it launches may stop.
-  if (!orders.has_focus && orders.trigger_count == 0 && !checks && !is_outer()) return std::nullopt;
+  if (!orders.has_focus && orders.trigger_count == 0 && !checks && !is_outer() && !errand_)
+    return std::nullopt;
   return control_->opening();
 }
 
 void DebugLaunch::place(const agent::Posted& posted) {
   control_->place_at(posted.address);
+  obstacle_ = is_rehearsal_ ? "this run is only a rehearsal, which `continue` ends" : posted.obstacle;
   if (!posted.repeat) return;
   const agent::Repeat& repeat = *posted.repeat;
   std::vector<launches::HostFrame> frames = repeat.frames;
@@ -116,6 +117,7 @@ void DebugLaunch::apply(NextStop next_stop) {
       next_stop_.focus.iteration != probe::kAny && next_stop_.focus.thread != probe::kAny;
   orders.hold = focus_is_parked;
   orders.patience = !steps || !focus_is_parked ? 0 : iterations_.is_team() ? kTeamPatience : kPatience;
+  if (errand_) arm_errand(orders);
 }
 
 bool DebugLaunch::steer(NextStop next_stop) {
@@ -124,13 +126,20 @@ bool DebugLaunch::steer(NextStop next_stop) {
     if (next_stop.ends_in_caller) outer_next_stop = {.step = Step::kNext, .depth = 0};
     outer_->steer(std::move(outer_next_stop));
   }
-  if (next_stop.skipping) findings_.report_again();
+  if (next_stop.skipping) {
+    findings_.report_again();
+    note_change("you have skipped an access in it");
+  }
+  has_moved_ = true;
   apply(std::move(next_stop));
   control_->begin_move();
   return control_->write_orders();
 }
 
 bool DebugLaunch::interrupt() {
+  errand_.reset();
+  if (is_rehearsal_) ending_.is_interrupted = true;
+  if (ending_.again) is_disarmed_ = false;  // A run that was given up may never end.
   // A stop may be opening, and its threads hold trigger numbers: with the table as it was, those stay true.
   return steer({.step = Step::kNext, .ends_in_caller = true, .interrupts = true});
 }
@@ -158,6 +167,7 @@ void DebugLaunch::stop_nothing(bool drops_bad_accesses) {
   if (outer_ != nullptr) outer_->stop_nothing(drops_bad_accesses);
   probe::Orders& orders = control_->orders();
   next_stop_ = {};
+  errand_.reset();
   is_disarmed_ = true;
   // The open stop ends in good order, so that assignments take effect, and no other can begin.
   std::fill(std::begin(orders.armed), std::end(orders.armed), 0);
@@ -271,7 +281,7 @@ void DebugLaunch::resume_unseen() {
   link_.go_on();
 }
 
-std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
+std::optional<Arrival> DebugLaunch::arrive(OpenStop& open) {
   if (is_disarmed_ || !open.parked(open.stop.leader)) {
     link_.go_on();
     return std::nullopt;
@@ -280,12 +290,14 @@ std::optional<Arrival> DebugLaunch::arrive(const OpenStop& open) {
   iterations_.set_team_size(open.stop.team_size);
   std::fill(std::begin(orders.reported), std::end(orders.reported), false);
   std::optional<Arrival> arrival = std::exchange(awaiting_gather_, std::nullopt);
+  if (!arrival && errand_ && !(arrival = arrive_on_errand(open))) return std::nullopt;
   if (!arrival) arrival = test_hits(open, choose_member(open));
   mark_seen(arrival->member);
   orders.gather = false;
   orders.skipping = 0;
 
-  if (arrival->breakpoints.empty() && !arrival->finding && !open.members[arrival->member].stepped) {
+  if (arrival->breakpoints.empty() && !arrival->finding && !open.members[arrival->member].stepped &&
+      !arrival->is_recorded) {
     orders.hold = false;
     resume_unseen();
     return std::nullopt;

@@ -11,26 +11,12 @@
 #pragma once
 
 #include "engine/checks/findings.hpp"
+#include "engine/past/errand.hpp"
 #include "engine/probes/iteration_space.hpp"
 #include "engine/probes/probe_link.hpp"
 #include "engine/probes/triggers.hpp"
 
 namespace pkdb {
-
-// A stop that the user is to see.
-struct Arrival {
-  uint32_t member = 0;
-  std::vector<int> breakpoints;
-  std::vector<std::string> errors;  // of conditions
-  std::vector<uint32_t> together;   // other members that share the stop
-  std::optional<Finding> finding;
-};
-
-struct Focus {
-  uint64_t iteration = probe::kAny;
-  uint64_t thread = probe::kAny;
-  probe::Pass pass = probe::Pass::kEither;
-};
 
 // What the kernel is to do when it is resumed.
 struct NextStop {
@@ -77,7 +63,7 @@ class DebugLaunch {
   }
 
   // Judges a parked kernel. None if the user is not to see it, and it has been let go.
-  std::optional<Arrival> arrive(const OpenStop& open);
+  std::optional<Arrival> arrive(OpenStop& open);
   // The user has seen this thread's stop, so it moves on when the program does.
   void mark_seen(uint32_t member) { control_->orders().reported[member] = true; }
 
@@ -99,7 +85,33 @@ class DebugLaunch {
   // The frames of the code that made the launch.
   std::vector<Frame> calling_frames();
 
+  // The rest is in debug_launch_errands.cpp.
+  Timeline& timeline() { return timeline_; }
+  // What tells this member's iteration from the others, in any run of the launch.
+  Focus identity_of(const OpenStop& open, uint32_t member) const;
+  // Begins another timeline, unless it is that iteration's already.
+  void follow(const Focus& identity);
+  // The user has stepped into the launch, and this is its first stop.
+  bool is_at_first_statement() const { return is_stepped_into_ && !has_moved_; }
+  Moment record(const OpenStop& open, uint32_t member, uint64_t most_bytes);
+  // The user has done what a repeat could not do again. `what` is a clause.
+  void note_change(const std::string& what);
+  // Gives this run up, and lets the kernel go on. Throws Error, and does nothing, if there can be no other.
+  void repeat_for(const Travel& travel, Arrival present);
+  // Before `opening`. `pending` is the `take_next_errand` of the run before.
+  void take_errand(const repeats::Errand& order, std::unique_ptr<Errand> pending);
+  bool is_on_errand() const { return errand_ != nullptr; }
+  // Once it has ended: whether another run is to follow, and what that and the agent are to know.
+  bool is_provisional() const { return is_rehearsal_ || ending_.again; }
+  std::unique_ptr<Errand> take_next_errand() { return std::move(next_errand_); }
+  repeats::Ending ending() const;
+
  private:
+  // In the probe's naps: some seconds. The members of a team get less, since the focus may be waiting for
+  // them.
+  static constexpr uint32_t kPatience = 30'000;
+  static constexpr uint32_t kTeamPatience = 500;
+
   void apply(NextStop next_stop);
   void stop_nothing(bool drops_bad_accesses);
   uint32_t choose_member(const OpenStop& open) const;
@@ -108,6 +120,17 @@ class DebugLaunch {
   bool condition_holds(const Breakpoint& breakpoint, const OpenStop& open, Arrival& arrival);
   void share_stop(const OpenStop& open, Arrival& arrival);
   void resume_unseen();
+
+  void give_up(repeats::Again again, std::unique_ptr<Errand> next);
+  void arm_errand(probe::Orders& orders) const;
+  // None if the kernel has been let go.
+  std::optional<Arrival> arrive_on_errand(OpenStop& open);
+  // These add the parked iteration to the timeline, and return whether it has arrived.
+  bool take_moment(OpenStop& open);
+  bool reaches_mark(Moment moment);
+  Moment redo_edit(OpenStop& open, const Moment& edit);
+  void note_store(const OpenStop& open);
+  std::optional<Arrival> end_errand(const OpenStop& open, bool has_arrived);
 
   SharedState& shared_;
   TargetLink& link_;
@@ -129,6 +152,17 @@ class DebugLaunch {
   bool has_stopped_ = false;
   bool is_disarmed_ = false;
   std::string lapse_;
+
+  Timeline timeline_;
+  std::optional<Focus> followed_;
+  bool has_moved_ = false;
+  bool has_shown_others_ = false;  // than the followed iteration
+  std::string obstacle_;           // to any repeat
+  std::string change_;
+  std::unique_ptr<Errand> errand_;
+  std::unique_ptr<Errand> next_errand_;
+  bool is_rehearsal_ = false;
+  repeats::Ending ending_;
 };
 
 // The focus for this member of the stop's group.

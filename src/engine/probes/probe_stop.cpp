@@ -23,7 +23,14 @@ ProbeStop::ProbeStop(SharedState& shared, DebugLaunch& launch, OpenStop open, Ar
   context_ = launch.context();
   finding_ = arrival_.finding;
   if (finding_ && finding_->kind != probe::kWrite) cause_ = StopCause::kFailedCheck;
-  show_member(arrival_.member);
+  shared_.evaluator.take_writes(launch.link());
+  show_member(arrival_.member, launch.next_stop().hides_return);
+  if (!arrival_.is_recorded) {
+    note_arrival(true);
+    return;
+  }
+  launch.timeline().present().is_seen = true;
+  show_moment(launch.timeline().viewed());
 }
 
 std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
@@ -37,12 +44,16 @@ std::vector<Frame> ProbeStop::frames_of(uint32_t member) const {
   return {frame};
 }
 
-void ProbeStop::show_member(uint32_t member) {
+void ProbeStop::show_member(uint32_t member, bool hides_return) {
   member_ = member;
   debug_launch_.mark_seen(member);
-  frames_ = frames_of(member);
+  show_frames(frames_of(member), hides_return && open_.members[member].leaving);
+}
+
+void ProbeStop::show_frames(std::vector<Frame> frames, bool hides_return) {
+  frames_ = std::move(frames);
   hidden_.reset();
-  if (debug_launch_.next_stop().hides_return && open_.members[member].leaving && frames_.size() > 1) {
+  if (hides_return && frames_.size() > 1) {
     hidden_ = frames_.front();
     frames_.erase(frames_.begin());
   }
@@ -51,10 +62,16 @@ void ProbeStop::show_member(uint32_t member) {
   selected_ = 0;
 }
 
+void ProbeStop::switch_member(uint32_t member) {
+  show_member(member, hidden_.has_value() || debug_launch_.next_stop().hides_return);
+  note_arrival(false);
+}
+
 void ProbeStop::reread() {
+  if (is_in_past()) return;
   const size_t selected = selected_;
   open_ = debug_launch_.control().read_stop();
-  show_member(member_);
+  show_member(member_, hidden_.has_value());
   selected_ = selected;
 }
 
@@ -83,16 +100,23 @@ bool ProbeStop::focus_is_news() const {
 
 bool ProbeStop::has_stepped_to_return() const {
   const NextStop& asked = debug_launch_.next_stop();
-  return member().leaving && !hidden_ && !focus_is_news() && !asked.interrupts && asked.step != Step::kSeek;
+  return !is_in_past() && member().leaving && !hidden_ && !focus_is_news() && !asked.interrupts &&
+         asked.step != Step::kSeek;
 }
 
 std::string ProbeStop::announcement() {
+  if (arrival_.travel) return finish_travel();
   const Frame& top = frames_[0];
   const NextStop& next_stop = debug_launch_.next_stop();
   const std::string focus = "  " + describe_focus() + "\n";
   const auto headline = [&](const char* event) {
     return fmt::format("{} kernel {} at {}\n{}", launch_.space, event, short_place(top), focus);
   };
+  if (const std::optional<repeats::Difference>& difference = arrival_.difference) {
+    std::string text = difference->headline + "\n" + focus + describe_statement(shared_, top);
+    for (const std::string& note : difference->notes) text += note + "\n";
+    return text;
+  }
   if (finding_ || !arrival_.breakpoints.empty()) {
     std::string text = (finding_ ? finding_->headline + "\n" + focus : headline("breakpoint hit")) +
                        describe_statement(shared_, top);
@@ -159,6 +183,13 @@ std::string ProbeStop::describe_standing(uint16_t where) const {
 }
 
 std::vector<KernelThread> ProbeStop::threads() {
+  if (is_in_past()) {  // Nothing is known of the others then.
+    return {{member_,
+             true,
+             "iteration " + debug_launch_.iterations().name(member().iteration),
+             "",
+             {frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(kernel_depth_)}}};
+  }
   const std::vector<uint16_t> standing = group_standing();
   std::vector<KernelThread> threads;
   for (uint32_t number = 0; number < open_.members.size(); ++number) {
@@ -208,7 +239,8 @@ bool ProbeStop::focus_thread(uint32_t number) {
   if (number >= open_.members.size())
     fail("There is no thread {}: they are 0 to {}", number, open_.members.size() - 1);
   if (open_.parked(number)) {
-    show_member(number);
+    leave_past();
+    switch_member(number);
     return false;
   }
   const std::vector<uint16_t> standing = group_standing();
@@ -259,11 +291,21 @@ std::string ProbeStop::how_to_catch(uint64_t iteration) const {
   return fmt::format("break {}{} if {}", file, root.line, fmt::join(terms, " and "));
 }
 
+// A grid's axes that are left out are 0, and so are those that it does not have.
+std::vector<int64_t> ProbeStop::whole_index(std::vector<int64_t> index) const {
+  if (!debug_launch_.iterations().is_grid()) return index;
+  const size_t rank = debug_launch_.iterations().extent().size();
+  while (index.size() > rank && index.size() <= 3 && index.back() == 0) index.pop_back();
+  if (index.size() < rank) index.resize(rank);
+  return index;
+}
+
 bool ProbeStop::focus_iteration(const std::vector<int64_t>& index) {
-  const uint64_t number = debug_launch_.iterations().number_of(index);
+  const uint64_t number = debug_launch_.iterations().number_of(whole_index(index));
   for (uint32_t other = 0; other < open_.members.size(); ++other) {
     if (open_.parked(other) && open_.members[other].iteration == number && open_.same_place(other, member_)) {
-      show_member(other);
+      leave_past();
+      switch_member(other);
       return false;
     }
   }
@@ -290,6 +332,7 @@ bool ProbeStop::seek(Focus focus) {
 // --- Going on ---
 
 void ProbeStop::resume(Motion motion, int line) {
+  leave_past();
   if (motion == Motion::kDetach) {
     debug_launch_.disarm();
     debug_launch_.link().go_on();
@@ -318,6 +361,7 @@ void ProbeStop::resume(Motion motion, int line) {
 }
 
 void ProbeStop::go(NextStop next_stop) {
+  leave_past();
   debug_launch_.steer(std::move(next_stop));
   debug_launch_.link().go_on();
 }

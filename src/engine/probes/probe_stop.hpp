@@ -31,19 +31,37 @@ class ProbeStop : public KernelStop {
   bool focus_gpu_thread(const std::vector<int64_t>& block, const std::vector<int64_t>& thread) override;
   bool focus_iteration(const std::vector<int64_t>& index) override;
   void resume(Motion motion, int line) override;
+  bool is_in_past() const override { return debug_launch_.timeline().is_in_past(); }
+  std::optional<std::string> travel(Travel travel) override;
 
  protected:
   const probe::Member& member() const { return open_.members[member_]; }
   bool on_device() const { return debug_launch_.device() != Device::kCpu; }
   bool focus_is_news() const;
-  void show_member(uint32_t member);
+  void show_member(uint32_t member, bool hides_return);
+  void show_frames(std::vector<Frame> frames, bool hides_return);
+  void switch_member(uint32_t member);
   std::vector<Frame> frames_of(uint32_t member) const;
   std::vector<uint16_t> group_standing();
   std::string describe_standing(uint16_t where) const;
   std::string describe_return();
   virtual std::string how_to_catch(uint64_t iteration) const;
+  std::vector<int64_t> whole_index(std::vector<int64_t> index) const;
   bool seek(Focus focus);
   void go(NextStop next_stop);
+
+  // probe_stop_past.cpp
+  Moment record_present(uint64_t most_bytes);
+  // `has_moved` is false where the focus has only been switched.
+  void note_arrival(bool has_moved);
+  // Call before the focus moves in any way.
+  void note_edits();
+  void leave_past();
+  void show_moment(size_t moment);
+  std::string describe_place();
+  // None if the launch must be repeated first.
+  std::optional<std::string> look_back(const Travel& travel);
+  std::string finish_travel();
 
   SharedState& shared_;
   DebugLaunch& debug_launch_;

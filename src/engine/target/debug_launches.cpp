@@ -9,6 +9,10 @@ agent::Opening DebugLaunches::begin(const agent::DebugLaunch& message, bool is_d
   catch_up();
   try {
     auto launch = std::make_unique<DebugLaunch>(shared_, link_, message, innermost());
+    if (message.errand && !is_detached) {
+      const bool is_rehearsal = Errand{*message.errand}.is_rehearsal();
+      launch->take_errand(*message.errand, is_rehearsal ? nullptr : std::move(pending_));
+    }
     if (std::optional<agent::Opening> opening = is_detached ? std::nullopt : launch->opening()) {
       slots_[message.slot].announced = std::move(launch);
       may_have_news_ = true;
@@ -74,7 +78,9 @@ std::optional<DebugLaunches::Stop> DebugLaunches::arrive() {
     OpenStop open = launch.control().read_stop();
     const std::optional<Arrival> arrival = launch.arrive(open);
     if (!arrival) return std::nullopt;
-    Stop stop{stop_at_probe(shared_, launch, std::move(open), *arrival), {.errors = arrival->errors}};
+    Stop stop{stop_at_probe(shared_, launch, std::move(open), *arrival), {.is_revisit = arrival->is_revisit}};
+    if (arrival->is_revisit) return stop;
+    stop.news.errors = arrival->errors;
     stop.news.add_hits(shared_.breakpoints, link_.rank(), arrival->breakpoints);
     return stop;
   } catch (const Error& error) {
@@ -87,24 +93,57 @@ std::optional<DebugLaunches::Stop> DebugLaunches::arrive() {
   return std::nullopt;
 }
 
-std::optional<orders::Action> DebugLaunches::end(const agent::LaunchEnd& message) {
+repeats::Ending DebugLaunches::end(const agent::LaunchEnd& message) {
   catch_up();
   try {
     shared_.evaluator.release_gpu();
   } catch (const Error& error) {
     shared_.console.error(error.what());
   }
-  if (empty()) return std::nullopt;
+  if (empty()) return {};
   const std::unique_ptr<DebugLaunch> launch = std::move(launches_.back());
   launches_.pop_back();
   may_have_news_ = true;
+  repeats::Ending ending = launch->ending();
+  if (launch->is_provisional()) {
+    if (std::unique_ptr<Errand> next = launch->take_next_errand()) pending_ = std::move(next);
+    if (!ending.again && launch->timeline().latest() != nullptr) trace_ = std::move(launch->timeline());
+    return ending;
+  }
   launch->account(message.bad_accesses, message.refusal);
   if (launch->next_stop().step == probe::Step::kSeek)
     shared_.console.line("The launch has ended without coming to that line again.");
-  if (!empty()) return std::nullopt;
-  if (launch->next_stop().ends_in_caller) return orders::Action::kStep;
+  if (launch->is_on_errand()) shared_.console.line("The repeat has ended without running that iteration.");
+  if (!empty()) return {};
   // A stop in the kernel takes the place of whatever step the host was making.
-  return launch->has_stopped() ? std::optional(orders::Action::kContinue) : std::nullopt;
+  if (launch->has_stopped()) ending.action = orders::Action::kContinue;
+  if (launch->next_stop().ends_in_caller || launch->is_on_errand()) ending.action = orders::Action::kStep;
+  return ending;
+}
+
+void DebugLaunches::watch(const repeats::WatchElement& request) {
+  shared_.breakpoints.remove(watch_id_);
+  trace_ = {};
+  if (!request.element) return;
+  // `ignore` keeps its stops from gathering threads.
+  Breakpoint watchpoint{.id = --watch_id_, .in_kernel = true};
+  watchpoint.ignore = 1;
+  watchpoint.ranks = {link_.rank()};
+  watchpoint.watched = Watched::from({.space = request.on_device ? MemorySpace::kDevice : MemorySpace::kHost,
+                                      .element_bytes = static_cast<uint32_t>(request.element_bytes),
+                                      .array = *request.element,
+                                      .elements = *request.element});
+  watchpoint.watched->warned_of_copy = true;
+  shared_.breakpoints.all()[watch_id_] = std::move(watchpoint);
+}
+
+std::vector<repeats::Step> DebugLaunches::read_trace(size_t first) const {
+  try {
+    return trace_.steps(first);
+  } catch (const Error& error) {
+    shared_.console.error(error.what());
+    return {};
+  }
 }
 
 void DebugLaunches::end_all(const std::string& lapse) {

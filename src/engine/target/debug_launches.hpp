@@ -36,11 +36,15 @@ class DebugLaunches {
   std::optional<Stop> arrive();
   // Has the next statement stop. False if no debug variant is running.
   bool interrupt();
-  // Returns what the host code is to do next.
-  std::optional<orders::Action> end(const agent::LaunchEnd& message);
+  // Says what the agent is to do next.
+  repeats::Ending end(const agent::LaunchEnd& message);
   // For a program that has ended in them. `lapse` is why they are not checked, if so.
   void end_all(const std::string& lapse);
   void forget();
+
+  // For the agent's rehearsals.
+  void watch(const repeats::WatchElement& request);
+  std::vector<repeats::Step> read_trace(size_t first) const;
 
  private:
   struct Slot {
@@ -58,6 +62,9 @@ class DebugLaunches {
   uint64_t heard_serial_ = 0;
   bool may_have_news_ = false;  // While a launch is heard, the only others are those that are announced.
   std::string last_refusal_;
+  std::unique_ptr<Errand> pending_;  // for the repeat of a launch that was given up
+  Timeline trace_;                   // of the latest rehearsal
+  int watch_id_ = 0;                 // Below zero it is no number of the user's, and each is used once.
 };
 
 }  // namespace pkdb

@@ -15,6 +15,7 @@ std::pair<std::vector<orders::Breakpoint>, orders::Settings> OrderSender::curren
            .swaps = shared_.swaps.all(),
            .pipelining = settings.pipelining,
            .both_scan_passes = settings.both_scan_passes,
+           .snapshots_always = settings.snapshots_always,
            .checks = checks_for_agent(shared_, link_.rank())}};
 }
 

@@ -9,6 +9,7 @@ struct StopNews {
   std::string banner;
   std::vector<std::string> commands;  // of the breakpoints that were hit
   bool silent = false;
+  bool is_revisit = false;  // It has been announced before, and the launch has been repeated since.
   std::string location;
   std::vector<int> breakpoints;
   std::vector<std::string> errors;  // of conditions; the texts show them too

@@ -123,7 +123,7 @@ void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
   StopNews& told = news_.emplace(std::move(news));
   told.location = stop_->announcement();
   const std::optional<Finding>& finding = stop_->finding();
-  if (!finding || stop_cause() != StopCause::kFailedCheck) return;
+  if (!finding || stop_cause() != StopCause::kFailedCheck || told.is_revisit) return;
   if (program_.batch) told.commands = {"backtrace", "locals"};
   if (!program_.report.empty())
     add_to_report(shared_, finding_as_json(shared_, *stop_, *finding), program_.report);
@@ -146,8 +146,16 @@ void Target::attach_at_stop() {
 
 void Target::resume_kernel(Motion motion, int line) {
   if (!program_.core.empty()) fail("A core dump cannot be run; `quit` closes it");
+  const bool is_step = motion != Motion::kContinue && motion != Motion::kSkip && motion != Motion::kDetach;
+  if (is_step && stop_->is_in_past()) return travel({Travel::Kind::kForward, motion, line});
   stop_->resume(motion, line);
   kernel_resumed();
+}
+
+void Target::travel(Travel travel) {
+  const std::optional<std::string> place = stop_->travel(std::move(travel));
+  if (!place) return kernel_resumed();
+  if (!place->empty()) news_ = StopNews{.is_revisit = true, .location = *place};
 }
 
 void Target::kernel_resumed() {

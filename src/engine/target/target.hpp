@@ -63,6 +63,8 @@ class Target {
   // At the host prompt. No line is the end of input.
   void host_command(const std::optional<std::string>& line, bool is_python = false);
   void resume_kernel(Motion motion, int line = 0);
+  // A move to another moment is news, like any stop, whether or not the launch has to be repeated for it.
+  void travel(Travel travel);
   // The kernel stop has resumed the program itself.
   void kernel_resumed();
   // For `send`.

@@ -12,6 +12,7 @@ agent::Greeting greeting_for(const Program& program) {
   agent::Greeting greeting{
       .arguments = program.arguments, .batch = program.batch, .terminal = isatty(STDERR_FILENO) == 1};
   (program.is_module ? greeting.module : greeting.script) = program.name;
+  if (program.entry_line != 0) greeting.entry_line = program.entry_line;
   if (!program.runtime.empty()) greeting.runtime = program.runtime;
   return greeting;
 }
@@ -95,9 +96,17 @@ void Target::dispatch(supervisor::Event event) {
         launches_.catch_up();
         DebugLaunch* const launch = launches_.innermost();
         if (launch != nullptr && is_detached_) shutdown_ ? launch->abandon() : launch->disarm();
+        if (launch != nullptr && launch->is_on_errand()) hangs_.restart();  // The time is pkdb's.
         if (auto arrived = launches_.arrive()) enter(std::move(arrived->stop), std::move(arrived->news));
       },
-      [&](const agent::LaunchEnd& end) { reply<agent::LaunchEnd>({.action = launches_.end(end)}); },
+      [&](const agent::LaunchEnd& end) { reply<agent::LaunchEnd>(launches_.end(end)); },
+      [&](const repeats::WatchElement& request) {
+        launches_.watch(request);
+        reply<repeats::WatchElement>();
+      },
+      [&](repeats::ReadTrace request) {
+        reply<repeats::ReadTrace>({.steps = launches_.read_trace(request.first)});
+      },
       [&](const agent::Missed& missed) {
         shared_.coverage.note_missed(missed.names, missed.why, missed.launches);
       },

@@ -16,7 +16,7 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.policies import TeamPolicy
 from pkdb.kokkos.spaces import GPU_NAMES
 from pkdb.kokkos.views import ViewType
-from pkdb.languages.interface import Call
+from pkdb.languages.interface import Call, Launch
 from pkdb.languages.pykokkos.live import Kokkos
 
 if TYPE_CHECKING:
@@ -33,6 +33,14 @@ class _Memory:
         return self._described
 
 
+def call_from(launch: dispatch.Launch) -> Call:
+    arguments = {name: value for name, value in launch.arguments.items() if not name.startswith("self.")}
+    if launch.reducer != "Sum":
+        arguments["reducer"] = reducers.Reducer(launch.reducer)
+    operation, space, options = launch.operation, launch.space.name, {"initial": launch.initial}
+    return Call(Kokkos.name, launch.workunit, launch.policy, arguments, (), operation, space, options)
+
+
 class Embedded(Kokkos):
     def __init__(self, live: Live, forget: Callable[[], None]) -> None:
         super().__init__(live)
@@ -47,11 +55,7 @@ class Embedded(Kokkos):
             self.live.defined(self, function, decorator == "workunit")
 
     def route(self, launch: dispatch.Launch) -> dispatch.Launch:
-        arguments = {name: value for name, value in launch.arguments.items() if not name.startswith("self.")}
-        if launch.reducer != "Sum":
-            arguments["reducer"] = reducers.Reducer(launch.reducer)
-        call = self.call_of(launch.operation, launch.policy, launch.workunit, arguments)
-        call.options["initial"] = launch.initial
+        call = call_from(launch)
         call.kernel = self.live.route(call)
         return launch if call.kernel is launch.workunit else self._launch_of(call)
 
@@ -119,6 +123,14 @@ class Embedded(Kokkos):
             if "m" in found.traits
             else found
         )
+
+    def memory_of(self, value: object, launch: Launch) -> Array | None:
+        if not (launch.gpu and isinstance(value, ViewType) and value._mirror is not None):
+            self.before_writing(value)
+            return self.describe(value)
+        value._mirror.before_launch()
+        found = arrays.describe(value)
+        return found if isinstance(found, Array) else None
 
     def before_writing(self, value: object) -> None:
         if isinstance(value, ViewType) and value._mirror is not None:

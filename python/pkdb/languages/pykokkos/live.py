@@ -10,6 +10,7 @@ from abc import abstractmethod
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
+from pkdb.common.accesses import BOTH, READ, Vocabulary
 from pkdb.common.errors import Refusal
 from pkdb.languages.interface import Call, LiveSupport
 from pkdb.languages.pykokkos.debug_launch import device_and_space, gpu_of
@@ -24,6 +25,8 @@ class Kokkos(LiveSupport):
     title = "PyKokkos"
     module = "pykokkos"
     spaces = ("OpenMP", "Serial", "Threads", "Cuda", "HIP")
+    vocabulary = Vocabulary({r"atomic_\w+": (BOTH, READ)}, harmless="extent|len")
+    indexes_by_dimension = True
 
     def __init__(self, live: Live) -> None:
         self.live = live

@@ -20,10 +20,11 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb import languages
 from pkdb.common import patching
+from pkdb.common.accesses import BOTH, READ, WRITE, Vocabulary
 from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
-from pkdb.languages.interface import Call, LiveSupport
+from pkdb.languages.interface import Call, Launch, LiveSupport
 from pkdb.languages.triton import scopes, source, wrappers
 from pkdb.live.control import Live
 
@@ -69,6 +70,17 @@ class Triton(LiveSupport):
     title = "Triton"
     spaces = ("cuda", "hip", "interpreter", "debug")
     runs_host_code = True
+    vocabulary = Vocabulary(
+        {
+            r"load|load_tensor_descriptor|gather": (READ, 0),
+            r"store|store_tensor_descriptor|scatter|async_(copy_shared_to_global|scatter)": (WRITE, 0),
+            r"async_(copy_global_to_shared|gather|load\w*)": (READ,),
+            r"\w*(atomic|asm|extern|async|load|store|warp_specialize|map_elementwise)\w*": (BOTH,),
+        },
+        harmless=r"\w+",
+        makes_pointer=r"\bpointer_type\(|\bpi32_t\b",
+        subscripts_memory=False,
+    )
 
     def __init__(self, live: Live) -> None:
         self._live = live
@@ -170,6 +182,9 @@ class Triton(LiveSupport):
                     reason = getattr(error, "error_message", None) or error.__cause__
                     return f"{function.__code__.co_filename}:{line}: {reason}"
         return super().explain(error)
+
+    def memory_of(self, value: object, launch: Launch) -> Array | None:
+        return self.describe(wrappers.tensor_in(value))
 
     def make_call(self, kernel: Any, operation: str, policy: Any, arguments: dict[str, Any]) -> Call:
         if operation:

@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING, Any
 from pkdb.agent import graphs
 from pkdb.agent.launcher import Launcher
 from pkdb.common.files import real_path
-from pkdb.languages.interface import DirectLaunch, Kernel, Missed, Plan, Variant, Where
+from pkdb.languages.interface import Call, DirectLaunch, Kernel, Missed, Plan, Variant, Where
 from pkdb.languages.triton import scopes, tuning
 from pkdb.languages.triton.tuning import circumstances
-from pkdb.languages.triton.wrappers import tensors
+from pkdb.languages.triton.wrappers import call_from, tensors
 
 if TYPE_CHECKING:
     from pkdb.languages.triton.probing.launching import Prober
@@ -53,12 +53,16 @@ class _Launch(DirectLaunch):
     leading: int  # how many come before the kernel's
     call: Callable[..., Any]
     find_prober: Callable[[], Prober]
+    ordinary: tuple[Any, Any, dict[str, str]] | None
 
     def arrays(self) -> Iterable[object]:
         return tensors(self.given[self.leading :])
 
     def stream(self) -> int:
         return self.given[_STREAM] or 0
+
+    def as_call(self) -> Call | None:
+        return call_from(*self.ordinary[:2], self.given[:_STREAM], self.arguments) if self.ordinary else None
 
     def build_ordinary(self) -> tuple[Where, Callable[[], Any]]:
         return self.where, functools.partial(self.call, *self.given)
@@ -154,6 +158,7 @@ def recorded(
             leading=leading,
             call=call,
             find_prober=find_prober,
+            ordinary=build.ordinary,
         )
 
     def launch_and_record(*given: Any, **keywords: Any) -> Any:

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pkdb.languages.interface import Call
+
+# Those that a launch may give beside the kernel's arguments, with their defaults where all back ends agree.
+LAUNCH_OPTIONS = {
+    "num_warps": 4,
+    "num_stages": None,
+    "num_ctas": 1,
+    "maxnreg": None,
+    "enable_fp_fusion": True,
+    "launch_cooperative_grid": False,
+    "debug": False,
+}
 
 
 def _is(value: object, *names: str) -> bool:
@@ -46,6 +58,29 @@ def options_of(metadata: Any) -> dict[str, Any]:
         return tuple(map(restored, value)) if isinstance(value, list) else value
 
     return {name: restored(value) for name, value in metadata._asdict().items()}
+
+
+def call_from(source: Any, metadata: Any, grid: tuple[int, ...], given: dict[str, Any]) -> Call:
+    """The launch of a compiled kernel, as one of its @jit function. Its tuner has had its say."""
+    jit, grid = source.fn, tuple(grid[: max(axis + 1 for axis in range(3) if axis == 0 or grid[axis] != 1)])
+    constants = {jit.arg_names[path[0]]: value for path, value in source.constants.items() if len(path) == 1}
+    options = {name: getattr(metadata, name, None) for name in LAUNCH_OPTIONS}
+    keywords = {name: value for name, value in options.items() if value not in (None, LAUNCH_OPTIONS[name])}
+    positional = tuple(given[name] if name in given else constants[name] for name in jit.arg_names)
+    return Call("triton", jit, grid, keywords, positional, options={"is_complete": True})
+
+
+def without_supplied(call: Call, kernel: Any) -> Call:
+    """For a complete call: without the arguments that another kernel's own tuner or heuristics give."""
+    theirs, names = _parameters(kernel)[0], innermost(kernel).arg_names
+    if len(names) != len(call.positional):
+        return call
+    given = dict(zip(names, call.positional, strict=True))
+    count = next((place for place, name in enumerate(names) if name not in theirs), len(names))
+    keywords = {name: given[name] for name in names[count:] if name in theirs}
+    is_tuned = any(_is(layer, "Autotuner") for layer in _layers(kernel))
+    arguments = keywords if is_tuned else call.arguments | keywords
+    return dataclasses.replace(call, positional=call.positional[:count], arguments=arguments)
 
 
 def _configuration(tuner: Any, given: dict[str, Any], keywords: dict[str, Any]) -> Any:

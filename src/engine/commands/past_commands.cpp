@@ -1,0 +1,53 @@
+// The commands that go back in a launch.
+#include "engine/commands/commands.hpp"
+#include "support/error.hpp"
+
+namespace pkdb {
+namespace {
+
+void step_back(Session& session, const std::string& argument) {
+  if (!argument.empty()) fail("back takes no argument; an empty line repeats it");
+  session.target().travel({Travel::Kind::kBack});
+}
+
+void show_history(Session& session, const std::string& expression) {
+  if (expression.empty()) fail("Usage: history NAME");
+  session.shared().evaluator.ask(evaluator::Syntax{expression});
+  session.target().travel({.kind = Travel::Kind::kHistory, .text = expression});
+}
+
+void rewind_launch(Session& session, const std::string& argument) {
+  const std::vector<int64_t> index = parse_index(argument);
+  if (index.empty() && !argument.empty())
+    fail("'{}' is not an iteration or a program; give a number, or a tuple of them", argument);
+  session.target().travel({.kind = Travel::Kind::kRewind, .index = index});
+}
+
+}  // namespace
+
+CommandGroup past_commands() {
+  return {"Going back",
+          {
+              {{"back"},
+               "",
+               "Go to the followed iteration's previous statement, with the values that it had. Forward "
+               "steps return to the present.",
+               nullptr,
+               step_back,
+               true},
+              {{"history"},
+               "NAME",
+               "Show each value that a variable has had in this iteration, oldest first, with its line.",
+               nullptr,
+               show_history},
+              {{"rewind"},
+               "[N]",
+               "Start this launch again from its inputs, and stop at the first statement of the followed "
+               "iteration, or of iteration or program N.",
+               nullptr,
+               rewind_launch,
+               true},
+          }};
+}
+
+}  // namespace pkdb
