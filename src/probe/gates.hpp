@@ -7,6 +7,9 @@
 // parks. The engine judges that stop again, so a test in the kernel may pass too often, but never too seldom.
 //
 // After the gates comes the arena, and after that a table of where each program stands.
+//
+// A lean variant has no gates and no block. Its orders are for the agent: a byte for each site, with the
+// kinds of finding that would stop there.
 #pragma once
 
 #include "probe/layout.hpp"
@@ -53,6 +56,7 @@ struct GateReport {
   uint32_t park_due;  // the thread that takes this back to zero parks
   uint64_t program;
   uint64_t skipping;  // as Orders::skipping; the program takes it back to 0
+  uint64_t assigned;  // the engine sets it once the user may have changed a value
 };
 
 // What lies before the orders. The agent fills in all but the report.
@@ -62,7 +66,7 @@ struct GatePreamble {
   uint64_t standing;        // the offset of the table of where the programs stand
   uint64_t zeros, sink;     // where loads and stores go that are left out
   uint64_t seen_turn;       // the mailbox's, where a whole program must agree on it
-  uint64_t words[501];      // one for each value that differs between launches
+  uint64_t words[500];      // one for each value that differs between launches
 };
 
 constexpr uint64_t kGateOrdersOffset = sizeof(GatePreamble);

@@ -18,6 +18,11 @@ void bind_layout(nb::module_& module) {
   PKDB_CONSTANT(kHostsTurn);
   PKDB_CONSTANT(kCopy);
   PKDB_CONSTANT(kWriteBack);
+  PKDB_CONSTANT(kBounds);
+  PKDB_CONSTANT(kNan);
+  PKDB_CONSTANT(kInfinity);
+  PKDB_CONSTANT(kRace);
+  PKDB_CONSTANT(kInit);
   PKDB_CONSTANT(kMaxGates);
   PKDB_CONSTANT(kRangeTests);
   PKDB_CONSTANT(kToAnyone);
@@ -47,6 +52,7 @@ void bind_layout(nb::module_& module) {
   PKDB_OFFSET(GateReport, park_due);
   PKDB_OFFSET(GateReport, program);
   PKDB_OFFSET(GateReport, skipping);
+  PKDB_OFFSET(GateReport, assigned);
   PKDB_OFFSET(GatePreamble, busy);
   PKDB_OFFSET(GatePreamble, declined);
   PKDB_OFFSET(GatePreamble, standing);

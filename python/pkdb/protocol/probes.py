@@ -130,6 +130,25 @@ class Product(TypedDict):
     text: str
     left: str
     right: str
+    place: str  # "FILE:LINE"
+
+
+AccessKind = Literal["load", "store", "atomic"]
+
+
+class Party(TypedDict):
+    """One of the two accesses of a race."""
+
+    access: AccessKind
+    who: str  # "program 3" or "thread 70"
+    file: str
+    line: Line
+
+
+class Race(TypedDict):
+    here: Party
+    there: Party
+    is_within: bool  # one program
 
 
 class TileCheck(TypedDict):
@@ -143,6 +162,9 @@ class TileCheck(TypedDict):
     element_bytes: NotRequired[Count]
     loaded: NotRequired[bool]
     products: NotRequired[list[Product]]
+    buffers: NotRequired[Count]  # of a ring in shared memory, into which the evidence's value is an index
+    race: NotRequired[Race]
+    allocated: NotRequired[str]  # for `init`: "FILE:LINE"
 
 
 class Bypassed(TypedDict):
@@ -154,7 +176,7 @@ class Bypassed(TypedDict):
 
 
 class GatedProbes(Tables):
-    """Of a variant that stops by tile (src/probe/gates.hpp)."""
+    """Of a variant that stops by tile (src/probe/gates.hpp), or of a lean one, which has no gates."""
 
     calls: list[Call]
     gates: list[Gate]

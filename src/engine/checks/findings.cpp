@@ -188,10 +188,17 @@ Finding Findings::describe_failure(const probe::Finding& failure, const Frame& p
   shared_.settings.checks.reported.insert(latest_key_);
   shared_.coverage.note_finding();
   Finding finding{failure.kind, "", {}};
+  if (failure.kind == probe::kBounds) ++bad_accesses_shown_;
+  if (tables_.gated && failure.kind != probe::kNan && failure.kind != probe::kInfinity) {
+    finding = describe_tile_access(*tables_.gated, failure, place, [&](const std::string& expression) {
+      return evaluate(expression, place);
+    });
+    if (finding.can_be_skipped) finding.notes.emplace_back(kAccessChoices);
+    return finding;
+  }
   if (failure.kind == probe::kBounds) {
-    ++bad_accesses_shown_;
-    finding.can_be_skipped = tables_.gated || failure.rank != 0;
-    tables_.gated ? describe_tile_bounds(failure, place, finding) : describe_bounds(failure, place, finding);
+    finding.can_be_skipped = failure.rank != 0;
+    describe_bounds(failure, place, finding);
     return finding;
   }
   const probes::TileCheck* const tile = tables_.gated ? &tile_check(*tables_.gated, failure.check) : nullptr;
@@ -249,26 +256,6 @@ void Findings::describe_bounds(const probe::Finding& failure, const Frame& place
   finding.notes.emplace_back(
       is_part ? "continue takes the subview all the same, and this line is not reported again."
               : kAccessChoices);
-}
-
-void Findings::describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding) {
-  finding.headline = finding_headline("Bounds check failed", place, tile_overreach(*tables_.gated, failure));
-  if (const auto note = tile_element_note(failure)) finding.notes.push_back(*note);
-  const probes::TileCheck& check = tile_check(*tables_.gated, failure.check);
-  for (const probes::Product& product : check.products.value_or(std::vector<probes::Product>())) {
-    const std::string wrapped = evaluate(
-        fmt::format(
-            "(lambda np: (lambda exact: next((f'{{each}}, but became {{each.astype(np.int32)}}' for each "
-            "in exact[exact != exact.astype(np.int32)]), None))(np.ravel(np.asarray({}, np.int64) * "
-            "np.asarray({}, np.int64))))(__import__('numpy'))",
-            product.left, product.right),
-        place);
-    if (wrapped == "None") continue;
-    finding.notes.push_back(fmt::format("A 32-bit product has wrapped: {} is {}. Compute it in tl.int64.",
-                                        product.text, wrapped.substr(1, wrapped.size() - 2)));
-    break;
-  }
-  finding.notes.emplace_back(kAccessChoices);
 }
 
 // With Python's integers, which do not wrap.

@@ -37,7 +37,6 @@ class Findings {
   std::string subject_of(const probe::Finding& finding) const;
   void arm_watchpoints(probe::CheckOrders& orders);
   void describe_bounds(const probe::Finding& failure, const Frame& place, Finding& finding);
-  void describe_tile_bounds(const probe::Finding& failure, const Frame& place, Finding& finding);
   // Its `repr`; "None" if it fails.
   std::string evaluate(const std::string& expression, const Frame& place);
   std::optional<std::string> explain_wrap(const std::string& product, int64_t index, const Frame& place);

@@ -57,6 +57,39 @@ std::optional<Watched> owner_of(const probes::GatedProbes& gated, const probe::F
   return nearest;
 }
 
+// "table[4100] is outside table (4096 elements)"
+std::string overreach(const probes::GatedProbes& gated, const probe::Finding& finding) {
+  if (const probes::TileCheck& check = tile_check(gated, finding.check); check.buffers) {
+    return fmt::format("{0}[{1}] is outside {0} ({2})", check.name.value_or("shared memory"),
+                       static_cast<int64_t>(finding.value[0]), counted(*check.buffers, "buffer"));
+  }
+  const std::optional<Watched> owner = owner_of(gated, finding);
+  if (!owner) return fmt::format("{:#x} is outside every argument", finding.address);
+  const std::vector<int64_t>& shape = owner->array.shape;
+  const int64_t offset = static_cast<int64_t>(finding.address - owner->array.address) / owner->element_bytes;
+  const bool is_empty = std::ranges::count(shape, 0) != 0;
+  if (!is_empty && finding.address >= owner->low() &&
+      finding.address + finding.element_bytes <= owner->high())
+    return fmt::format("{0}[{1}] is between the elements of {0}", owner->array_name, offset);
+  return fmt::format("{0}[{1}] is outside {0} ({2})", owner->array_name, offset,
+                     shape.size() > 1 ? fmt::format("{} elements", fmt::join(shape, " x "))
+                                      : counted(shape.empty() ? 1 : shape[0], "element"));
+}
+
+std::optional<std::string> wrapped_product(const probes::TileCheck& check, const ExactEvaluator& evaluate) {
+  for (const probes::Product& product : check.products.value_or(std::vector<probes::Product>())) {
+    const std::string wrapped = evaluate(fmt::format(
+        "(lambda np: (lambda exact: next((f'{{each}}, but became {{each.astype(np.int32)}}' for each "
+        "in exact[exact != exact.astype(np.int32)]), None))(np.ravel(np.asarray({}, np.int64) * "
+        "np.asarray({}, np.int64))))(__import__('numpy'))",
+        product.left, product.right));
+    if (wrapped == "None") continue;
+    return fmt::format("A 32-bit product has wrapped: {} is {}, at {}. Compute it in tl.int64.", product.text,
+                       wrapped.substr(1, wrapped.size() - 2), product.place);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 const probes::TileCheck& tile_check(const probes::GatedProbes& gated, size_t number) {
@@ -120,14 +153,16 @@ std::string tile_subject(const probes::GatedProbes& gated, const probe::Finding&
                    : fmt::format("the element at {:#x}", finding.address);
 }
 
-std::string tile_overreach(const probes::GatedProbes& gated, const probe::Finding& finding) {
-  const std::optional<Watched> owner = owner_of(gated, finding);
-  if (!owner) return fmt::format("{:#x} is outside every argument", finding.address);
-  const std::vector<int64_t>& shape = owner->array.shape;
-  const int64_t offset = static_cast<int64_t>(finding.address - owner->array.address) / owner->element_bytes;
-  return fmt::format("{0}[{1}] is outside {0} ({2})", owner->array_name, offset,
-                     shape.size() > 1 ? fmt::format("{} elements", fmt::join(shape, " x "))
-                                      : counted(shape.empty() ? 1 : shape[0], "element"));
+Finding describe_tile_access(const probes::GatedProbes& gated, const probe::Finding& failure,
+                             const Frame& place, const ExactEvaluator& evaluate) {
+  const probes::TileCheck& check = tile_check(gated, failure.check);
+  Finding finding{failure.kind, "", {}};
+  finding.headline =
+      fmt::format("Bounds check failed at {}: {}", short_place(place), overreach(gated, failure));
+  finding.can_be_skipped = !check.buffers;
+  if (const auto note = tile_element_note(failure)) finding.notes.push_back(*note);
+  if (const auto note = wrapped_product(check, evaluate)) finding.notes.push_back(*note);
+  return finding;
 }
 
 std::optional<std::string> tile_element_note(const probe::Finding& finding) {

@@ -19,8 +19,11 @@ std::vector<probe::Finding> examine_evidence(const probes::TileCheck& check, siz
 
 // "x[3, 4]": the element of the variable, or of the argument that was loaded from or stored to.
 std::string tile_subject(const probes::GatedProbes& gated, const probe::Finding& finding);
-// "table[4100] is outside table (4096 elements)"
-std::string tile_overreach(const probes::GatedProbes& gated, const probe::Finding& finding);
+// Gives the `repr` of an expression in the frame of a finding, with Python's integers; or "None".
+using ExactEvaluator = std::function<std::string(const std::string&)>;
+// For a finding that is about an access, and not about a value.
+Finding describe_tile_access(const probes::GatedProbes& gated, const probe::Finding& failure,
+                             const Frame& place, const ExactEvaluator& evaluate);
 // Says which element of the tile made the access; nothing for a scalar.
 std::optional<std::string> tile_element_note(const probe::Finding& finding);
 

@@ -51,7 +51,8 @@ bool GateBlock::is_wanted(size_t gate) const {
   const probe::CheckOrders& checks = orders_->checks;
   const uint8_t kind = finding_kind(gate);
   if (kind == probe::kWrite) return checks.watch_count != 0;
-  return probe::is_wanted(checks, {.kind = kind}, static_cast<uint32_t>(probes_.gates[gate].site));
+  return probe::is_wanted(checks, probe::Finding{.kind = kind},
+                          static_cast<uint32_t>(probes_.gates[gate].site));
 }
 
 bool GateBlock::is_focus(uint64_t program) const {
@@ -88,14 +89,26 @@ std::string GateBlock::gate_orders() {
           kGateOrdersHead + probes_.gates.size() * sizeof(probe::Gate)};
 }
 
+std::string GateBlock::lean_orders() const {
+  std::string wanted(probes_.sites.size(), '\0');
+  for (uint32_t site = 0; site < wanted.size(); ++site) {
+    uint8_t kinds = 0;
+    for (const uint8_t kind : {probe::kBounds, probe::kNan, probe::kInfinity, probe::kRace, probe::kInit})
+      kinds |= probe::is_wanted(orders_->checks, probe::Finding{.kind = kind}, site) ? kind : 0;
+    wanted[site] = static_cast<char>(kinds);
+  }
+  return wanted;
+}
+
 agent::Opening GateBlock::opening() {
-  written_ = gate_orders();
+  written_ = probes_.gates.empty() ? lean_orders() : gate_orders();
   agent::Opening block = describe_block(standing_offset_ + 2 * probes_.partitions * programs_);
   block.standing = standing_offset_;
   return block;
 }
 
 bool GateBlock::write_orders() {
+  if (probes_.gates.empty()) return false;  // A lean launch is heard of only once it is over.
   Pieces pieces;
   find_changes(gate_orders(), kGateOrdersHead, pieces);
   return write_pieces(pieces);

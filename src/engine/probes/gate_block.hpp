@@ -27,6 +27,7 @@ class GateBlock : public ProbeLink {
 
  private:
   std::string gate_orders();
+  std::string lean_orders() const;
   probe::Gate open_gate(size_t gate);
   // The triggers that lie on a gate's statement.
   std::vector<size_t> triggers_at(size_t gate) const;

@@ -2,10 +2,17 @@
 
 #include <fmt/ranges.h>
 
+#include "probe/gates.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
 namespace pkdb {
+
+void ProgramStop::reread() {
+  debug_launch_.link().write(MemorySpace::kDevice,
+                             debug_launch_.control().address() + offsetof(probe::GateReport, assigned), "\1");
+  ProbeStop::reread();
+}
 
 std::string ProgramStop::announcement() {
   std::string text = ProbeStop::announcement();

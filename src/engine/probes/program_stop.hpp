@@ -10,6 +10,7 @@ class ProgramStop : public ProbeStop {
  public:
   using ProbeStop::ProbeStop;
 
+  void reread() override;
   std::string announcement() override;
   std::string describe_focus() override;
   std::vector<KernelThread> threads() override;

@@ -21,6 +21,7 @@ from pkdb.languages.triton.probing import device, layout
 from pkdb.languages.triton.probing.frame import Frame
 from pkdb.languages.triton.probing.outline import names_in
 from pkdb.languages.triton.probing.pointers import origin_of
+from pkdb.languages.triton.probing.trace import named
 from pkdb.languages.triton.probing.writer import Tensor, element_bytes, lacks_layout
 
 if TYPE_CHECKING:
@@ -210,7 +211,12 @@ class Checker:
             ]
         used = (node for statement in pending for node in ast.walk(statement) if node in self._products)
         return [
-            {"text": ast.unparse(node), "left": ast.unparse(node.left), "right": ast.unparse(node.right)}
+            {
+                "text": ast.unparse(node),
+                "left": ast.unparse(node.left),
+                "right": ast.unparse(node.right),
+                "place": named([(self._frame.outline.file, self._frame.outline.line_of(node))]),
+            }
             for node in used
             if isinstance(node, ast.BinOp)
         ]
