@@ -32,6 +32,7 @@ PKDB_FUNCTION bool step_ends(const FrameHead& frame, bool leaving) {
   const Step step = orders.step;
   const uint16_t depth = orders.step_depth;
   if (step == Step::kNone) return false;
+  if (step == Step::kTrace) return true;
   if (leaving) return frame.depth == 0 || (step == Step::kReturn && frame.depth <= depth);
   const bool at_target = (orders.armed[frame.site] & kStepTarget) != 0;
   if (step == Step::kSeek) return at_target;
@@ -61,7 +62,7 @@ PKDB_FUNCTION Reasons judge(const FrameHead& frame, bool leaving) {
   const bool focus = is_focus(iteration);
   Reasons reasons;
   reasons.stepped = focus && step_ends(frame, leaving);
-  reasons.certain = reasons.stepped;
+  reasons.certain = reasons.stepped && orders.step != Step::kTrace;
   if (focus && leaving && !reasons.stepped) step_out(frame);
   if (leaving || (orders.armed[frame.site] & kHasTrigger) == 0) return reasons;
 

@@ -140,6 +140,7 @@ enum class Step : uint8_t {
   kUntil,   // the same, but at step_depth only a site marked kStepTarget
   kReturn,  // the end of a function no deeper than step_depth
   kSeek,    // a site marked kStepTarget
+  kTrace,   // every statement and every function's end, for the engine's eyes alone
 };
 
 enum class Pass : uint8_t { kFinal, kEarly, kEither };

@@ -60,7 +60,7 @@ std::optional<agent::Opening> DebugLaunch::opening() {
                               outer_->next_stop_.depth == NextStop::kAnyDepth;
   NextStop next_stop;
   if (errand_) {
-    next_stop = {errand_->focus, errand_->order.task == repeats::Task::kPass ? Step::kNone : Step::kNext};
+    next_stop = {errand_->focus, errand_->order.task == repeats::Task::kPass ? Step::kNone : Step::kTrace};
   } else if (is_stepped_into_ || outer_steps_in) {
     next_stop.step = Step::kNext;
     next_stop.focus.pass = shared_.settings.both_scan_passes ? probe::Pass::kEither : probe::Pass::kFinal;

@@ -53,7 +53,7 @@ bool GateTables::step_ends(const probe::Orders& orders, size_t gate, std::option
   const bool leaving = here.leaving == true;
   const uint16_t depth = depths_[here.call];
   if (orders.step == Step::kNone || here.check) return false;
-  if (leaving && !call.caller) return true;
+  if (orders.step == Step::kTrace || (leaving && !call.caller)) return true;
   const bool at_target = (orders.armed[here.site] & probe::kStepTarget) != 0;
   if (orders.step == Step::kSeek) return !leaving && at_target;
   if (!from) return !leaving;

@@ -21,9 +21,6 @@ class Tensor:
     def __init__(self, array):
         self._array = array
 
-    def __getitem__(self, index):
-        return Tensor(self._array[index])
-
     def tolist(self):
         return self._array.tolist()
 

@@ -22,10 +22,10 @@ from pkdb.kokkos.errors import KernelError
 from pkdb.kokkos.request import Program
 from pkdb.kokkos.spaces import ExecutionSpace
 from pkdb.kokkos.views import ViewType
-from pkdb.languages.interface import DirectLaunch, Plan, Policy, Scope, Variant, Where
+from pkdb.languages.interface import Call, DirectLaunch, Plan, Policy, Scope, Variant, Where
 from pkdb.languages.pykokkos.arithmetic import EMBEDDED
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, gpu_of, new_kernel
-from pkdb.languages.pykokkos.embedded_live import Embedded
+from pkdb.languages.pykokkos.embedded_live import Embedded, call_from
 from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
 from pkdb.languages.pykokkos.source import bound_names, lines_of
 from pkdb.live.control import Live
@@ -149,6 +149,9 @@ class _Launch(DirectLaunch):
 
     def stream(self) -> int:
         return int(self._given.policy.space.handle)
+
+    def as_call(self) -> Call:
+        return call_from(self._given)
 
     def build_ordinary(self) -> tuple[Where, Callable[[], Any]]:
         build, packed = dispatch.prepare_and_pack(self._given, None, self._packed)

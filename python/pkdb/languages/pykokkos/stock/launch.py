@@ -7,6 +7,7 @@ usual way: `compile_object`, the first time, and `execute`, where the launch is 
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import os
 import sys
@@ -22,7 +23,7 @@ from pkdb.agent.launcher import Launcher
 from pkdb.common import patching
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
-from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Plan, Policy
+from pkdb.languages.interface import UNKNOWN_POLICY, Call, Kernel, Launch, Plan, Policy
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, gpu_of
 from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
@@ -41,6 +42,14 @@ class _Pending:
     launch: Launch
     plan: Plan | None
     idle: bool = False  # it repeats an earlier launch, and needs only its record
+
+
+@dataclass(eq=False, kw_only=True)
+class _Launch(Launch):
+    make_call: Callable[[], Call]
+
+    def as_call(self) -> Call:
+        return self.make_call()
 
 
 class _UseOrdinary(BaseException):
@@ -179,8 +188,17 @@ class RuntimeHooks:
             if prefix:
                 self._warnings.check_reducer(kernel.name, kwargs)
             gpu = gpu_of(self._stock.space_name(policy.space.space))
-            launch = Launch(kernel.kernel, _policy(policy), given, gpu, prefix)
-            return self._run(runtime, run, _Pending(kernel, launch, self._launcher.plan(launch)))
+            call = functools.partial(self._language.call_of, operation, policy, workunit, kwargs)
+            launch = _Launch(kernel.kernel, _policy(policy), given, gpu, prefix, make_call=call)
+
+            def as_planned(plan: Plan | None) -> Any:
+                return self._run(runtime, run, _Pending(kernel, launch, plan))
+
+            if (plan := self._launcher.plan(launch)) is None:
+                return as_planned(None)
+            return self._launcher.repeatably(
+                (launch,), plan, lambda: as_planned(plan), lambda: as_planned(self._launcher.plan(launch))
+            )
 
     def _fused(
         self, runtime: Any, run: Callable[[Any], Any], name: Any, policy: Any, workunits: list[Any],
