@@ -69,7 +69,15 @@ def operation_type(rules: Arithmetic, operation: str, left: str, *others: str) -
     """The one to which the operands are converted."""
     if operation in SHIFTS and rules["shifts"] == "left":
         others = ()
+    if rules.get("prefers_signed"):
+        widest = common(rules["narrowest"], left, *others).removeprefix("u")
+        return "u" + widest if all(map(is_unsigned, (left, *others))) else widest
     return common(rules["narrowest"], left, *others)
+
+
+def floors(rules: Arithmetic, operation: str) -> bool:
+    """Whether one of the DIVISIONS rounds as Python's does."""
+    return rules.get("modulo_floors", False) if operation == "modulo" else rules["floors"]
 
 
 def result_type(rules: Arithmetic, operation: str, dtype: str) -> str:

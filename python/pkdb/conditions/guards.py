@@ -114,7 +114,7 @@ class _Guard:
         if node.op in (*integers.BINARY, *integers.COMPARISONS, *integers.CHOICES, "power"):
             return functools.reduce(lambda left, right: self._operation(node, [left, right]), parts)
         tests = [test for each in parts for test in each.tests]
-        if node.op == "element":
+        if node.op == "element" and not self._rules.get("wraps"):
             for index, is_written in zip(parts[1:], node.value, strict=True):
                 tests += [] if is_written else _compared(index.node, "greater_equal", 0)
         return _opaque(
@@ -186,7 +186,7 @@ class _Guard:
         signs = tuple(dict.fromkeys(sign for each in operands for sign in each.signs_of_float))
         if computed_in:
             tests += self._result_tests(node, computed_in)
-            if operation == "modulo" or (operation == "floor_divide" and not rules["floors"]):
+            if operation in integers.DIVISIONS and not integers.floors(rules, operation):
                 node, more = _towards_zero(node, signs, is_pythons)
                 tests += more
         own = [_joined("or", [_joined("and", list(dict.fromkeys(tests))), *signs])] if tests else []

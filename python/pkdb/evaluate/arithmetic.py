@@ -53,7 +53,7 @@ def _converted(value: Any, dtype: str) -> Any:
 def _divided(operation: str, a: Any, b: Any, dtype: str, floors: bool) -> Any:
     if _any(b == 0):
         raise ZeroDivisionError("integer division by zero, whose result in the kernel is undefined")
-    if integers.is_unsigned(dtype):
+    if integers.is_unsigned(dtype) or (floors and operation == "modulo"):
         return _PYTHONS[operation](a, b)
     if _any((a == integers.lowest(dtype)) & (b == -1)):
         raise OverflowError(f"dividing the lowest {dtype} by -1 is undefined in the kernel")
@@ -87,7 +87,7 @@ def _computed(rules: Arithmetic, operation: str, types: Sequence[str], *values: 
         count = values[1] if rules["shifts"] == "left" else converted[1]
         result = _shifted(rules, operation, converted[0], count, dtype, types[0])
     elif operation in integers.DIVISIONS:
-        result = _divided(operation, converted[0], converted[1], dtype, rules["floors"])
+        result = _divided(operation, converted[0], converted[1], dtype, integers.floors(rules, operation))
     else:
         result = _PYTHONS[operation](*converted)
     if operation in integers.COMPARISONS:
@@ -140,7 +140,7 @@ class Calculator:
 
     def key(self, owner: Operand, key: Any, written: tuple[bool, ...]) -> Any:
         """`written` says of each index whether it is a plain number, which alone may count from the end."""
-        if owner.dtype and _is_array(owner.value):
+        if owner.dtype and _is_array(owner.value) and not self.rules.get("wraps"):
             parts = key if isinstance(key, tuple) else (key,)
             wraps = written if len(written) == len(parts) else (all(written),) * len(parts)
             indexing.refuse_negative(parts, wraps, getattr(owner.value, "label", "the array"))
@@ -262,7 +262,7 @@ class Calculator:
         result = _PYTHONS[operation](a, b)
         if not isinstance(result, int) or not all(integers.holds("int64", each) for each in (a, b, -a)):
             return result
-        kernels = _divided(operation, a, b, "int64", self.rules["floors"])
+        kernels = _divided(operation, a, b, "int64", integers.floors(self.rules, operation))
         self.has_departed |= kernels != result
         return kernels
 

@@ -36,7 +36,7 @@ class Arithmetic(TypedDict):
 
     narrowest: str  # a narrower operand first becomes this type
     zero_extends: bool  # a signed variable, where it becomes a wider unsigned type
-    floors: bool  # `//` rounds down, not towards zero. The sign of `%` is the dividend's either way.
+    floors: bool  # `//` rounds down, not towards zero. `%` goes by `modulo_floors`.
     quotients: dict[str, str]  # the type to which `//` converts its result, by that of its operands
     divides_mixed: bool  # `//` and `%` accept one signed and one unsigned operand
     shifts: ShiftType
@@ -44,6 +44,9 @@ class Arithmetic(TypedDict):
     constants_adapt: bool  # but outside a comparison it has the other operand's, and must fit
     compiles_literals: bool  # `-7 // 2` is the compiler's to work out, not Python's
     extents: str | None  # the type of an array's; None if they count as constants
+    modulo_floors: NotRequired[bool]  # `%` has the divisor's sign, as in Python, and not the dividend's
+    prefers_signed: NotRequired[bool]  # the common type is unsigned only if every operand is
+    wraps: NotRequired[bool]  # a computed negative index counts from the end, as a written one does
 
 
 class Tables(TypedDict):
