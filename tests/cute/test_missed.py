@@ -1,6 +1,5 @@
 """A launch that cannot stop or be checked says so, once, and a checked run does not pass."""
 
-import pytest
 from driver import PROGRAMS, line_of, run
 
 SCRIPT = PROGRAMS / "cute" / "unreachable.py"
@@ -10,27 +9,6 @@ RIGHT = "counts [2.0, 2.0, 2.0, 2.0]\n"
 def after_compiling(env, how, *commands):
     commands = [f"tbreak {line_of(SCRIPT, 'compiled')}", "continue", *commands, "continue"]
     return run(SCRIPT, how, commands=commands, env=env).output
-
-
-@pytest.mark.parametrize(
-    ("checks", "status", "gaps"),
-    [
-        ("nan", 0, "nothing"),
-        ("bounds", 69, "bump (2 launches: CuTe DSL kernels have no bounds check)"),
-        ("nan,bounds", 69, "bump (2 launches: CuTe DSL kernels have no bounds check)"),
-    ],
-)
-def test_there_is_no_bounds_check(device, checks, status, gaps):
-    result = run("--batch", "--check", checks, SCRIPT, "plain", env=device)
-    assert result.status == status and RIGHT in result.output
-    assert result.output.endswith(f"; not checked: {gaps}\n")
-
-
-@pytest.mark.parametrize(("watched", "warnings"), [("counts", 1), ("bystander", 0)])
-def test_there_are_no_watchpoints(simulated, watched, warnings):
-    output = after_compiling(simulated, "plain", f"watch {watched}._array[1]")
-    assert "Watchpoint 2" in output and RIGHT in output
-    assert output.count("watchpoints cannot see what bump writes") == warnings
 
 
 def test_a_graph(device):

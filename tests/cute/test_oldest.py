@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from driver import EXAMPLES, PROGRAMS, line_of
+from driver import EXAMPLES, PROGRAMS, line_of, run
 
 FOLDER = Path(os.environ.get("PKDB_OLDEST_CUTE") or Path(sys.prefix) / "oldest-cute")
 
@@ -27,6 +27,12 @@ def test_a_stop_in_inline_ptx_has_its_stack_and_values(start, oldest):
     assert "(2, 5.0, [3.0, 4.0, 12.0, 0.0])" in pkdb.send("print column, so_far, row")
     assert "total 379 length 26" in pkdb.send("continue")
     assert str(FOLDER) in pkdb.send("p cutlass.__file__")
+
+
+def test_a_predicated_copy_is_checked(oldest):
+    script = PROGRAMS / "cute" / "overruns.py"
+    result = run("--batch", "--check", "bounds,nan in doubled", script, env=oldest)
+    assert f"overruns.py:{line_of(script, 'copy')}: tiles[40] is outside tiles (40 elements)" in result.output
 
 
 def test_a_kernel_is_swapped_and_reloaded(start, oldest, tmp_path):

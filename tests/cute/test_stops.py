@@ -134,17 +134,10 @@ def test_a_stop_in_one_block_of_a_cluster(start, device):
     assert "sums [28.0, 28.0, 28.0, 28.0]" in pkdb.send("continue")
 
 
-def test_the_nan_check(device):
+def test_a_nan_that_is_only_compared_is_no_finding(device):
     result = run("--batch", "--check", "nan,bounds", FLOW, env=device)
-    assert (
-        result.status == 70
-        and result.output.count("walk is not checked: CuTe DSL kernels have no bounds check") == 1
-    )
-    assert (
-        f"out [52, 48, 50, 72]\nNaN check failed at flow.py:{line_of(FLOW, 'root')}: root became nan\n"
-        in result.output
-    )
-    assert "walk, iteration 4 of 8" in result.output
+    assert result.status == 0 and "out [60, 52, 54, 76]\n" in result.output
+    assert result.output.endswith("checked 3 launches of 1 kernels; not checked: nothing\n")
 
 
 @pytest.mark.parametrize(("columns", "helper"), [(1000, "fill_oob"), (65536, "store_shared_remote")])

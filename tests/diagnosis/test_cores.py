@@ -44,9 +44,7 @@ CUDA kernel hang in hand_over
   the barrier is `empty`, at shared address 0x630; the wait is for the end of phase 0
 3 warps in 1 block:
   #0 hand_over at out_of_phase.py:34
-  waiting at block barrier 1: 3 warps of block (0,0,0) have arrived
-  not arrived: warps 0-3, in acquire at out_of_phase.py:10
-  not arrived: warp 6, in acquire at out_of_phase.py:10
+  idle: padding, or warps whose partition has returned or not begun
 """,
     "stuck_mbarrier": """\
 CUDA kernel hang in pipeline

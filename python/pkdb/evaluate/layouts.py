@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import math
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,13 @@ def parse_tuple(text: str) -> Any:
     text = re.sub(r"([-\d?]+(?:@\d+)+)", r"'\1'", text)
     text = re.sub(r"\?(?!@)", "...", text).replace("_", "None")
     return ast.literal_eval(re.sub(r"(?<!\()\)", ",)", text))
+
+
+def filled(tree: Any, numbers: Iterator[Any]) -> Any:
+    """With the next of the numbers in place of each `...`."""
+    if isinstance(tree, tuple):
+        return tuple(filled(each, numbers) for each in tree)
+    return next(numbers) if tree is ... else tree
 
 
 def _text(tree: Any) -> str:
@@ -78,6 +86,11 @@ class Layout:
     @property
     def cosize(self) -> int:
         return int(1 + sum((extent - 1) * abs(stride) for extent, stride in self.leaves))
+
+    def filled(self, numbers: Iterable[Any]) -> Layout:
+        """They are in the order of the text."""
+        offset, shape, stride = filled((self.offset, self.shape, self.stride), iter(numbers))
+        return Layout(shape, stride, self.swizzle, offset)
 
     def split(self, *index: Any) -> list[tuple[Any, Any]]:
         """Each stride with its coordinate. One index, for several modes, runs through them all."""

@@ -192,6 +192,13 @@ class LaunchEnd(TypedDict):
     refusal: str  # why the variant did not run after all; or empty
 
 
+class Checked(TypedDict):
+    """A launch has passed its checks, in a build that the engine has not followed."""
+
+    type: Literal["checked"]
+    names: list[str]
+
+
 class Missed(TypedDict):
     """Launches that a check concerns have run without it."""
 
@@ -280,7 +287,19 @@ class Inventory(TypedDict):
     serial: Count  # of the newest launch that has been counted
 
 
-Event = Output | Progress | Stopped | Running | Missed | Operations | Unseen | Exiting | Profile | Inventory
+Event = (
+    Output
+    | Progress
+    | Stopped
+    | Running
+    | Checked
+    | Missed
+    | Operations
+    | Unseen
+    | Exiting
+    | Profile
+    | Inventory
+)
 Request = (
     Hello | Prompt | Hit | Found | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
 )

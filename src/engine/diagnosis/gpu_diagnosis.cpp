@@ -45,8 +45,18 @@ GpuKernel kernel_of(const native::Kernel& row) {
 
 // mbarrier waits first, then warps that run. Those at any other barrier are only waiting for one of these.
 auto interest(const WarpGroup& warps) {
-  const int rank = !warps.wait ? 1 : warps.wait->kind == Wait::Kind::kMbarrier ? 0 : 2;
+  const int rank = warps.is_idle ? 3 : !warps.wait ? 1 : warps.wait->kind == Wait::Kind::kMbarrier ? 0 : 2;
   return std::tuple(rank, -static_cast<int64_t>(warps.count), warps.group.members[0].first);
+}
+
+// Triton hands out the partitions of a warp-specialised kernel at this barrier, in code that has the line of
+// the kernel's `def`. Warps that only fill up the block stay there throughout.
+bool awaits_partition(const Wait& wait, const Stack& stack, const GpuFunction& function) {
+  constexpr unsigned kSwitchBarrier = 1;
+  if (wait.kind != Wait::Kind::kBlockBarrier || wait.barrier != kSwitchBarrier || wait.threads != 0)
+    return false;
+  return stack.size() == 1 && stack[0].file.ends_with(".py") &&
+         stack[0].line == function.cubin->stack_at(function.symbol, 0).back().line;
 }
 
 class GpuExamination {
@@ -191,6 +201,7 @@ class GpuExamination {
       warps->group.members.insert(warps->group.members.end(), runs.begin(), runs.end());
       if (wait && !warps->wait) {
         warps->wait = wait;
+        warps->is_idle = awaits_partition(*wait, place.stack, *function);
         warps->architecture = function->cubin->architecture();
       }
       if (wait && is_same_wait(*wait, *warps->wait))

@@ -152,7 +152,7 @@ void explain_block_barrier(WarpGroup& warps, const std::vector<WarpGroup>& all) 
     for (const uint64_t warp : in_block(other.group.members)) {
       if (!at_this_barrier || !arrived.contains(warp)) absent.push_back(warp);
     }
-    if (absent.empty()) continue;
+    if (absent.empty() || other.is_idle) continue;
     for (const uint64_t warp : absent) facts["not_arrived"].push_back(warp);
     notes.push_back(fmt::format("not arrived: warp{} {}, in {}", absent.size() == 1 ? "" : "s",
                                 number_ranges(absent), other.group.frames[0].describe()));
@@ -182,6 +182,11 @@ void explain_waits(TargetLink& link, std::vector<WarpGroup>& groups) {
   constexpr size_t kMostExplained = 12;
   for (size_t i = 0; i < std::min(groups.size(), kMostExplained); ++i) {
     WarpGroup& warps = groups[i];
+    if (warps.is_idle) {
+      warps.group.notes.emplace_back("idle: padding, or warps whose partition has returned or not begun");
+      warps.group.facts["idle"] = true;
+      continue;
+    }
     if (warps.wait && warps.wait->kind == Wait::Kind::kMbarrier) explain_mbarrier(link, warps, *warps.wait);
     if (warps.wait && warps.wait->kind == Wait::Kind::kBlockBarrier) explain_block_barrier(warps, groups);
     if (warps.wait && warps.wait->kind == Wait::Kind::kClusterBarrier) explain_cluster_barrier(warps);

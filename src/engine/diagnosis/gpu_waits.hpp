@@ -11,6 +11,7 @@ struct WarpGroup {
   debuginfo::Stack stack;
   std::optional<debuginfo::Wait> wait;
   std::vector<ThreadRun> waiting;  // the members that are at `wait`
+  bool is_idle = false;            // `wait` is where a warp-specialised kernel keeps warps that have no work
   int architecture = 0;
   size_t count = 0;                  // of warps
   std::optional<uint64_t> example;   // the thread whose wait is described, if a cluster's peers could end it

@@ -107,6 +107,7 @@ void Target::dispatch(supervisor::Event event) {
       [&](repeats::ReadTrace request) {
         reply<repeats::ReadTrace>({.steps = launches_.read_trace(request.first)});
       },
+      [&](const agent::Checked& checked) { shared_.coverage.note_checked(checked.names, 1); },
       [&](const agent::Missed& missed) {
         shared_.coverage.note_missed(missed.names, missed.why, missed.launches);
       },

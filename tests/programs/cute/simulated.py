@@ -21,6 +21,9 @@ class Tensor:
     def __init__(self, array):
         self._array = array
 
+    def __getitem__(self, index):
+        return Tensor(self._array[index])
+
     def tolist(self):
         return self._array.tolist()
 

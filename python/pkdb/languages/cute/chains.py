@@ -49,6 +49,17 @@ def recording() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def not_recording() -> Iterator[None]:
+    """Operations made inside it have the current location."""
+    before = ir._globals.loc_tracebacks_enabled()
+    ir._globals.set_loc_tracebacks_enabled(False)
+    try:
+        yield
+    finally:
+        ir._globals.set_loc_tracebacks_enabled(before)
+
+
 def operations(root: Any) -> list[Any]:
     """Those inside `root`, in the order of the text."""
     found: list[Any] = []

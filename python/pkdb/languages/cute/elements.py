@@ -10,6 +10,22 @@ class Element(NamedTuple):
     size: int  # bytes in memory
 
 
+class Format(NamedTuple):
+    """Of a float that can be a NaN."""
+
+    size: int
+    limit: int  # the bits of the greatest magnitude that is no NaN
+    has_infinity: bool = True
+
+
+FLOATS = {
+    "float8_e4m3fn": Format(1, 0x7E, False),
+    "float8_e5m2": Format(1, 0x7C),
+    "float16": Format(2, 0x7C00),
+    "bfloat16": Format(2, 0x7F80),
+    "float32": Format(4, 0x7F80 << 16),
+    "float64": Format(8, 0x7FF0 << 48),
+}
 _BY_MLIR_NAME = {
     "i1": Element("bool", 1),
     "i8": Element("int8", 1),
@@ -43,6 +59,12 @@ def of_mlir(name: str, unsigned: bool = False) -> Element | None:
     if element and unsigned and element.dtype.startswith("int"):
         return element._replace(dtype="u" + element.dtype)
     return element
+
+
+def format_of(name: str) -> Format | None:
+    """By MLIR's name."""
+    element = of_mlir(name)
+    return FLOATS.get(element.dtype) if element else None
 
 
 def is_unsigned(numeric: Any) -> bool:

@@ -7,7 +7,7 @@ may be a loop, whose next round shows the value again.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cutlass._mlir import ir
@@ -15,9 +15,13 @@ from cutlass._mlir.dialects import llvm
 
 from pkdb.common.constants import constant_or_absent
 from pkdb.languages.cute import table
+from pkdb.languages.cute.accesses import Survey
+from pkdb.languages.cute.checking import Checker, Here
+from pkdb.languages.cute.emitting import integer, take_more_arguments
+from pkdb.languages.cute.evidence import Examiner
 from pkdb.languages.cute.snapshots import Form, Leaf
-from pkdb.languages.cute.statements import MARKER, RETURNED, Marker, Stand
-from pkdb.languages.cute.storing import Buffer, Stored, integer
+from pkdb.languages.cute.statements import MARKER, Marker, Stand
+from pkdb.languages.cute.storing import Buffer, Stored
 from pkdb.languages.cute.table import Part, Table
 
 Path = tuple[int, ...]  # the blocks round an operation, outermost first
@@ -46,18 +50,21 @@ def _is_constant(form: Form) -> bool:
 
 
 class _Lowering:
-    def __init__(self, kernel: Any, checked: bool) -> None:
-        self.table = Table(checked)
+    def __init__(
+        self, kernel: Any, markers: list[Marker], survey: Survey | None, block: Sequence[int]
+    ) -> None:
+        self.table = Table(survey is not None)
         self._body = kernel.regions[0].blocks[0]
         self._kept: dict[Leaf, tuple[Stored, Path]] = {}
         self._shown: dict[Stand, list[Leaf]] = {}
         self._frames: dict[Stand, tuple[list[Stored], int, int]] = {}
-        address = self._body.add_argument(integer(64), kernel.location)
+        [address] = take_more_arguments(kernel, 1, block)
         with ir.InsertionPoint.at_block_begin(self._body), kernel.location:
             self._buffer = Buffer()
             self._thread = llvm.ptrtoint(integer(64), self._buffer.start)
             self._workspace = llvm.ConstantOp(integer(32), ir.IntegerAttr.get(integer(32), 0))
             self._call("enter", address, self._workspace.result)
+            self.checker = Checker(survey, markers, self.table, self._buffer, self._call) if survey else None
 
     def _call(self, name: str, *arguments: Any) -> None:
         self.table.calls += 1
@@ -75,6 +82,8 @@ class _Lowering:
         llvm.inline_asm(None, values, code, constraints, has_side_effects=True)
 
     def finish(self) -> None:
+        if self.checker:
+            self.checker.finish()
         ending = self._body.operations[-1]
         with ir.InsertionPoint(ending), ending.location:
             self._call("exit")
@@ -83,14 +92,29 @@ class _Lowering:
 
     def probe(self, marker: Marker, path: Path) -> None:
         stand = marker.stand
-        self._keep({leaf: None for each in stand.stack() for leaf in self._leaves_of(each)}, path)
-        frame = self._frame(stand)
-        for name in marker.checked:
-            self._check(stand, frame, name)
+        frame = self._show(stand, path)
+        if self.checker and marker.checked:
+            self.checker.after_statement(self._here(stand, frame), marker, lambda leaf: self._kept[leaf][0])
         if not marker.checked:
             after = stand.call.caller if marker.leaving and stand.call.caller else stand
             standing = self.table.site(after.call.function, after.line)
             self._call("at", frame, table.LEAVE_SITE if marker.leaving else standing, standing)
+
+    def check(self, operation: Any, stand: Stand, path: Path) -> None:
+        assert self.checker is not None
+        here = self._here(stand, self._show(stand, path))
+        ending = llvm.InlineAsmOp(None, [], "", "").operation
+        ending.move_after(operation)
+        self.checker.surround(here, operation, ir.InsertionPoint(ending))
+        ending.erase()
+
+    def _here(self, stand: Stand, frame: int) -> Here:
+        return Here(stand, frame, self.table.site(stand.call.function, stand.line))
+
+    def _show(self, stand: Stand, path: Path) -> int:
+        """Stores what its stack names, and returns its frame."""
+        self._keep({leaf: None for each in stand.stack() for leaf in self._leaves_of(each)}, path)
+        return self._frame(stand)
 
     def _leaves_of(self, stand: Stand) -> list[Leaf]:
         if stand not in self._shown:
@@ -154,17 +178,6 @@ class _Lowering:
             }
         return filled
 
-    def _check(self, stand: Stand, frame: int, name: str) -> None:
-        form: Form = stand.variables.get(name)
-        subject, verb = (
-            (f"{stand.call.function.name}()", "returned") if name == RETURNED else (name, "became")
-        )
-        is_sequence = isinstance(form, dict) and form["kind"] == "sequence"
-        for index, item in enumerate(form["items"] if is_sequence else [form]):
-            if isinstance(item, Leaf) and (floats := self._kept[item][0].floats):
-                title = f"{subject}[{index}]" if is_sequence else subject
-                self._call("check", frame, self.table.check(title, verb, *floats))
-
 
 def _numbered(form: Any, first: int) -> Any:
     if isinstance(form, list):
@@ -174,17 +187,6 @@ def _numbered(form: Any, first: int) -> Any:
     if form.get("kind") == "part":
         return form | {"part": first + form["part"]}
     return {key: _numbered(each, first) for key, each in form.items()}
-
-
-def _take_one_more_argument(kernel: Any) -> None:
-    attributes = kernel.attributes
-    signature = attributes["function_type"].value
-    attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get([*signature.inputs, integer(64)], []))
-    if "arg_attrs" in attributes:
-        attributes["arg_attrs"] = ir.ArrayAttr.get([*attributes["arg_attrs"], ir.DictAttr.get()])
-    # The probes need registers, and must not leave too few for whatever block the host function asks for.
-    if not any("ntid" in each.name for each in (attributes[index] for index in range(len(attributes)))):
-        attributes["nvvm.maxntid"] = ir.DenseI32ArrayAttr.get([1024, 1, 1])
 
 
 def _diverging_round(operation: Any) -> Iterator[Any]:
@@ -205,31 +207,45 @@ def _rejoin_after(region: Any) -> None:
     wait.operation.move_after(region)
 
 
-def lower(kernel: Any, markers: list[Marker], checked: bool) -> Table:
-    """Gives the kernel its probes, and a last argument for the address of their table."""
-    marked: list[tuple[Any, Marker, Path]] = []
+def lower(
+    kernel: Any, markers: list[Marker], survey: Survey | None, block: Sequence[int]
+) -> tuple[Table, Examiner | None]:
+    """Gives the kernel its probes, and a last argument for the address of their table.
+
+    With a survey, it is checked too.
+    """
+    everything: list[tuple[Any, Path, Marker | None]] = []
     running: Stand | None = None
     for operation, path in list(_walk(kernel, (), [])):
         if MARKER in operation.attributes:
             marker = markers[operation.attributes[MARKER].value]
-            marked.append((operation, marker, path))
+            everything.append((operation, path, marker))
             running = marker.stand.call.caller if marker.leaving else marker.stand
         elif operation.name == "nvvm.setmaxregister":  # A warp that gave its registers up could not stop.
             operation.erase()
-        elif running is not None and not running.call.emits:
-            for stand in running.stack():
+        else:
+            everything.append((operation, path, None))
+            for stand in running.stack() if running and not running.call.emits else ():
                 stand.call.emits = True
-    lowering = _Lowering(kernel, checked)
+    lowering = _Lowering(kernel, markers, survey, block)
     regions: dict[Any, None] = {}
-    for operation, marker, path in marked:
+    stands: dict[Path, Stand] = {}  # the latest in each block
+    for operation, path, found in everything:
+        if found is None:
+            near = next((stands[path[:n]] for n in range(len(path), 0, -1) if path[:n] in stands), None)
+            if near and lowering.checker and lowering.checker.concerns(operation):
+                with ir.InsertionPoint(operation), operation.location:
+                    lowering.check(operation, near, path)
+                regions |= dict.fromkeys(_diverging_round(operation))
+            continue
         # A helper that only works something out for the compiler is nothing to step through.
-        if marker.stand.call.emits or marker.stand.call.caller is None:
+        if found.stand.call.emits or found.stand.call.caller is None:
             with ir.InsertionPoint(operation), operation.location:
-                lowering.probe(marker, path)
+                lowering.probe(found, path)
             regions |= dict.fromkeys(_diverging_round(operation))
+            stands[path] = (found.leaving and found.stand.call.caller) or found.stand
         operation.erase()
     for region in regions:
         _rejoin_after(region)
     lowering.finish()
-    _take_one_more_argument(kernel)
-    return lowering.table
+    return lowering.table, lowering.checker.examiner if lowering.checker else None

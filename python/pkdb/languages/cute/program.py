@@ -7,7 +7,7 @@ import functools
 import inspect
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.kernel_breakpoints import breakpoints_in
@@ -20,19 +20,13 @@ from pkdb.languages.cute.calls import ATTRIBUTE, Call, KernelLaunch, Unfollowed
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.tracing import Trace, TracedKernel
-from pkdb.languages.interface import ADVANCED_CHECKS, UNKNOWN_POLICY, Kernel, Plan, Policy, Scope, Where
+from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Plan, Policy, Scope, Where
 
 if TYPE_CHECKING:
-    from pkdb.languages.cute.variant import Variant
-    from pkdb.protocol.orders import CheckKind
+    from pkdb.languages.cute.variant import Form, Variant
 
 # Launches so far, by definition: `$launch` counts every specialisation together.
 _counts: dict[tuple[str, int], int] = {}
-_LACKS: dict[CheckKind, str] = {
-    **ADVANCED_CHECKS,
-    "bounds": "CuTe DSL kernels have no bounds check",
-    "watch": "it is a CuTe DSL kernel",
-}
 
 
 def _scopes(functions: set[Function]) -> list[Scope]:
@@ -55,9 +49,7 @@ class Launched:
         function = traced.function
         self.where = Where(function.name, function.file, function.lines.start, "cuda", "CUDA", cubin)
         self.policy: Policy = ("grid", (0, 0, 0), traced.grid) if traced.grid else UNKNOWN_POLICY
-        self.kernel = Kernel(
-            (function.name,), functools.partial(_scopes, traced.entered), traced=True, lacks=_LACKS
-        )
+        self.kernel = Kernel((function.name,), functools.partial(_scopes, traced.entered), traced=True)
 
 
 class Program:
@@ -71,7 +63,8 @@ class Program:
         self._kernels: list[Launched] = []
         self._fingerprint = fingerprint(module, name)
         self._recipe = Recipe.to_keep(trace) if trace.options is not None else None
-        self._variants: dict[tuple[tuple[int, bool], ...], Variant | str] = {}  # or why there is none
+        self._variants: dict[tuple[tuple[int, Form], ...], Variant | str] = {}  # or why there is none
+        self._run_once: set[int] = set()  # the kernels whose launches cannot be made again
         self._told_of = -1  # the version of the breakpoint table
 
     def adopt(self, trace: Trace, compiled: Any) -> None:
@@ -85,12 +78,14 @@ class Program:
             arguments = self._named(call)
             parts = [KernelLaunch(each.kernel, each.policy, arguments) for each in self._kernels]
             plans = self._plans(parts)
-            variant = self._variant(plans) if plans else ""
+            variant = self._variant_for(plans) if plans else ""
             if not isinstance(variant, str):
-                from pkdb.languages.cute.variant import Run
+                from pkdb.languages.cute.launches import HostCall
 
-                wheres = [each.where._replace(library=variant.cubin) for each in self._kernels]
-                return variant.run(Run(launcher, parts, wheres, plans, variant.tables), run_variant)
+                wheres = [each.where for each in self._kernels]
+                return HostCall(launcher, parts, wheres, plans, self._variant, ordinary, run_variant).run(
+                    variant
+                )
             serials = []
             for number, launch in enumerate(parts):
                 if number in plans:
@@ -122,21 +117,34 @@ class Program:
             _counts[definition] = launch.count
         return plans
 
-    def _variant(self, plans: dict[int, Plan]) -> Variant | str:
-        probed = tuple((number, plan.checked) for number, plan in plans.items())
-        if probed not in self._variants:
-            self._variants[probed] = self._build(dict(probed))
-        variant, session = self._variants[probed], self._launcher.session
-        if not isinstance(variant, str):
-            wanted = (
-                pair for number in plans for pair in breakpoints_in(session, self._kernels[number].kernel)
-            )
-            notices.after_building(session, [point for point, _ in wanted], variant.tables.values())
+    def _form(self, number: int, plan: Plan) -> Form:
+        points = breakpoints_in(self._launcher.session, self._kernels[number].kernel)
+        may_stop = plan.step or len(plan.skipped) < len(points)
+        return "debug" if not plan.checked else "checked" if may_stop or number in self._run_once else "lean"
+
+    def _variant_for(self, plans: dict[int, Plan]) -> Variant | str:
+        variant = self._variant({number: self._form(number, plan) for number, plan in plans.items()})
+        if isinstance(variant, str):
+            return variant
+        self._run_once.update(number for number, each in variant.kernels.items() if not each.can_run_again)
+        if any(each.form == "lean" and not each.can_run_again for each in variant.kernels.values()):
+            return self._variant_for(plans)
+        session = self._launcher.session
+        tables = {number: each.table for number, each in variant.kernels.items() if each.table}
+        wanted = (pair for number in tables for pair in breakpoints_in(session, self._kernels[number].kernel))
+        notices.after_building(session, [point for point, _ in wanted], tables.values())
         return variant
 
-    def _build(self, probed: dict[int, bool]) -> Variant | str:
+    def _variant(self, forms: Mapping[int, Form]) -> Variant | str:
+        key = tuple(forms.items())
+        if key not in self._variants:
+            self._variants[key] = self._build(forms)
+        return self._variants[key]
+
+    def _build(self, forms: Mapping[int, Form]) -> Variant | str:
         session, direct = self._launcher.session, tracing.state.trace
-        names = " and ".join(dict.fromkeys(self._kernels[number].where.kernel for number in probed))
+        names = " and ".join(dict.fromkeys(self._kernels[number].where.kernel for number in forms))
+        purpose = "with checks" if set(forms.values()) == {"lean"} else "for debugging"
         try:
             from pkdb.languages.cute.variant import Variant
 
@@ -144,10 +152,10 @@ class Program:
             if not recipe:
                 raise RuntimeError(f"pkdb did not see the arguments of {self._name}")
             with (
-                session.progress(f"Compiling {names} for debugging"),
+                session.progress(f"Compiling {names or self._name} {purpose}"),
                 patching.Temporary(session.tracing, "again", True),
             ):
-                return Variant(recipe, self._fingerprint, probed)
+                return Variant(recipe, self._fingerprint, self._kernels[0].where.library, forms)
         except Exception as error:
             if session.settings["verbose"]:
                 session.notice("".join(traceback.format_exception(error)))

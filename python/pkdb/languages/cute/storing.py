@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +14,15 @@ from cutlass._mlir.dialects import arith, builtin, cute, llvm
 
 from pkdb.evaluate import layouts
 from pkdb.languages.cute import elements, table
+from pkdb.languages.cute.addresses import dynamic_numbers
+from pkdb.languages.cute.dataflow import plain, text_of
 from pkdb.languages.cute.elements import Element
+from pkdb.languages.cute.emitting import constant, integer
 from pkdb.languages.cute.snapshots import Form, Leaf, absent, described
 from pkdb.languages.cute.table import Part
 
 _CUTE_TYPE = re.compile(r"!cute\.(\w+)<(.*)>")
 _POINTER = re.compile(r"(\w+)(?:, (\w+))?.*?(?:S<(\d+), ?(\d+), ?(-?\d+)>.*)?")
-_DYNAMIC = re.compile(r"\?(?:\{[^}]*\})?")
 # The DSL's name, then the user's and LLVM's number.
 _SPACES = {"gmem": ("global", 1), "smem": ("shared", 3), "rmem": ("register", 0), "generic": ("generic", 0)}
 _MOST_REGISTER_BYTES = 4096
@@ -32,19 +35,6 @@ class Stored:
     spans: list[tuple[int, int]] = field(default_factory=list)  # of the buffer
     indexed_alike: bool = False  # the first part is what a compiled condition would mean by the name
     floats: tuple[int, str, tuple[int, ...]] | None = None  # for a check: place, dtype and extents
-
-
-def integer(bits: int) -> Any:
-    return ir.IntegerType.get_signless(bits)
-
-
-def constant(number: int, bits: int = 64) -> Any:
-    return llvm.mlir_constant(ir.IntegerAttr.get(integer(bits), number))
-
-
-def plain(value: Any) -> Any:
-    """The bindings hand a tensor or a pointer over in the DSL's wrapper."""
-    return value if isinstance(value, ir.Value) else value.value
 
 
 def _raw(element: Element) -> str:
@@ -74,6 +64,30 @@ class Buffer:
         self._stored.form = self._value(leaf)
         return self._stored
 
+    def store_words(self, values: Sequence[Any]) -> Stored:
+        self._stored = Stored()
+        self._put(8, *values)
+        return self._stored
+
+    def store_vectors(self, vectors: Sequence[Any]) -> Stored:
+        """Of integers, one straight after another."""
+        self._stored = Stored()
+        sizes = [each.type.shape[0] * each.type.element_type.width // 8 for each in vectors]
+        place = self._take(sum(sizes))
+        for each, size in zip(vectors, sizes, strict=True):
+            llvm.store(each, self._at(place), alignment=math.gcd(place, 8))
+            place += size
+        return self._stored
+
+    def reserve(self, size: int) -> int:
+        """A place that nothing else has had, or will have."""
+        place = self.size
+        self.size += -(-size // 8) * 8
+        return place
+
+    def load(self, place: int, bits: int) -> Any:
+        return llvm.load(integer(bits), self._at(place))
+
     def _take(self, size: int) -> int:
         size = -(-size // 8) * 8
         if not self._free[size]:
@@ -102,7 +116,7 @@ class Buffer:
         if isinstance(value.type, ir.VectorType):
             return self._tile(leaf)
         if element := elements.of_mlir(text, elements.is_unsigned(leaf.numeric)):
-            self._stored.indexed_alike = element.dtype in (*table.TYPES, *table.FORMATS)
+            self._stored.indexed_alike = element.dtype in (*table.TYPES, "float16", "bfloat16")
             return self._scalar(value, element)
         kind, inside = found.groups() if (found := _CUTE_TYPE.fullmatch(text)) else ("", "")
         if kind == "ptr":
@@ -123,7 +137,7 @@ class Buffer:
         if element.dtype in ("float16", "bfloat16"):  # Conditions can read a float32.
             value, element = arith.extf(ir.F32Type.get(), value), Element("float32", 4)
         place = self._put(element.size, _as_integers(value, element))
-        if element.dtype in table.FORMATS:
+        if element.dtype in elements.FLOATS:
             self._stored.floats = place, element.dtype, ()
         return self._part(Part(table.SCALAR, place, _raw(element), element.size), dtype=element.dtype)
 
@@ -131,8 +145,8 @@ class Buffer:
         """A layout, a shape or the like: its text, and a part for each `?` in that."""
         found = _CUTE_TYPE.fullmatch(str(value.type))
         assert found is not None
-        text = _DYNAMIC.sub("?", found[2].strip('"'))
-        parts = [self._scalar(each, Element("int64", 8)) for each in _dynamic_numbers(value, found[1], text)]
+        text = text_of(value)
+        parts = [self._scalar(each, Element("int64", 8)) for each in dynamic_numbers(value)]
         return {"kind": "pattern", "class": found[1], "text": text, "parts": parts}
 
     def _list(self, address: Any, count: int, element: Element, writable: bool) -> Form:
@@ -147,7 +161,7 @@ class Buffer:
             return absent(f"a {vector}, which pkdb cannot show")
         layout = layouts.compact(leaf.shape if layouts.size_of(leaf.shape) == count else count)
         place = self._put(count * element.size, _as_integers(leaf.value, element))
-        if element.dtype in table.FORMATS:
+        if element.dtype in elements.FLOATS:
             extents = layout.extents if len(layout.extents) <= table.MOST_DIMENSIONS else (count,)
             self._stored.floats = place, element.dtype, extents
         self._stored.indexed_alike = len(layout.extents) == 1 and element.dtype in table.TYPES
@@ -201,11 +215,9 @@ class Buffer:
 
     def _tensor(self, leaf: Leaf) -> Form:
         laid = plain(cute.get_layout(leaf.value))
-        found = _CUTE_TYPE.fullmatch(str(laid.type))
-        text = _DYNAMIC.sub("?", found[2].strip('"')) if found else ""
-        if found is None or (layout := layouts.parse(text)) is None:
+        if (layout := layouts.parse(text_of(laid))) is None:
             return absent("a tensor whose layout pkdb cannot follow")
-        numbers = _dynamic_numbers(laid, found[1], text)
+        numbers = dynamic_numbers(laid)
         form = self._pointer(plain(cute.get_iter(leaf.value)), leaf.numeric, layout, numbers)
         return form if form["kind"] == "absent" else form | {"kind": "tensor", "layout": self._pattern(laid)}
 
@@ -217,20 +229,6 @@ def _axes(layout: layouts.Layout, numbers: list[Any]) -> list[Any]:
     dynamic = iter(numbers)
     extents, strides = zip(*layout.leaves, strict=True)
     return [next(dynamic) if each is ... else constant(each) for each in (*extents, *strides)]
-
-
-def _dynamic_numbers(value: Any, kind: str, text: str) -> list[Any]:
-    """As 64-bit integers, in the order of the text. Empty if the DSL has no way to get at them."""
-    if "?" not in text:
-        return []
-    if kind == "composed_layout":
-        offset, outer = plain(cute.composed_get_offset(value)), plain(cute.composed_get_outer(value))
-        both = ((offset, "int_tuple"), (outer, "layout"))
-        return [each for part, name in both for each in _dynamic_numbers(part, name, str(part.type))]
-    if kind not in ("layout", "int_tuple", "shape", "stride", "coord"):
-        return []
-    results = cute.GetScalarsOp(value, only_dynamic=True).results
-    return [each if str(each.type) == "i64" else arith.extsi(integer(64), each) for each in results]
 
 
 def _as_integers(value: Any, element: Element) -> Any:

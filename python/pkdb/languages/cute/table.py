@@ -1,14 +1,17 @@
-"""The table that a variant's probes read (src/probe/traced.hpp), and the engine's `probes`."""
+"""The table that a variant's probes read (src/probe/traced_thread.hpp), and the engine's `probes`."""
 
 from __future__ import annotations
 
+import itertools
 import json
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb._core import LAYOUT
 from pkdb.evaluate import bindings
+from pkdb.languages.cute.elements import Element, Format
+from pkdb.languages.cute.extents import ARRAY_WORDS, Extent
 from pkdb.languages.cute.outline import Function
 
 if TYPE_CHECKING:
@@ -34,11 +37,13 @@ TYPES = (
 )
 _MOST_NAMES = 0xFFFF
 
-# src/probe/traced.hpp
+# src/probe/traced_*.hpp
 BUFFER_HEAD = LAYOUT["kTracedBufferHead"]
 _FRAME_BYTES = LAYOUT["kTracedFrameBytes"]
 _SLOT_BYTES = LAYOUT["kTracedSlotBytes"]
-FORMATS = ("float16", "bfloat16", "float32", "float64")
+STATE_BYTES = 16 + 16 * 16
+_MOST_POINTS = 2**14 - 1
+_WARPS = 32
 
 
 ARITHMETIC: protocol.Arithmetic = {
@@ -70,6 +75,21 @@ class Part(NamedTuple):
     writable: bool = False
 
 
+class Tracing(NamedTuple):
+    """The end of the Header, by which a NaN is traced."""
+
+    kinds: int = 0
+    group: int = 0
+    target: int = 0
+    storer: int = 0
+    counts_staged: int = 0
+    first_stored: int = -1
+    saw_staged: int = 0
+
+
+TRACING_OFFSET = 8 * 6
+
+
 def _word(layout: str, *fields: Any) -> int:
     return int.from_bytes(struct.pack("<" + layout, *fields), "little", signed=True)
 
@@ -80,7 +100,7 @@ def _number(table: dict[Any, int], key: Any) -> int:
 
 class Table:
     def __init__(self, checked: bool) -> None:
-        self.words = [0]
+        self.words = [0] * (TRACING_OFFSET // 8 + len(Tracing._fields))
         self.workspace_bytes = 0
         self.calls = 0  # of probes, in the kernel's code
         self._entries: dict[tuple[int, ...], int] = {}
@@ -89,7 +109,10 @@ class Table:
         self._dtypes: dict[str, set[str]] = {}
         self._functions: dict[Function, int] = {}
         self._sites: dict[tuple[Function, int], int] = {}
-        self._checks: dict[tuple[str, str], int] | None = {} if checked else None
+        self.is_checked = checked
+        self._checks: dict[str, int] = {}  # by their JSON
+        self._arrays: list[int] = []
+        self._point_count = 0
 
     def _entry(self, *words: int) -> int:
         if words not in self._entries:
@@ -127,17 +150,73 @@ class Table:
         self.workspace_bytes = max(self.workspace_bytes, self._stack_bytes[index])
         return index
 
-    def check(self, name: str, verb: str, place: int, dtype: str, extents: Sequence[int]) -> int:
-        assert self._checks is not None
-        return self._entry(
-            _number(self._checks, (name, verb)), place, FORMATS.index(dtype), len(extents), *extents
+    def _append(self, *words: int) -> int:
+        """For an entry that is filled in later."""
+        self.words += words
+        return len(self.words) - len(words)
+
+    def check(
+        self, name: str, verb: str = "", reach: protocol.Reach | None = None, through: str | None = None
+    ) -> int:
+        fields = {"name": name, "verb": verb, "reach": reach, "through": through}
+        number = _number(
+            self._checks, json.dumps({key: each for key, each in fields.items() if each is not None})
         )
+        if number > _MOST_NAMES:
+            raise TooLarge(f"it has more than {_MOST_NAMES} different checks")
+        return number
+
+    def array(self) -> int:
+        self._arrays.append(self._append(*[0] * ARRAY_WORDS))
+        return self._arrays[-1]
+
+    def access(
+        self,
+        place: int,
+        runs: int,
+        run_bytes: int,
+        is_shared: bool,
+        owners: list[list[int]],
+        indexings: list[list[int]],
+        watch_check: int,
+        element: Element,
+    ) -> int:
+        lists = [(self._entry(*itertools.chain(*some)), len(some)) for some in (owners, indexings)]
+        is_half = element.dtype in ("float16", "bfloat16")
+        dtype = "float32" if is_half else element.dtype if element.dtype in TYPES else "uint8"
+        shown = TYPES.index(dtype), element.size, element.dtype == "bfloat16"
+        return self._entry(place, runs, run_bytes, is_shared, *itertools.chain(*lists), watch_check, *shown)
+
+    def point(
+        self, role: int, access: int, site: int, check: int, place: int, kind: Format, extents: Sequence[int]
+    ) -> int:
+        number, self._point_count = self._point_count, self._point_count + 1
+        if number == _MOST_POINTS:
+            raise TooLarge(f"it computes floats in more than {_MOST_POINTS} places")
+        return self._append(0, 0, 0, number, role, access, site, check, place, *kind, len(extents), *extents)
+
+    def feed(self, point: int, feeders: Sequence[int], crosses_threads: bool) -> None:
+        self.words[point : point + 3] = self._entry(*feeders), len(feeders), crosses_threads
+
+    def close_checks(self, state: int, origins: int, points: Iterable[int]) -> None:
+        """Nothing is added afterwards: the exchange follows the table, and starts as zeros."""
+        listed = self._append(*points)
+        self.words[1:6] = state, origins, listed, self._point_count, len(self.words)
+
+    @property
+    def size(self) -> int:
+        """In bytes, with the exchange."""
+        return 8 * (len(self.words) + _WARPS * self._point_count)
 
     def has_site(self, file: str, line: int) -> bool:
         return any(function.file == file and at == line for function, at in self._sites)
 
-    def packed(self, control: int) -> bytes:
-        return struct.pack(f"<{len(self.words)}q", control, *self.words[1:])
+    def packed(self, control: int, extents: Sequence[Extent], tracing: Tracing) -> bytes:
+        words = self.words.copy()
+        words[0], words[TRACING_OFFSET // 8 : TRACING_OFFSET // 8 + len(tracing)] = control, tracing
+        for entry, extent in zip(self._arrays, extents, strict=False):
+            words[entry : entry + ARRAY_WORDS] = extent.words()
+        return struct.pack(f"<{len(words)}q", *words)
 
     def message(self) -> protocol.ThreadProbes:
         # A condition is compiled against the first name that matches, which must not be a form's.
@@ -155,8 +234,8 @@ class Table:
                 {"function": self._functions[function], "line": line} for function, line in self._sites
             ],
         }
-        if self._checks is not None:
-            probes["checks"] = [{"name": name, "verb": verb} for name, verb in self._checks]
+        if self.is_checked:
+            probes["checks"] = list(map(json.loads, self._checks))
         return probes
 
 

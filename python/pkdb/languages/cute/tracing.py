@@ -155,6 +155,8 @@ def _launches(plain: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _finish(trace: Trace, module: Any, name: str) -> None:
+    if state.trace is not trace:  # It is a direct call, inside which a variant is being built.
+        return
     try:
         operations = device_functions(module)
         for kernel in trace.kernels:
@@ -166,7 +168,8 @@ def _finish(trace: Trace, module: Any, name: str) -> None:
         trace.observer.warn(
             f"pkdb cannot give {trace.function.__name__}'s kernels their call stacks: {error}"
         )
-    trace.observer.traced(trace, module, name)
+    with chains.not_recording():
+        trace.observer.traced(trace, module, name)
 
 
 def _forget_callers(trace: Trace, module: Any) -> None:
