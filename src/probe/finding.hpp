@@ -34,10 +34,13 @@ PKDB_EVERYWHERE bool is_watched(const volatile CheckOrders& orders, uint64_t add
   return false;
 }
 
+PKDB_EVERYWHERE bool is_wanted(const volatile CheckOrders& orders, uint8_t kind, uint32_t site) {
+  return (orders.kinds & kind & ~orders.muted[site % kMaxSites]) != 0;
+}
+
 PKDB_EVERYWHERE bool is_wanted(const volatile CheckOrders& orders, const Finding& finding, uint32_t site) {
   if (finding.kind == kWrite) return is_watched(orders, finding.address, finding.element_bytes);
-  const bool muted = finding.kind == kBounds && (orders.muted[site / 8] >> site % 8 & 1) != 0;
-  return (orders.kinds & finding.kind) != 0 && !muted;
+  return is_wanted(orders, finding.kind, finding.blamed != 0 ? finding.blamed - 1 : site);
 }
 
 }  // namespace pkdb::probe

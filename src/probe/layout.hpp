@@ -183,7 +183,7 @@ struct CheckOrders {
   uint8_t alert;
   bool drops;  // the program is being ended: leave out every access that is out of bounds
   Watch watches[kMaxWatches];
-  uint8_t muted[kMaxSites / 8];  // a bit for each site whose bad index has been reported
+  uint8_t muted[kMaxSites];  // for each site, the kinds that have been reported there
 };
 
 // All zeros, they stop nothing.
@@ -255,6 +255,29 @@ struct alignas(64) Member {
   uint8_t found;  // the kind of the member's Finding, or 0
 };
 
+// What an access does to its element, as far as races are concerned.
+enum class Touch : uint8_t {
+  kNone,
+  kRead,
+  kAtomic,
+  kStore,     // of one value, which others may store too
+  kUpdate,    // any other write
+  kReadBack,  // a read of what the reader has stored, or has waited for
+};
+
+// How far two accesses are from being ordered.
+enum class Apart : uint8_t { kOrdered, kLanes, kThreads, kIterations };
+
+// An access of a race.
+struct Rival {
+  uint64_t iteration;  // numbered as if a team had kMaxMembers threads
+  uint16_t site;
+  Touch touch;  // kNone if there is no race
+  Apart apart;
+};
+
+constexpr uint32_t kPlaceBytes = 64;
+
 struct Finding {
   uint16_t check;
   uint8_t kind;
@@ -268,6 +291,58 @@ struct Finding {
   uint64_t old_value[2];
   int64_t index[kMaxRank];
   int64_t extent[kMaxRank];
+  uint16_t blamed;  // one more than the site at fault, if the thread may stand at another; or 0
+  Rival own;        // of a race: this access
+  Rival rival;      // the earlier one. Of an unwritten scratch element, only `site`: where its view was made.
+  char allocated[kPlaceBytes];  // of any other unwritten element: "FILE:LINE"
+};
+
+// --- Shadow memory (shadow.hpp), which the agent sets up for each launch ---
+
+constexpr uint32_t kMaxRegions = 64;
+constexpr uint32_t kMaxGapped = 8;
+constexpr uint32_t kIterationCellBytes = 16;
+constexpr uint32_t kTeamCellBytes = 64;
+
+// Memory that the launch may write. It has a cell for every 2^shift bytes.
+struct Region {
+  uint64_t low;
+  uint64_t bytes;
+  uint64_t cells;
+  uint64_t shift;
+};
+
+// Memory whose unwritten elements hold the mark of unwritten.hpp.
+struct Unfilled {
+  uint64_t low;
+  uint64_t bytes;
+  char allocated[kPlaceBytes];
+};
+
+// The memory that a kernel takes for an array's, if it does not know of the gaps between the elements.
+struct Gapped {
+  uint64_t low;
+  uint64_t bytes;
+  Watch elements;
+};
+
+// Why some access has gone unchecked.
+enum Lapse : uint32_t { kNoRegion = 1, kNoScratchCells = 2, kCellIsBusy = 4 };
+
+struct Shadows {
+  uint64_t lapses;  // the address of a 32-bit word for them; 0 if the launch has no shadow memory
+  uint64_t low;     // a range round all the regions
+  uint64_t bytes;
+  uint64_t region_count;
+  uint64_t unfilled_count;
+  uint64_t gapped_count;
+  uint64_t number_bits;         // enough for an iteration's number; 0 if races are not looked for
+  uint64_t has_teams_of_one;    // the policy says so, and does not leave it to the device
+  uint64_t scratch;             // the cells of all teams' scratch views
+  uint64_t scratch_cells_each;  // for one team
+  Region regions[kMaxRegions];
+  Unfilled unfilled[kMaxRegions];
+  Gapped gapped[kMaxGapped];
 };
 
 struct Control {
@@ -280,6 +355,7 @@ struct Control {
   alignas(64) uint64_t zeros[2];
   alignas(64) uint64_t sink[2];
   uint32_t watch_lock;
+  Shadows shadows;
   uint64_t arena[kArenaBytes / 8];
 };
 

@@ -34,10 +34,13 @@
 #define PKDB_INLINE __attribute__((always_inline)) PKDB_FUNCTION
 #if defined(__CUDACC__) && !defined(__HIPCC__)
 #define PKDB_OUTLINE static __noinline__ __host__ __device__
+#define PKDB_NEVER_INLINE __noinline__ PKDB_FUNCTION
 #elif defined(__HIPCC__)
 #define PKDB_OUTLINE [[maybe_unused]] static __attribute__((noinline)) __host__ __device__
+#define PKDB_NEVER_INLINE __attribute__((noinline)) PKDB_FUNCTION
 #else
 #define PKDB_OUTLINE [[maybe_unused]] static __attribute__((noinline))
+#define PKDB_NEVER_INLINE __attribute__((noinline)) PKDB_FUNCTION
 #endif
 
 namespace pkdb::probe {
@@ -116,6 +119,16 @@ PKDB_INLINE void set_bits(volatile uint32_t& word, uint32_t bits) {
 
 PKDB_INLINE bool replace(volatile uint32_t& word, uint32_t expected, uint32_t desired) {
   return atomicCAS(const_cast<uint32_t*>(&word), expected, desired) == expected;
+}
+
+PKDB_INLINE bool replace(volatile uint64_t& word, uint64_t expected, uint64_t desired) {
+  return atomicCAS(reinterpret_cast<unsigned long long*>(const_cast<uint64_t*>(&word)), expected, desired) ==
+         expected;
+}
+
+// Orders the thread's accesses before it with those after it, except for a store with a later load.
+PKDB_INLINE void light_fence() {
+  __threadfence();
 }
 
 PKDB_INLINE void pass_turn(uint32_t& word, uint32_t turn) {
@@ -296,6 +309,14 @@ PKDB_INLINE void set_bits(volatile uint32_t& word, uint32_t bits) {
 
 PKDB_INLINE bool replace(volatile uint32_t& word, uint32_t expected, uint32_t desired) {
   return __atomic_compare_exchange_n(&word, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+PKDB_INLINE bool replace(volatile uint64_t& word, uint64_t expected, uint64_t desired) {
+  return __atomic_compare_exchange_n(&word, &expected, desired, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+
+PKDB_INLINE void light_fence() {
+  __atomic_thread_fence(__ATOMIC_ACQ_REL);
 }
 
 PKDB_INLINE uint32_t lanes_here() {

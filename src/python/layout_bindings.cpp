@@ -34,6 +34,16 @@ void bind_layout(nb::module_& module) {
   PKDB_CONSTANT(kTracedBufferHead);
   PKDB_CONSTANT(kTracedFrameBytes);
   PKDB_CONSTANT(kTracedSlotBytes);
+  PKDB_CONSTANT(kMaxRegions);
+  PKDB_CONSTANT(kMaxGapped);
+  PKDB_CONSTANT(kPlaceBytes);
+  PKDB_CONSTANT(kIterationCellBytes);
+  PKDB_CONSTANT(kTeamCellBytes);
+  PKDB_CONSTANT(kNoRegion);
+  PKDB_CONSTANT(kNoScratchCells);
+  PKDB_CONSTANT(kCellIsBusy);
+  PKDB_SIZE(Shadows);
+  PKDB_OFFSET(Control, shadows);
   PKDB_SIZE(Mailbox);
   PKDB_SIZE(Gate);
   PKDB_SIZE(RangeTest);

@@ -3,10 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
+#include "engine/checks/shadow_findings.hpp"
 #include "engine/checks/tile_findings.hpp"
 #include "engine/checks/traced_findings.hpp"
+#include "engine/probes/iteration_space.hpp"
 #include "probe/finding.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -18,6 +21,8 @@ using probe::Type;
 
 // The widest element, so that a write which begins before the watched bytes is looked at too.
 constexpr uint64_t kWidestElement = 16;
+constexpr std::array<uint8_t, 5> kStatementKinds = {probe::kBounds, probe::kNan, probe::kInfinity,
+                                                    probe::kRace, probe::kInit};
 constexpr const char* kAccessChoices =
     "The access has not been made. continue makes it, and this line's later ones without stopping; skip "
     "leaves it out.";
@@ -81,16 +86,7 @@ Findings::Findings(SharedState& shared, const ProbeTables& tables,
       context_(context),
       launch_(launch),
       names_(std::move(names)),
-      kinds_at_start_(tables.is_checked ? shared.settings.checks.kinds_for(names_) : 0),
-      kinds_resting_(kinds_at_start_ & resting_kinds()) {}
-
-uint8_t Findings::resting_kinds() const {
-  uint8_t kinds = 0;
-  for (const uint8_t kind : {probe::kNan, probe::kInfinity}) {
-    if (shared_.settings.checks.reported.contains(key_of(kind))) kinds |= kind;
-  }
-  return kinds;
-}
+      kinds_at_start_(tables.is_checked ? shared.settings.checks.kinds_for(names_) : 0) {}
 
 void Findings::report_again() {
   shared_.settings.checks.reported.erase(latest_key_);
@@ -100,26 +96,23 @@ void Findings::account(uint64_t launches, uint64_t bad_accesses, const std::stri
   Coverage& coverage = shared_.coverage;
   coverage.note_unshown(bad_accesses - std::min(bad_accesses, bad_accesses_shown_));
   if (kinds_at_start_ == 0 || launches == 0) return;
-  const std::string why = kinds_resting_ == kinds_at_start_ ? "it had failed the check before" : lapse;
-  why.empty() ? coverage.note_checked(names_, launches) : coverage.note_missed(names_, why, launches);
+  lapse.empty() ? coverage.note_checked(names_, launches) : coverage.note_missed(names_, lapse, launches);
 }
 
 std::string Findings::key_of(uint8_t kind, const std::string& file, int line) const {
-  const bool by_statement = kind == probe::kBounds;
-  return fmt::format("{} {} {}:{}", context_->target->rank(), name_of_finding(kind),
-                     by_statement ? file : launch_.file, by_statement ? line : launch_.line);
+  return fmt::format("{} {} {}:{}", context_->target->rank(), name_of_finding(kind), file, line);
 }
 
 void Findings::arm(probe::CheckOrders& orders) {
   orders = {};
   if (!tables_.is_checked) return;
   const CheckSettings& settings = shared_.settings.checks;
-  orders.kinds = settings.kinds_for(names_) & ~resting_kinds();
+  orders.kinds = settings.kinds_for(names_);
   for (size_t site = 0; !settings.reported.empty() && site < tables_.sites.size(); ++site) {
     const probes::Site& each = tables_.sites[site];
-    if (settings.reported.contains(
-            key_of(probe::kBounds, tables_.functions.at(each.function).file, each.line))) {
-      orders.muted[site / 8] |= 1 << site % 8;
+    for (const uint8_t kind : kStatementKinds) {
+      if (settings.reported.contains(key_of(kind, tables_.functions.at(each.function).file, each.line)))
+        orders.muted[site] |= kind;
     }
   }
   arm_watchpoints(orders);
@@ -183,7 +176,8 @@ Finding Findings::describe_write(const probe::Finding& write, const Watched& wat
   return finding;
 }
 
-Finding Findings::describe_failure(const probe::Finding& failure, const Frame& place) {
+Finding Findings::describe_failure(const probe::Finding& failure, const Frame& standing) {
+  const Frame place = failure.blamed != 0 ? tables_.place_of(failure.blamed - 1) : standing;
   latest_key_ = key_of(failure.kind, place.file, place.line);
   shared_.settings.checks.reported.insert(latest_key_);
   shared_.coverage.note_finding();
@@ -201,6 +195,30 @@ Finding Findings::describe_failure(const probe::Finding& failure, const Frame& p
     describe_bounds(failure, place, finding);
     return finding;
   }
+  const bool is_number = failure.kind == probe::kNan || failure.kind == probe::kInfinity;
+  return is_number ? describe_number(failure, place, standing) : describe_shadowed(failure, standing);
+}
+
+Finding Findings::describe_shadowed(const probe::Finding& failure, const Frame& standing) const {
+  if (failure.kind == probe::kInit) {
+    const std::string allocated(failure.allocated, strnlen(failure.allocated, probe::kPlaceBytes));
+    return describe_unwritten(
+        subject_of(failure), standing,
+        allocated.empty() ? short_place(tables_.place_of(failure.rival.site)) : allocated);
+  }
+  IterationSpace iterations(launch_.policy);
+  iterations.set_team_size(probe::kMaxMembers);
+  const auto access = [&](const probe::Rival& each) {
+    const std::string who =
+        (iterations.is_threads() ? "thread " : "iteration ") + iterations.name(each.iteration);
+    return RaceAccess{each.touch, who, tables_.place_of(each.site)};
+  };
+  return describe_race(subject_of(failure), access(failure.own), access(failure.rival), failure.rival.apart);
+}
+
+Finding Findings::describe_number(const probe::Finding& failure, const Frame& place,
+                                  const Frame& standing) const {
+  Finding finding{failure.kind, "", {}};
   const probes::TileCheck* const tile = tables_.gated ? &tile_check(*tables_.gated, failure.check) : nullptr;
   const std::string verb =
       tile != nullptr ? tile->verb.value_or("became") : tables_.checks.at(failure.check).verb;
@@ -212,11 +230,14 @@ Finding Findings::describe_failure(const probe::Finding& failure, const Frame& p
   finding.headline = finding_headline(is_nan ? "NaN check failed" : "Inf check failed", place, detail);
   if (const auto note = tile_element_note(failure); note && tile != nullptr && !tile->name)
     finding.notes.push_back(*note);
-  if (failure.loaded) {
+  if (failure.blamed != 0) {
+    finding.notes.push_back(fmt::format("It has gone into the store at {}, where the kernel has stopped.",
+                                        short_place(standing)));
+  } else if (failure.loaded) {
     finding.notes.emplace_back("It was there before this statement, which has not run yet.");
   }
-  finding.notes.push_back(fmt::format("After continue, {} in {} is not reported again.",
-                                      is_nan ? "a NaN" : "an infinity", launch_.kernel));
+  finding.notes.push_back(fmt::format("After continue, {} from line {} is not reported again.",
+                                      is_nan ? "a NaN" : "an infinity", place.line));
   return finding;
 }
 
@@ -232,6 +253,15 @@ void Findings::describe_bounds(const probe::Finding& failure, const Frame& place
   const bool is_part = failure.rank == 0;
   const std::vector<int64_t> index = found_axes(failure, failure.index);
   const std::vector<int64_t> extent = found_axes(failure, failure.extent);
+  if (!is_part &&
+      std::ranges::equal(index, extent, [](int64_t at, int64_t end) { return at >= 0 && at < end; })) {
+    const std::string detail = fmt::format("{} is between the elements of {}", subject_of(failure), name);
+    finding.headline = finding_headline("Bounds check failed", place, detail);
+    finding.notes = {
+        "PyKokkos ignores the strides of an array that is not contiguous. Pass a contiguous copy.",
+        kAccessChoices};
+    return;
+  }
   size_t bad = 0;
   while (bad + 1 < index.size() && index[bad] >= 0 && index[bad] < extent[bad]) ++bad;
   const size_t axis = is_part ? failure.part_axis : bad;

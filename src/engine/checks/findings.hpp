@@ -1,9 +1,9 @@
 // The checks and watchpoints of one launch: their orders, and what their findings mean.
 //
-// One bug fails a check in a million iterations, and again in every launch. So a statement's bad index is
-// reported once, and a kernel's NaN or infinity once, since all that follows is made of it. `set check` and
-// `restart` start afresh. Bad accesses that do not stop are made and counted, so that the results are the
-// plain run's. A watchpoint stops at every write, as the last one is often the one that matters.
+// One bug fails a check in a million iterations, and again in every launch. So a statement is reported once
+// for each check. A NaN counts for the statement that has made it, and a race for the one that reads. `set
+// check` and `restart` start afresh. Bad accesses that do not stop are made and counted, so that the results
+// are the plain run's. A watchpoint stops at every write, as the last one is often the one that matters.
 #pragma once
 
 #include "engine/probes/probe_tables.hpp"
@@ -25,7 +25,7 @@ class Findings {
   // `place` is the innermost frame of the thread that made the finding.
   Finding describe_write(const probe::Finding& write, const Watched& watched, const Frame& place) const;
   // Also notes that the user has been told.
-  Finding describe_failure(const probe::Finding& failure, const Frame& place);
+  Finding describe_failure(const probe::Finding& failure, const Frame& standing);
   bool any_shown() const { return !latest_key_.empty(); }
   // The latest failure's statement is to stop at its next one too.
   void report_again();
@@ -33,14 +33,15 @@ class Findings {
   void account(uint64_t launches, uint64_t bad_accesses, const std::string& lapse);
 
  private:
-  uint8_t resting_kinds() const;
   std::string subject_of(const probe::Finding& finding) const;
   void arm_watchpoints(probe::CheckOrders& orders);
+  Finding describe_number(const probe::Finding& failure, const Frame& place, const Frame& standing) const;
+  Finding describe_shadowed(const probe::Finding& failure, const Frame& standing) const;
   void describe_bounds(const probe::Finding& failure, const Frame& place, Finding& finding);
   // Its `repr`; "None" if it fails.
   std::string evaluate(const std::string& expression, const Frame& place);
   std::optional<std::string> explain_wrap(const std::string& product, int64_t index, const Frame& place);
-  std::string key_of(uint8_t kind, const std::string& file = "", int line = 0) const;
+  std::string key_of(uint8_t kind, const std::string& file, int line) const;
 
   SharedState& shared_;
   const ProbeTables& tables_;
@@ -48,7 +49,6 @@ class Findings {
   const launches::Launch& launch_;
   std::vector<std::string> names_;
   uint8_t kinds_at_start_;  // of the checks that concern the launch
-  uint8_t kinds_resting_;   // those of them that have had their one finding in an earlier launch
   std::string latest_key_;
   uint64_t bad_accesses_shown_ = 0;
 };
