@@ -43,7 +43,11 @@ Value Translator::expression(const Node& node) {
     const Value inner = expression(node["value"]);
     const bool is_data = inner.type.is(Type::Kind::Number) || inner.type.is(Type::Kind::View) ||
                          inner.type.is(Type::Kind::List);
-    return is_data ? Value{inner.type, node["before"].text + inner.code + node["after"].text} : inner;
+    if (!is_data) return inner;
+    // What wraps an array is to know whether its updates are atomic, which its C++ type does not say.
+    const bool is_atomic = inner.type.atomic && node["before"].text.starts_with("PKDB_ARRAY");
+    return {inner.type,
+            node["before"].text + inner.code + node["after"].text + (is_atomic ? ".atomic()" : "")};
   }
   if (kind == "Lambda") refuse(node, "{}", node["refusal"].text);
   refuse(node, "{} is not supported in a kernel", construct_name(node));

@@ -56,8 +56,12 @@ std::string Translator::instantiate(const Node& function, const std::vector<Para
   instances_[key] = name;
   Frame caller = std::exchange(frame_, {function["file"].text});
   frame_.result = result_type(definition);
-  const std::string head =
+  std::string head =
       "PKRT_KERNEL_CODE inline " + declaration(frame_.result, name) + parameter_list(parameters);
+  if (definition["takes_caller"]) {  // in a checked variant
+    head.insert(head.size() - 1, parameters.empty() ? "Caller pkdb_caller" : ", Caller pkdb_caller");
+    head.insert(0, "template <class Caller> ");
+  }
   prototypes_ += at_line(definition.line) + head + ";";
   const std::string body = function_body(definition);
   definitions_ += at_line(definition.line) + head + body;
@@ -170,6 +174,7 @@ Value Translator::call_function(const Node& call) {
     parameters.push_back(std::move(parameter));
   }
   const std::string name = instantiate(function, parameters);
+  if (definition["takes_caller"]) codes.emplace_back("PKDB_PASSED");
   return {result_type(definition), name + "(" + listed(codes) + ")"};
 }
 

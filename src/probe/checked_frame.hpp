@@ -1,9 +1,8 @@
-// The frames of a checked variant, which must cost little, since most checked launches never stop.
+// The frames of an iteration that runs with care (checked_run.hpp).
 //
-// A debug variant keeps every variable in memory and looks at the orders before each statement. Here an
-// iteration looks when it starts and every so many rounds of a loop, and probes rest until it has seen a
-// reason to be alert. A small function that calls no other is lean: it has no frame until it pauses, and then
-// makes one from copies of its variables, which can therefore live in registers.
+// Where that is how a kernel always runs, a small function that calls no other is lean: it has no frame until
+// it pauses, and then makes one from copies of its variables, which can therefore live in registers. Where it
+// is the exception, or the kernel is long, PKDB_COMPACT makes each test a call, which is quick to compile.
 //
 // The variables in scope are a chain of objects, `pkdb_scope_LIVE`. The macros of probe.hpp keep their
 // meaning, except that `slots` is -1 for a lean function, and there are two more:
@@ -11,98 +10,16 @@
 //   PKDB_ROUND();                             before the probe that ends a round of a loop
 #pragma once
 
-#include "probe/probe.hpp"
+#include "probe/checked_run.hpp"
 
-// g++ takes a plain "unlikely" for one time in ten, and would give the registers to the code that stops.
-#if defined(__GNUC__) && !defined(PKDB_HAS_DEVICE)
-#define PKDB_RARELY(...) __builtin_expect_with_probability(static_cast<bool>(__VA_ARGS__), 0, 0.9999)
+// On a GPU, a call that is given a functor's field would make every thread copy the functor.
+#if PKDB_COMPACT > 1 || (PKDB_COMPACT == 1 && !defined(PKDB_ON_DEVICE))
+#define PKDB_TEST PKDB_NEVER_INLINE
 #else
-#define PKDB_RARELY(...) __builtin_expect(static_cast<bool>(__VA_ARGS__), 0)
+#define PKDB_TEST PKDB_INLINE
 #endif
 
 namespace pkdb::probe {
-
-PKDB_INLINE void poll(Iteration& iteration) {
-  const volatile Control* const control = iteration.control;
-  if (PKDB_RARELY(control == nullptr)) return;
-  iteration.alert |= control->orders.checks.alert | (control->stop.phase != kFree ? kAlertToProbes : 0);
-}
-
-PKDB_INLINE bool is_tracked(const Control& block, const Position& position) {
-  return kOnDevice ? position.thread < block.orders.tracked_threads : position.member < kMaxMembers;
-}
-
-// Where a thread says how far it has come. Nobody reads that of a GPU thread which is not tracked.
-PKDB_INLINE volatile uint16_t* place_of(Control& block, const Position& position) {
-  return kOnDevice && is_tracked(block, position) ? where_table(block) + position.thread
-                                                  : &block.members[position.member].where;
-}
-
-// As Running, but an iteration is noted as finished only if it has been alert.
-class CheckedRun : public Iteration {
- public:
-  template <class Team, class = decltype(some<Team>().league_rank())>
-  PKDB_INLINE CheckedRun(bool final_pass, const Team& team) {
-    start(launch_control(), final_pass);
-    team_size = static_cast<uint32_t>(team.team_size());
-    number = uint64_t{team_size} * team.league_rank() + team.team_rank();
-  }
-
-  template <class... Index, class = Valid<decltype(static_cast<int64_t>(some<Index>()))...>>
-  PKDB_INLINE explicit CheckedRun(bool final_pass, const Index&... index) {
-    const Control* const block = start(launch_control(), final_pass);  // Not volatile: the range is fixed.
-    if (PKDB_RARELY(block == nullptr)) return;
-    int axis = 0;
-    ((number = number * block->orders.extent[axis] +
-               static_cast<uint64_t>(static_cast<int64_t>(index) - block->orders.begin[axis]),
-      ++axis),
-     ...);
-  }
-
-  PKDB_INLINE explicit CheckedRun(Outer /*tag*/) {
-#if defined(PKDB_ON_DEVICE)
-    start(nullptr, true);
-#else
-    if (start(outer_control, true) != nullptr) alert = kAlertToProbes;
-#endif
-  }
-
-  CheckedRun(const CheckedRun&) = delete;
-  CheckedRun& operator=(const CheckedRun&) = delete;
-
-  PKDB_INLINE ~CheckedRun() {
-    if (control == nullptr) return;
-    if (PKDB_RARELY(alert & kAlertToProbes)) finish(*this);
-    if (is_tracked(*const_cast<Control*>(control), position)) *where = kIdle;
-  }
-
- private:
-  PKDB_INLINE Control* start(Control* block, bool final_pass) {
-    position = probe::position();
-    if (PKDB_RARELY(position.member >= kMaxMembers)) block = nullptr;
-    control = block;
-    number = 0;
-    team_size = 0;
-    early = !final_pass;
-    holds_outlasted = 0;
-    alert = 0;
-    where = nullptr;
-    if (PKDB_RARELY(block == nullptr)) return nullptr;
-    where = place_of(*block, position);
-    poll(*this);
-    return block;
-  }
-
-  PKDB_INLINE static void finish(const Iteration& iteration) {
-    volatile Control& block = *iteration.control;
-    if (!iteration.early && iteration.number < block.orders.tracked_iterations) {
-      set_bits(finished_table(block)[iteration.number / 32], 1U << iteration.number % 32);
-    }
-    if (block.stop.phase == kHolding && (iteration.holds_outlasted != 0 || is_focus(iteration))) {
-      replace(block.stop.phase, kHolding, kFree);
-    }
-  }
-};
 
 // --- Scopes ---
 
@@ -122,10 +39,9 @@ PKDB_INLINE void fill_slot(Slot& slot, int name, Description<T>& description) {
 
 // A variable of a function that has a frame. The slot may point into this object, which therefore cannot be
 // copied: a compiler may return what can be copied by way of a temporary, and nvcc does.
-template <int kCount, class T>
+template <class T>
 struct Bound {
-  static constexpr int kLive = kCount;
-  PKDB_INLINE Bound(Slot& slot, int name, T& variable) : description(variable) {
+  PKDB_TEST Bound(Slot& slot, int name, T& variable) : description(variable) {
     fill_slot(slot, name, description);
   }
   Bound(const Bound&) = delete;
@@ -154,14 +70,14 @@ struct Held<T, true> {
 };
 
 // A variable of a lean function, and those declared before it.
-template <class Earlier, int kName, class T>
+template <class Earlier, class T>
 struct Kept {
   static constexpr int kLive = Earlier::kLive + 1;
   PKDB_INLINE void rebind(T& /*variable*/) {}
 
   struct Copy {
     PKDB_INLINE Copy(const Kept& scope, Slot* slots) : earlier(scope.earlier, slots), held(scope.variable) {
-      fill_slot(slots[kLive - 1], kName, held.description);
+      fill_slot(slots[kLive - 1], scope.name, held.description);
     }
     PKDB_INLINE void take_back(const Kept& scope) {
       earlier.take_back(scope.earlier);
@@ -173,19 +89,26 @@ struct Kept {
 
   const Earlier& earlier;
   T& variable;
+  int name;
 };
 
 // --- Frames ---
 
+// What a careful function tells those that it calls. They find their caller by themselves.
+struct Careful {};
+
 template <int kSlots>
 struct CheckedFrame {
   static constexpr bool kLean = kSlots < 0;
+  static constexpr bool kQuick = false;
 
-  PKDB_INLINE CheckedFrame(int function, int enclosing) {
+  PKDB_INLINE CheckedFrame(int function, int enclosing, Careful /*caller*/) {
     FrameHead* const caller = innermost_frame();
     enter(function, enclosing, caller, caller != nullptr ? caller->iteration : nullptr);
   }
-  PKDB_INLINE CheckedFrame(int function, Iteration& iteration) { enter(function, -1, nullptr, &iteration); }
+  PKDB_INLINE CheckedFrame(int function, int enclosing, CheckedRun* running) {
+    enter(function, enclosing, nullptr, running);
+  }
   CheckedFrame(const CheckedFrame&) = delete;
   CheckedFrame& operator=(const CheckedFrame&) = delete;
 
@@ -195,6 +118,7 @@ struct CheckedFrame {
 
   PKDB_INLINE void enter(int function, int enclosing, FrameHead* caller, Iteration* iteration) {
     const auto depth = static_cast<uint16_t>(caller != nullptr ? caller->depth + 1 : 0);
+    run = static_cast<CheckedRun*>(iteration);
     head = FrameHead{
         caller, iteration,  nullptr, static_cast<uint16_t>(function), static_cast<uint16_t>(enclosing),
         depth,  kLeaveSite, 0};
@@ -206,22 +130,35 @@ struct CheckedFrame {
   }
 
   PKDB_INLINE void launching() {
-    if (head.iteration->control == nullptr) return;
-    head.iteration->control->stop.arena_used = 0;
+    if (run->control == nullptr) return;
+    run->control->stop.arena_used = 0;
     publish(head);
   }
 
+  PKDB_INLINE void round(uint8_t& rounds) const {
+    if (PKDB_RARELY(++rounds == 0) && run != nullptr) poll(*run);
+  }
+
+  // For attempt.hpp.
+  PKDB_INLINE Careful passed() const { return {}; }
+  PKDB_INLINE bool is_over() const { return run != nullptr && (run->alert & kOver) != 0; }
+  PKDB_INLINE void count_round(uint32_t most) const {
+    if (run != nullptr && run->notes.is_rehearsal && ++run->notes.rounds > most) run->alert |= kOver;
+  }
+
+  CheckedRun* run;  // null if the function was not called from a kernel
   FrameHead head;
   FrameHead* displaced;
   Slot slots[kLean ? 1 : kSlots + 1];
 };
 
-template <int kName, class F, class Earlier, class T>
-PKDB_INLINE auto keep(F& frame, const Earlier& earlier, T& variable) {
-  if constexpr (F::kLean) {
-    return Kept<Earlier, kName, T>{earlier, variable};
+// Numbers are not template arguments here, or a long kernel would instantiate thousands of functions.
+template <int kSlots, class Earlier, class T>
+PKDB_INLINE auto keep(CheckedFrame<kSlots>& frame, const Earlier& earlier, int slot, int name, T& variable) {
+  if constexpr (kSlots < 0) {
+    return Kept<Earlier, T>{earlier, variable, name};
   } else {
-    return Bound<Earlier::kLive + 1, T>(frame.slots[Earlier::kLive], kName, variable);
+    return Bound<T>(frame.slots[slot], name, variable);
   }
 }
 
@@ -245,38 +182,43 @@ PKDB_OUTLINE bool attend_probe(const FrameHead& frame, bool leaving) {
   return true;
 }
 
-// A point in a function. `iteration` is null if the function was not called from a kernel.
-template <class F, class Scope>
+// Stands for any scope of a function that has a frame.
+struct Framed {};
+template <class Scope>
+constexpr bool kIsFramed = false;
+template <>
+inline constexpr bool kIsFramed<Framed> = true;
+
+// A point in a function.
+template <class Scope>
 struct Here {
-  PKDB_INLINE volatile Control* control() const {
-    return iteration != nullptr ? iteration->control : nullptr;
-  }
-  PKDB_INLINE bool is_alert(uint8_t to) const {
-    return iteration != nullptr && PKDB_RARELY(iteration->alert & to);
-  }
+  static constexpr bool kLean = !kIsFramed<Scope>;
+
+  PKDB_INLINE volatile Control* control() const { return run != nullptr ? run->control : nullptr; }
+  PKDB_INLINE bool is_alert(uint8_t to) const { return run != nullptr && PKDB_RARELY(run->alert & to); }
 
   // Calls `function`, which may stop, with the whole frame and the arguments. There must be a control block.
   template <class Function, class... Argument>
   PKDB_INLINE auto pause(Function function, Argument... argument) const {
-    *iteration->where = static_cast<uint16_t>(frame.head.site + 1);
-    if constexpr (F::kLean) {
-      MadeFrame<Scope> made(frame.head, *iteration, scope);
+    *run->where = static_cast<uint16_t>(head.site + 1);
+    if constexpr (kLean) {
+      MadeFrame<Scope> made(head, *run, *scope);
       const auto result = function(made.head, argument...);
-      made.copy.take_back(scope);
-      iteration->holds_outlasted = made.iteration.holds_outlasted;
-      poll(*iteration);
+      made.copy.take_back(*scope);
+      run->holds_outlasted = made.iteration.holds_outlasted;
+      poll(*run);
       return result;
     } else {
-      frame.head.live = Scope::kLive;
-      const auto result = function(frame.head, argument...);
-      poll(*iteration);
+      head.live = live;
+      const auto result = function(head, argument...);
+      poll(*run);
       return result;
     }
   }
 
   PKDB_INLINE void at(int site) const {
-    frame.head.site = static_cast<uint16_t>(site);
-    frame.head.live = Scope::kLive;
+    head.site = static_cast<uint16_t>(site);
+    head.live = live;
     if (is_alert(kAlertToProbes)) probe(site, false);
   }
 
@@ -285,21 +227,45 @@ struct Here {
   }
 
   PKDB_INLINE void probe(uint32_t site, bool leaving) const {
-    volatile Control& block = *iteration->control;
-    *iteration->where = static_cast<uint16_t>(frame.head.site + 1);
-    if (!kOnDevice) block.members[iteration->position.member].iteration = iteration->number;
+    volatile Control& block = *run->control;
+    *run->where = static_cast<uint16_t>(head.site + 1);
+    if (!kOnDevice) block.members[run->position.member].iteration = run->number;
     if ((block.orders.armed[site] | block.stop.phase) != 0) pause(&attend_probe, leaving);
   }
 
-  F& frame;
-  Iteration* iteration;
-  const Scope& scope;
+  FrameHead& head;
+  CheckedRun* run;
+  const Scope* scope;
+  uint16_t live;
 };
 
-template <class F, class Scope>
-PKDB_INLINE Here<F, Scope> here(F& frame, Iteration* iteration, const Scope& scope) {
-  return {frame, iteration, scope};
+template <int kSlots, class Scope>
+PKDB_INLINE auto here(CheckedFrame<kSlots>& frame, const Scope& scope, uint16_t live) {
+  if constexpr (kSlots < 0) {
+    return Here<Scope>{frame.head, frame.run, &scope, live};
+  } else {
+    return Here<Framed>{frame.head, frame.run, nullptr, live};
+  }
 }
+
+PKDB_TEST void framed_at(FrameHead& head, int site, uint16_t live) {
+  Here<Framed>{head, static_cast<CheckedRun*>(head.iteration), nullptr, live}.at(site);
+}
+
+template <int kSlots, class Scope>
+PKDB_INLINE void at(CheckedFrame<kSlots>& frame, const Scope& scope, uint16_t live, int site) {
+  if constexpr (kSlots < 0) {
+    here(frame, scope, live).at(site);
+  } else {
+    framed_at(frame.head, site, live);
+  }
+}
+
+// The frame of a function that has this kind of caller.
+template <class Caller, int kSlots>
+struct FrameFor {
+  using Type = CheckedFrame<kSlots>;
+};
 
 }  // namespace pkdb::probe
 
@@ -308,23 +274,21 @@ PKDB_INLINE Here<F, Scope> here(F& frame, Iteration* iteration, const Scope& sco
 #undef PKDB_AT
 #undef PKDB_LEAVE
 
-#define PKDB_ENTERED()                                                        \
-  ::pkdb::probe::Iteration* const pkdb_iteration = pkdb_frame.head.iteration; \
-  const ::pkdb::probe::NoVariables pkdb_scope_0{};                            \
+#define PKDB_ENTER_FROM(caller, function, enclosing, slots)                                                \
+  typename ::pkdb::probe::FrameFor<decltype(caller), slots>::Type pkdb_frame(function, enclosing, caller); \
+  const ::pkdb::probe::NoVariables pkdb_scope_0{};                                                         \
   uint8_t pkdb_rounds = 0
-#define PKDB_ENTER_KERNEL(function, slots, ...)                          \
-  ::pkdb::probe::CheckedRun pkdb_running(__VA_ARGS__);                   \
-  ::pkdb::probe::CheckedFrame<slots> pkdb_frame(function, pkdb_running); \
-  PKDB_ENTERED()
-#define PKDB_ENTER(function, enclosing, slots)                        \
-  ::pkdb::probe::CheckedFrame<slots> pkdb_frame(function, enclosing); \
-  PKDB_ENTERED()
-#define PKDB_KEEP(slot, live, name, ...)                                                          \
-  auto pkdb_scope_##live = ::pkdb::probe::keep<name>(pkdb_frame, pkdb_scope_##slot, __VA_ARGS__); \
+#define PKDB_ENTER_KERNEL(function, slots, ...)                    \
+  ::pkdb::probe::Notes pkdb_notes;                                 \
+  ::pkdb::probe::CheckedRun pkdb_running(pkdb_notes, __VA_ARGS__); \
+  PKDB_ENTER_FROM(&pkdb_running, function, -1, slots)
+#define PKDB_ENTER(function, enclosing, slots) \
+  PKDB_ENTER_FROM(::pkdb::probe::Careful{}, function, enclosing, slots)
+#define PKDB_KEEP(slot, live, name, ...)                                                                \
+  auto pkdb_scope_##live = ::pkdb::probe::keep(pkdb_frame, pkdb_scope_##slot, slot, name, __VA_ARGS__); \
   auto& pkdb_variable_##slot = pkdb_scope_##live
 #define PKDB_REBIND(slot, ...) pkdb_variable_##slot.rebind(__VA_ARGS__)
-#define PKDB_HERE(live) ::pkdb::probe::here(pkdb_frame, pkdb_iteration, pkdb_scope_##live)
-#define PKDB_AT(site, live) PKDB_HERE(live).at(site)
+#define PKDB_HERE(live) ::pkdb::probe::here(pkdb_frame, pkdb_scope_##live, live)
+#define PKDB_AT(site, live) ::pkdb::probe::at(pkdb_frame, pkdb_scope_##live, live, site)
 #define PKDB_LEAVE(live) PKDB_HERE(live).leave()
-#define PKDB_ROUND() \
-  if (PKDB_RARELY(++pkdb_rounds == 0) && pkdb_iteration != nullptr) ::pkdb::probe::poll(*pkdb_iteration)
+#define PKDB_ROUND() pkdb_frame.round(pkdb_rounds)

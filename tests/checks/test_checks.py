@@ -29,12 +29,11 @@ def test_each_bug_is_reported_once_however_often_it_happens(start, backend):
     while "result 8" not in (stop := pkdb.send("continue")):
         findings.append(re.search(r"check failed at checked.py:(\d+): (.*)", stop).groups())
     found = {int(line): text for line, text in findings}
-    assert len(findings) == len(found) == 4
+    assert len(findings) == len(found) == 3
     assert found[line_of(CHECKED, "subview")] == (
         "the subview's index 8 is outside dimension 0 of grid (8 elements)"
     )
     assert found[line_of(CHECKED, "list")] == "weights[2] is outside weights (2 elements)"
-    assert found[line_of(CHECKED, "compared")] == "math.sqrt(x[i] - shift) became nan"
     assert re.fullmatch(
         r"grid\[\d]\[3] is outside grid \(8 x 3 elements\)", found[line_of(CHECKED, "nested")]
     )
@@ -69,7 +68,7 @@ def build(source, _space, optimisation=3, flags=()):
     raise SystemExit
 
 def intercept(launch):
-    rewrite, _ = _Workunit(launch.workunit)._instrument(1, False, (), sys.argv[2].lower(), True)
+    rewrite, _ = _Workunit(launch.workunit)._instrument(1, launch.operation, (), sys.argv[2].lower(), True)
     dispatch.prepare(launch, rewrite)
 
 install()

@@ -2,6 +2,9 @@
 
 import ast
 
+TAKES_CALLER = "pkdb_takes_caller"
+"""A function's node with this attribute is a template on a last parameter: see src/probe/attempt.hpp."""
+
 
 class Verbatim(ast.stmt):
     """C++ text, emitted in the scope of the block that holds it.

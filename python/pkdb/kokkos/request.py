@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
+from pkdb.common.verbatim import TAKES_CALLER
 from pkdb.kokkos import language
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.language import Text
@@ -161,6 +162,7 @@ class _TreeWriter:
             "parameters": parameters,
             "variadic": bool(given.vararg or given.kwarg),
             "decorated": bool(node.decorator_list),
+            "takes_caller": hasattr(node, TAKES_CALLER),
             "returns": node.returns and self._names.annotation(node.returns),
             "body": body,
         }

@@ -14,6 +14,8 @@ using probe::Orders;
 // The tables may take 128 MiB and 32 MiB. Threads and iterations past them still stop, but are not listed.
 constexpr uint64_t kMostTrackedThreads = uint64_t{1} << 26;
 constexpr uint64_t kMostTrackedIterations = uint64_t{1} << 28;
+// A checked launch seldom stops, and would take longer to clear those than to run.
+constexpr uint64_t kMostTrackedIfChecked = uint64_t{1} << 20;
 constexpr uint64_t kUnknownCount = uint64_t{1} << 22;
 // The part of the orders that the kernel may change too, and that is therefore always written.
 constexpr size_t kOrdersHead = offsetof(Orders, begin);
@@ -27,12 +29,14 @@ ControlBlock::ControlBlock(TargetLink& link, const launches::Launch& launch, con
       tables_(tables) {
   std::copy(iterations.begin().begin(), iterations.begin().end(), orders_->begin);
   std::copy(iterations.extent().begin(), iterations.extent().end(), orders_->extent);
-  const uint64_t count = std::min(iterations.count().value_or(kUnknownCount), kMostTrackedIterations);
+  const uint64_t count = std::min(iterations.count().value_or(kUnknownCount),
+                                  tables.is_checked ? kMostTrackedIfChecked : kMostTrackedIterations);
   orders_->tracked_iterations = count;
   // A grid is rounded up to whole blocks and tiles, and a team's vector lanes are threads too.
   const uint64_t threads = iterations.is_team() ? iterations.extent()[0] * probe::kMaxMembers
                                                 : 4 * count + 64 * probe::kMaxMembers;
-  orders_->tracked_threads = on_gpu ? std::min(threads, kMostTrackedThreads) : 0;
+  orders_->tracked_threads =
+      on_gpu ? std::min(threads, tables.is_checked ? kMostTrackedIfChecked : kMostTrackedThreads) : 0;
 }
 
 agent::Opening ControlBlock::opening() {

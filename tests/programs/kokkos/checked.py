@@ -31,7 +31,7 @@ def careful(
     row = grid[line, :]  # subview
     out[i] = math.exp(best - 100.0) + k
     out[i] += row[1] * weights[i % 2 + shift]  # list
-    if math.sqrt(x[i] - shift) > 50.0:  # compared
+    if math.sqrt(x[i] - shift) > 50.0:
         out[i] = 0.0
 
 

@@ -1,202 +1,246 @@
 """The part of the instrumenter that makes a checked variant, with the macros of src/probe/check.hpp.
 
-Nothing is moved or copied. An array is wrapped where it is indexed, so its indices are evaluated once, and
-only if the guards before them let them be. Types are left to C++: a check of an integer compiles to nothing.
+An array is wrapped where it is indexed, so its indices are evaluated once, and only if the guards before them
+let them be. Types are left to C++: a check of an integer compiles to nothing.
 """
 
 from __future__ import annotations
 
 import ast
-import math
-from collections.abc import Collection
+import copy
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from pkdb import _core
 from pkdb.common.verbatim import Wrapped
+from pkdb.languages.pykokkos import effects
+from pkdb.languages.pykokkos.effects import Effects, indices_of, is_cut
+from pkdb.languages.pykokkos.products import Products
+from pkdb.languages.pykokkos.source import mentioned
+from pkdb.languages.pykokkos.team_order import TeamOrder
 
 if TYPE_CHECKING:
     from pkdb.protocol.probes import Check
 
-_EXPECT_NAN = ("isnan", "isinf", "isfinite")
-# What the debugger may evaluate again, to see whether an index has wrapped.
-_HARMLESS_CALLS = ("int", "len", "extent", "league_rank", "league_size", "team_rank", "team_size")
-_MOST_NODES = 200
-_BUILT_IN = frozenset(
-    [
-        *dir(math),
-        *_HARMLESS_CALLS,
-        "abs",
-        "bool",
-        "double",
-        "float",
-        "max",
-        "min",
-        "printf",
-        "range",
-        "round",
-        "rsqrt",
-        "team_barrier",
-        *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-    ]
-)
-
-
-def _callee(call: ast.Call) -> str:
-    function = call.func
-    return function.id if isinstance(function, ast.Name) else getattr(function, "attr", "")
-
-
-def calls_nothing(function: ast.FunctionDef, helpers: Collection[str]) -> bool:
-    """Whether it is sure to run no other function of the user's. `helpers` are the names of those."""
-    parts = [each for statement in function.body for each in ast.walk(statement)]
-    called = {_callee(each) for each in parts if isinstance(each, ast.Call)}
-    built_in = all(name in _BUILT_IN or name.startswith("atomic_") for name in called)
-    return (
-        built_in
-        and called.isdisjoint(helpers)
-        and not any(isinstance(each, ast.FunctionDef) for each in parts)
-    )
-
-
-def _indices(node: ast.Subscript) -> list[ast.expr]:
-    return list(node.slice.elts) if isinstance(node.slice, ast.Tuple) else [node.slice]
-
-
-def _is_cut(node: ast.Subscript) -> bool:
-    return any(isinstance(each, ast.Slice) for each in _indices(node))
+RESULT = "__return__"
+PASSES_CALLER = "pkdb_passes_caller"  # an attribute of the calls of helpers
+_LOAD_KEYS = 0x8000  # key_of_load in src/probe/origins.hpp
+_LONG = 150  # statements, past which tests that are inlined compile too slowly
+_BUILT_IN = effects.PURE | {*effects.TEAM_QUESTIONS, "printf", "team_barrier"}
 
 
 def subscript_chain(node: ast.Subscript) -> list[ast.Subscript]:
     """The subscripts of `a[i][j]`, from the left. One that follows a slice indexes another array."""
     chain = [node]
-    while isinstance(inner := chain[0].value, ast.Subscript) and not _is_cut(inner):
+    while isinstance(inner := chain[0].value, ast.Subscript) and not is_cut(inner):
         chain.insert(0, inner)
     return chain
 
 
-class _Expand(ast.NodeTransformer):
-    def __init__(self, definitions: dict[str, ast.expr]) -> None:
-        self._definitions = definitions
+class CheckedBuild:
+    """What the functions of one checked variant share. It is given them before any is instrumented."""
 
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._definitions.get(node.id, node)
+    def __init__(self, kernels: Sequence[ast.FunctionDef], helpers: Sequence[ast.FunctionDef]) -> None:
+        self.checks: list[Check] = []
+        self.effects = {each: Effects(each, helpers) for each in kernels}
+        self.order = TeamOrder([*kernels, *helpers])
+        self.callees = {each.name: each for each in helpers}
+        self._keys: dict[tuple[str, str], int] = {}
+        attempted = [each for each in self.effects.values() if each.disjoint is not None]
+        # The functions that an attempt runs (src/probe/attempt.hpp).
+        self.quick = {function for each in attempted for function in each.reached}
+        nodes = (node for each in (*kernels, *helpers) for node in ast.walk(each))
+        self.is_long = sum(isinstance(each, ast.stmt) for each in nodes) > _LONG
+        compact = 2 if self.is_long else int(0 < len(attempted) == len(kernels))
+        self.prelude = f'#define PKDB_COMPACT {compact}\n#include "probe/check.hpp"\n'
+
+    def key(self, function: str, variable: str) -> int:
+        return self._keys.setdefault((function, variable), len(self._keys) % (_LOAD_KEYS - 1) + 1)
+
+    def number(self, name: str, verb: str = "became", **more: Any) -> int:
+        if len(self.checks) == _LOAD_KEYS:
+            raise _core.Error(
+                f"a kernel with more than {_LOAD_KEYS} accesses and variables cannot be checked"
+            )
+        self.checks.append(cast("Check", {"name": name, "verb": verb, **more}))
+        return len(self.checks) - 1
+
+    def may_be_lean(self, function: ast.FunctionDef) -> bool:
+        """Whether it is sure to run no other function of the user's, and always runs with care."""
+        parts = list(effects.walk_body(function))
+        called = {mentioned(each.func) for each in parts if isinstance(each, ast.Call)}
+        return (
+            not (self.is_long or function in self.quick)
+            and all(name in _BUILT_IN or name.startswith("atomic_") for name in called)
+            and called.isdisjoint(self.callees)
+            and not any(isinstance(each, ast.FunctionDef) for each in parts)
+        )
 
 
 class Checker:
     """Checks one function's statements, given in order.
 
-    `table` is the build's `probes.checks`, and `live` the instrumenter's list of the variables in scope.
+    `live` is the instrumenter's list of the variables in scope, and `owner` names the function of a variable.
     """
 
-    def __init__(self, table: list[Check], live: list[str]) -> None:
-        self._live = live
-        self._table = table
-        self._products: dict[str, ast.expr] = {}  # variables whose latest value was made by multiplying
+    def __init__(
+        self, build: CheckedBuild, function: ast.FunctionDef, live: list[str], owner: Callable[[str], str]
+    ) -> None:
+        self.build = build
+        self.is_quick = function in build.quick
+        self._name = function.name
+        self._load = "kLastLoad" if function.name == "<lambda>" else "kLoad"
+        self._live, self._owner = live, owner
+        self._products = Products()
+        self._inputs: list[int] = []  # the keys that the latest statement's value is made from
 
-    def number(self, name: str, verb: str = "became", **more: Any) -> int:
-        self._table.append(cast("Check", {"name": name, "verb": verb, **more}))
-        return len(self._table) - 1
+    def flow(self, variable: ast.expr) -> str:
+        """The first arguments of a macro for a variable that the latest statement has assigned."""
+        return self._flow(self.build.number(ast.unparse(variable)), self._key(variable), self._inputs)
 
-    def statement(self, node: ast.stmt) -> None:
-        """Wraps the statement's own expressions, in place, and not those of the blocks in it."""
-        defined = self._definition(node)
-        if isinstance(node, ast.Assign):
-            node.targets = [self._target(each, "kStore") for each in node.targets]
-        elif isinstance(node, ast.AugAssign):
-            node.target = self._target(node.target, "kUpdate")
-        if isinstance(node, ast.If | ast.While):
-            node.test = self.expression(node.test)
+    def returned_flow(self) -> str:
+        check = self.build.number(f"{self._name}()", "returned")
+        return self._flow(check, self.build.key(self._name, RESULT), self._inputs)
+
+    def statement(self, node: ast.stmt) -> list[ast.stmt]:
+        """Wraps the statement's own expressions, in place. Returns what must come just before it."""
+        defined = self._products.defined_by(node)
+        self._inputs = []
+        if isinstance(node, ast.FunctionDef):
+            self.build.callees[node.name] = node
+        elif isinstance(node, ast.If | ast.While):
+            node.test = self._expression(node.test)
         elif isinstance(node, ast.For):
-            node.iter = self.expression(node.iter)
+            node.iter = self._expression(node.iter)
         elif (
             isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr)
             and node.value
         ):
-            node.value = self.expression(node.value)
-        for name, product in defined:
-            self._products.pop(name, None)
-            if product is not None:
-                self._products[name] = product
+            node.value = self._expression(node.value)
+        if isinstance(node, ast.Assign):
+            node.targets = [self._target(each, "kStore") for each in node.targets]
+        elif isinstance(node, ast.AugAssign):
+            self._inputs.append(self._key(node.target))
+            node.target = self._target(node.target, "kUpdate")
+            if isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod):
+                node.value = self._divisor(node.value)
+        self._products.define(defined)
+        return self._operands(node.value) if isinstance(node, ast.Expr) and self.is_quick else []
 
-    def expression(self, node: ast.expr, access: str = "kLoad") -> ast.expr:
+    def _key(self, variable: ast.expr) -> int:
+        while isinstance(variable, ast.Subscript):
+            variable = variable.value
+        name = variable.id if isinstance(variable, ast.Name) else ast.unparse(variable)
+        return self.build.key(self._owner(name.partition(".")[0]), name)
+
+    def _flow(self, check: int, key: int, inputs: Iterable[int]) -> str:
+        text = "".join(f"\\x{each:04x}" for each in dict.fromkeys(inputs))
+        return f'{check}, {key}, u"{text}", {len(self._live)}'
+
+    def _apart(self, node: ast.expr) -> tuple[ast.expr, list[int]]:
+        """An expression whose value is not simply part of the statement's, and its inputs."""
+        outer, self._inputs = self._inputs, []
+        node = self._expression(node)
+        inner, self._inputs = self._inputs, outer
+        return node, inner
+
+    def _expression(self, node: ast.expr) -> ast.expr:
         if isinstance(node, ast.Subscript):
-            return self._subscript(node, access)
+            return self._subscript(node, self._load)
         if isinstance(node, ast.Call):
             return self._call(node)
+        if isinstance(node, ast.Name | ast.Attribute):
+            self._inputs.append(self._key(node))
+        known = len(self._inputs)
+        for name, child in () if isinstance(node, ast.Lambda) else ast.iter_fields(node):
+            if isinstance(child, ast.expr):
+                setattr(node, name, self._expression(child))
+            elif isinstance(child, list):
+                child[:] = [self._expression(each) if isinstance(each, ast.expr) else each for each in child]
         if isinstance(node, ast.Compare):
-            # `x != x` is how NaNs are looked for where there is no isnan.
-            same = ast.dump(node.left) == ast.dump(node.comparators[0])
-            node.left, *node.comparators = (
-                self._compared(each, same) for each in (node.left, *node.comparators)
-            )
-        elif not isinstance(node, ast.Lambda):
-            for name, child in ast.iter_fields(node):
-                if isinstance(child, ast.expr):
-                    setattr(node, name, self.expression(child))
-                elif isinstance(child, list):
-                    child[:] = [
-                        self.expression(each) if isinstance(each, ast.expr) else each for each in child
-                    ]
+            del self._inputs[known:]
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv | ast.Mod):
+            node.right = self._divisor(node.right)
         return node
+
+    def _divisor(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Constant) or not self.is_quick:
+            return node
+        return ast.copy_location(Wrapped("PKDB_DIVISOR(", node, ")"), node)
 
     def _target(self, node: Any, access: str) -> Any:
         return self._subscript(node, access) if isinstance(node, ast.Subscript) else node
 
-    def _compared(self, node: ast.expr, expects_nan: bool) -> ast.expr:
-        """A comparison with a NaN is false, and that is all the trace that it leaves."""
-        if expects_nan or not isinstance(node, ast.BinOp | ast.Call):
-            return self.expression(node, "kPeek" if expects_nan else "kLoad")
-        before = f"PKDB_NUMBER({self.number(ast.unparse(node))}, {len(self._live)}, "
-        return ast.copy_location(Wrapped(before, self.expression(node), ")"), node)
-
     def _call(self, node: ast.Call) -> ast.expr:
-        name, given = _callee(node), node.args
-        if name.startswith("atomic_") and len(given) > 1 and isinstance(given[1], ast.List):
-            given[0] = self._guarded(given[0], given[1].elts, "kUpdate", chained=False)
-            given[1:] = map(self.expression, given[1:])
-            return node
-        given[:] = [self.expression(each, "kPeek" if name in _EXPECT_NAN else "kLoad") for each in given]
+        name = mentioned(node.func)
+        if effects.is_atomic(node):
+            return self._atomic(node)
+        wrapped: dict[ast.expr, ast.expr] = {}
+        if (callee := self.build.callees.get(name)) is not None:
+            vars(node)[PASSES_CALLER] = self.is_quick
+            pairs = effects.matched(node, callee)
+            wrapped = {given: self._argument(name, parameter, given) for parameter, given in pairs}
+            self._inputs.append(self.build.key(name, RESULT))
+        elif name.startswith("parallel_") and len(node.args) > 1:  # Its result is its body's accumulator.
+            body = self.build.callees.get(mentioned(node.args[1]))
+            self._inputs += [self.build.key(body.name, each.arg) for each in body.args.args] if body else []
+        node.args[:] = [wrapped.get(each) or self._expression(each) for each in node.args]
         for keyword in node.keywords:
-            keyword.value = self.expression(keyword.value)
+            keyword.value = wrapped.get(keyword.value) or self._expression(keyword.value)
         return node
+
+    def _argument(self, callee: str, parameter: ast.arg, given: ast.expr) -> ast.expr:
+        text = ast.unparse(given)
+        node, inputs = self._apart(given)
+        kind = parameter.annotation
+        if isinstance(kind, ast.Subscript) or mentioned(kind).startswith(("View", "Team", "Acc")):
+            return node
+        flow = self._flow(self.build.number(text), self.build.key(callee, parameter.arg), inputs)
+        return ast.copy_location(Wrapped(f"PKDB_NUMBER({flow}, ", node, ")"), given)
+
+    def _atomic(self, node: ast.Call) -> ast.expr:
+        given = node.args
+        indices = cast(ast.List, given[1]).elts
+        products = list(map(self._products.text_of, indices))
+        given[1] = self._apart(given[1])[0]
+        for place in range(2, len(given)):
+            given[place], inputs = self._apart(given[place])
+            self._inputs += inputs
+            if self.is_quick and mentioned(node.func).endswith(("add", "sub", "mul")):
+                flow = self._flow(self.build.number(ast.unparse(given[0])), 0, inputs)
+                given[place] = ast.copy_location(Wrapped(f"PKDB_OPERAND({flow}, ", given[place], ")"), node)
+        given[0] = self._guarded(given[0], products, "kUpdate", False, ".atomic()")
+        return node
+
+    def _operands(self, call: ast.expr) -> list[ast.stmt]:
+        made: list[ast.stmt] = []
+        for each in call.args[2:] if isinstance(call, ast.Call) and effects.is_atomic(call) else ():
+            name = ast.Name(f"pkdb_operand_{call.lineno}_{call.col_offset}_{len(made)}", ast.Store())
+            value = Wrapped("PKDB_BEFOREHAND(", copy.deepcopy(each), ")")
+            declaration = ast.AnnAssign(name, ast.Name("float", ast.Load()), value, 1)
+            made.append(ast.fix_missing_locations(ast.copy_location(declaration, call)))
+        return made
 
     def _subscript(self, node: ast.Subscript, access: str) -> ast.expr:
         chain = subscript_chain(node)
         array = chain[0].value
         if isinstance(array, ast.Attribute) and array.attr == "shape" and ast.unparse(array.value) != "self":
             return node
-        indices = [index for each in chain for index in _indices(each)]
-        chain[0].value = self._guarded(array, indices, access, chained=len(chain) > 1)
+        products = [self._products.text_of(index) for each in chain for index in indices_of(each)]
         for each in chain:
-            each.slice = self.expression(each.slice)
+            each.slice = self._apart(each.slice)[0]
+        chain[0].value = self._guarded(array, products, access, len(chain) > 1)
         return node
 
-    def _guarded(self, array: ast.expr, indices: list[ast.expr], access: str, chained: bool) -> ast.expr:
-        products = [product and ast.unparse(product) for product in map(self._product, indices)]
-        check = self.number(ast.unparse(array), chained=chained, products=products)
-        return ast.copy_location(
-            Wrapped(f"PKDB_ARRAY({check}, {len(self._live)}, {access}, ", self.expression(array), ")"), array
+    def _guarded(
+        self, array: ast.expr, products: list[str | None], access: str, chained: bool, after: str = ""
+    ) -> ast.expr:
+        check, key = (
+            self.build.number(ast.unparse(array), chained=chained, products=products),
+            self._key(array),
         )
-
-    def _definition(self, node: ast.stmt) -> list[tuple[str, ast.expr | None]]:
-        if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            known = node.target.id in self._products
-            return [
-                (
-                    node.target.id,
-                    self._product(ast.BinOp(node.target, node.op, node.value)) if known else None,
-                )
-            ]
-        if not isinstance(node, ast.Assign | ast.AnnAssign) or node.value is None:
-            return []
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        return [(each.id, self._product(node.value)) for each in targets if isinstance(each, ast.Name)]
-
-    def _product(self, node: ast.expr) -> ast.expr | None:
-        """The expression with its variables' products written out, if it multiplies and is harmless."""
-        if isinstance(node, ast.Slice):
-            return None
-        expanded: ast.expr = _Expand(self._products).visit(ast.parse(ast.unparse(node), mode="eval").body)
-        parts = list(ast.walk(expanded))
-        multiplies = any(isinstance(each, ast.Mult | ast.LShift) for each in parts)
-        harmless = all(_callee(each) in _HARMLESS_CALLS for each in parts if isinstance(each, ast.Call))
-        return expanded if multiplies and harmless and len(parts) <= _MOST_NODES else None
+        if access != "kStore":
+            self._inputs += [_LOAD_KEYS | check, key]  # A list is a variable.
+        flow = self._flow(check, key, self._inputs if access in ("kStore", "kUpdate") else ())
+        wrapped = Wrapped(f"PKDB_ARRAY({flow}, {access}, ", self._apart(array)[0], ")" + after)
+        return ast.copy_location(wrapped, array)

@@ -8,11 +8,15 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from pkdb.agent.shadows import ShadowMemory
+from pkdb.common.arrays import Array
 from pkdb.common.control_block import ControlBlock
 from pkdb.languages.interface import Kernel, Launch, Missed, Scope, Variant, Where
 from pkdb.languages.pykokkos.arithmetic import with_undeclared_types
 
 if TYPE_CHECKING:
+    from pkdb.agent.launcher import Launcher
+    from pkdb.languages.pykokkos.effects import Effects
     from pkdb.protocol.basics import Device
     from pkdb.protocol.probes import ThreadProbes
 
@@ -35,7 +39,7 @@ def gpu_of(space: str) -> Device | None:
 
 
 def new_kernel(name: str, find_scopes: Callable[[], Sequence[Scope]]) -> Kernel:
-    return Kernel((name,), find_scopes, idle_block_bytes=_IDLE_BLOCK_BYTES)
+    return Kernel((name,), find_scopes, lacks={}, idle_block_bytes=_IDLE_BLOCK_BYTES)
 
 
 class _Library:
@@ -57,6 +61,7 @@ class ProbedLibrary(Variant):
 
     build: ThreadProbes
     _stays = True
+    _shadows: ShadowMemory | None = None
 
     def __init__(self, where: Where, probes: ThreadProbes, launch: Launch, is_outer: bool = False) -> None:
         self.where, self.build, self.is_outer = where, probes, is_outer
@@ -66,7 +71,34 @@ class ProbedLibrary(Variant):
     def probes(self) -> ThreadProbes:
         return with_undeclared_types(self.build, self._launch)
 
+    def add_shadows(
+        self,
+        launcher: Launcher,
+        effects: Effects | None,
+        describe: Callable[[object], object],
+        gapped: dict[str, Array] | None = None,
+    ) -> None:
+        """For a checked variant. `describe` gives an argument's `Array`, as the kernel sees it."""
+        launch, checks = self._launch, launcher.session.settings["checks"]
+        if (
+            self.is_outer
+            or not checks
+            or not (gapped or "race" in checks["kinds"] or "init" in checks["kinds"])
+        ):
+            return
+        given = ((launch.prefix + name, describe(value)) for name, value in launch.arguments.items())
+        shadows = self._shadows = ShadowMemory(launcher, launch, self.where.device)
+        shadows.arrays = {name: each for name, each in given if isinstance(each, Array)}
+        shadows.written = effects.written if effects else set(shadows.arrays)
+        shadows.read = effects.read if effects else shadows.written
+        shadows.gapped = gapped or {}
+        shadows.has_scratch = bool(effects and effects.has_scratch)
+        if effects and effects.may_lock:
+            shadows.race_obstacle = "the race check cannot follow a lock made with atomic_compare_exchange"
+
     def attach(self, block: ControlBlock) -> None:
+        if self._shadows is not None:
+            self._shadows.attach(block)
         library, given = self._library, (block, block.address)
         if library.given != given:
             library.given, self._stays = (), not (self.is_outer or block.is_enclosed)
@@ -75,5 +107,7 @@ class ProbedLibrary(Variant):
             library.given = given if self._stays else ()
 
     def detach(self) -> None:
+        if self._shadows is not None:
+            self._shadows.detach()
         if not self._stays:
             self._library.use(self._placement, None)

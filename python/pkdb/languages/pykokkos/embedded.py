@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import copy
 import functools
 import sys
@@ -24,9 +23,11 @@ from pkdb.kokkos.spaces import ExecutionSpace
 from pkdb.kokkos.views import ViewType
 from pkdb.languages.interface import Call, DirectLaunch, Plan, Policy, Scope, Variant, Where
 from pkdb.languages.pykokkos.arithmetic import EMBEDDED
+from pkdb.languages.pykokkos.checking import CheckedBuild
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, gpu_of, new_kernel
+from pkdb.languages.pykokkos.effects import Effects
 from pkdb.languages.pykokkos.embedded_live import Embedded, call_from
-from pkdb.languages.pykokkos.instrument import PRELUDE, Instrumenter, field_of
+from pkdb.languages.pykokkos.instrument import Instrumenter, field_of
 from pkdb.languages.pykokkos.source import bound_names, lines_of
 from pkdb.live.control import Live
 
@@ -39,7 +40,6 @@ _GPUS = {space: gpu_of(space.name) for space in ExecutionSpace}
 
 # With 64 registers a thread, a debug variant can be launched with any block size.
 _FLAGS = {"cuda": ("-maxrregcount=64",)}
-_CHECKED_PRELUDE = '#include "probe/check.hpp"\n'
 
 
 def hook(launcher: Launcher) -> None:
@@ -89,6 +89,10 @@ class _Workunit:
         self._variants: dict[tuple[object, ...], _Variant | None] = {}
         self._builds: dict[dispatch.Kernel, Where] = {}
 
+    @functools.cached_property
+    def effects(self) -> Effects:
+        return Effects(self._sources[0][1], [tree for _, tree in self._sources[1:]])
+
     def where(self, build: dispatch.Kernel, launch: dispatch.Launch) -> Where:
         found = self._builds.get(build)
         if found is None:
@@ -103,7 +107,7 @@ class _Workunit:
         """The debug variant, its arguments and its probes. None if only the ordinary kernel can be built."""
         fields = _fields(launch) if self._methods else ()
         device = _GPUS[launch.space] or "cpu"
-        key = (launch.policy.rank, launch.operation == "scan", fields, device, checked)
+        key = (launch.policy.rank, launch.operation, fields, device, checked)
         try:
             if key not in self._variants:
                 self._variants[key] = self._instrument(*key)
@@ -119,33 +123,33 @@ class _Workunit:
         return None
 
     def _instrument(
-        self, rank: int, scan: bool, fields: tuple[str, ...], device: str, checked: bool
+        self, rank: int, operation: str, fields: tuple[str, ...], device: str, checked: bool
     ) -> _Variant:
-        instrumenter = Instrumenter(None, checked, [tree.name for _, tree in self._sources[1:]])
-        trees: list[ast.FunctionDef] = []
-        for index, (file, shared) in enumerate(self._sources):
-            trees.append(tree := copy.deepcopy(shared))
+        trees = [copy.deepcopy(tree) for _, tree in self._sources]
+        instrumenter = Instrumenter(None, CheckedBuild(trees[:1], trees[1:]) if checked else None)
+        for index, ((file, _), tree) in enumerate(zip(self._sources, trees, strict=True)):
             receiver = [*tree.args.posonlyargs, *tree.args.args][0].arg if index in self._methods else ""
             also = [field_of(receiver, name) for name in fields if receiver]
             if index == 0:
-                instrumenter.kernel(tree, file, rank, scan, also, receiver)
+                instrumenter.kernel(tree, file, rank, operation == "scan", also, receiver, operation != "for")
             else:
                 instrumenter.helper(tree, file, also, receiver)
         flags: tuple[str, ...] = _FLAGS.get(device, ())
+        prelude, probes = instrumenter.prelude, instrumenter.probes(EMBEDDED)
         if not checked:
-            return dispatch.Rewrite(trees, PRELUDE, flags, optimisation=1), instrumenter.probes(EMBEDDED)
+            return dispatch.Rewrite(trees, prelude, flags, optimisation=1), probes
         # An index that overflows must have the value that the user's variables show.
         flags += ("-fwrapv",) if device != "cuda" else ()
         flags += ("-DPKRT_LOOP=__attribute__((flatten))",) if device == "cpu" else ()
-        return dispatch.Rewrite(trees, _CHECKED_PRELUDE, flags, optimisation=2), instrumenter.probes(EMBEDDED)
+        return dispatch.Rewrite(trees, prelude, flags, optimisation=2), probes
 
 
 class _Launch(DirectLaunch):
     def __init__(
-        self, session: Session, workunit: _Workunit, given: dispatch.Launch, packed: _Packed | None
+        self, launcher: Launcher, workunit: _Workunit, given: dispatch.Launch, packed: _Packed | None
     ) -> None:
         super().__init__(workunit.kernel, _policy(given.policy), given.arguments, _GPUS[given.space])
-        self._session, self._workunit, self._given, self._packed = session, workunit, given, packed
+        self._launcher, self._workunit, self._given, self._packed = launcher, workunit, given, packed
 
     def stream(self) -> int:
         return int(self._given.policy.space.handle)
@@ -160,11 +164,14 @@ class _Launch(DirectLaunch):
         return where, functools.partial(build.run_packed, self._given, packed)
 
     def build_variant(self, plan: Plan) -> tuple[Variant, Callable[[], Any]] | None:
-        debug = self._workunit.debug_build(self._given, self._packed, self._session, plan.checked)
+        debug = self._workunit.debug_build(self._given, self._packed, self._launcher.session, plan.checked)
         if debug is None:
             return None
         build, packed, probes = debug
         variant = ProbedLibrary(self._workunit.where(build, self._given), probes, self)
+        if plan.checked:
+            describe = arrays.describe if self.gpu else arrays.describe_for_host
+            variant.add_shadows(self._launcher, self._workunit.effects, describe)
         return variant, functools.partial(build.run_packed, self._given, packed)
 
 
@@ -211,7 +218,7 @@ class _Interceptor:
         with session.untraced():
             if self._live.engaged:
                 launch, packed = self._language.route(launch), None
-            return launcher.run(_Launch(session, self._workunit(launch.workunit), launch, packed))
+            return launcher.run(_Launch(launcher, self._workunit(launch.workunit), launch, packed))
 
     def _workunit(self, workunit: Any) -> _Workunit:
         function, owner = (

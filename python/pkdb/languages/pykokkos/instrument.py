@@ -12,14 +12,16 @@ declares it, right after the declaration, and is gone at that block's end.
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pkdb import _core
-from pkdb.common.verbatim import Verbatim, Wrapped
+from pkdb.common.verbatim import TAKES_CALLER, Verbatim, Wrapped
 from pkdb.languages.pykokkos.arithmetic import declared_types
-from pkdb.languages.pykokkos.checking import Checker, calls_nothing
+from pkdb.languages.pykokkos.checking import RESULT, CheckedBuild, Checker
+from pkdb.languages.pykokkos.effects import is_accumulator, parameters
+from pkdb.languages.pykokkos.source import mentioned
 
 if TYPE_CHECKING:
     from pkdb.protocol import probes as protocol
@@ -29,10 +31,8 @@ MAX_SITES = 8191  # kMaxSites - 1 in src/probe/layout.hpp
 PRELUDE = """#include "probe/probe.hpp"
 #define PKDB_REBIND(slot, ...) pkdb_variable_##slot = ::pkdb::probe::describe(__VA_ARGS__)
 """
-CHECKED_PRELUDE = '#include "probe/check.hpp"\n'
 # A lean function copies its variables wherever it may stop. Past this many copies it compiles too slowly.
 _MOST_COPIES = 1500
-_RESULT = "__return__"
 _ARITHMETIC = (ast.BinOp, ast.BoolOp, ast.Compare, ast.Constant, ast.UnaryOp)  # never gives a view
 # What the accumulators of MaxLoc and MinLoc, of MinMax, and of MinMaxLoc hold.
 _REDUCER_FIELDS = (("val", "loc"), ("min_val", "max_val"), ("min_val", "min_loc", "max_val", "max_loc"))
@@ -48,10 +48,6 @@ def field_of(receiver: str, name: str) -> ast.expr:
 def _probe(at: ast.AST, *parts: str | ast.expr) -> Verbatim:
     statement = Verbatim(list(parts))
     return ast.fix_missing_locations(ast.copy_location(statement, at))
-
-
-def _parameters(node: ast.FunctionDef) -> list[ast.arg]:
-    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
 
 
 def _reducer_fields(node: ast.FunctionDef, parameter: str) -> tuple[str, ...]:
@@ -77,7 +73,22 @@ class _Function:
     live: list[str] = field(default_factory=list)  # the name in each slot
     slots: int = 0
     line: int = 0  # of the latest site
-    loops: list[int] = field(default_factory=list)  # the sites of the headers round the current statement
+    loops: list[tuple[int, ast.stmt]] = field(default_factory=list)  # round the current statement, by site
+    accumulators: list[str] = field(default_factory=list)  # the parameters that are the launch's result
+
+    def owner(self, name: str) -> _Function:
+        return self if self.enclosing is None or name in self.entry["locals"] else self.enclosing.owner(name)
+
+    @property
+    def is_quick(self) -> bool:
+        return self.checker is not None and self.checker.is_quick
+
+    @property
+    def returns_value(self) -> bool:
+        return self.node.returns is not None and ast.unparse(self.node.returns).strip("'") != "None"
+
+    def going_on(self) -> str:
+        return f"PKDB_GO_ON({'{}' * self.returns_value});" * self.is_quick
 
     def declares(self, name: str) -> bool:
         # A nested function runs where it is used, which may be after more of its parent's declarations.
@@ -99,16 +110,14 @@ class Instrumenter:
     """Instruments, in place, the functions of one build. Each is given once.
 
     `also` is what a function can see beside its parameters, such as a functor's fields. `receiver` is the
-    parameter that stands for the functor, which is not itself a value. `checked` makes the checked
-    variant (checking.py), which needs to be told the names of the `helpers`.
+    parameter that stands for the functor, which is not itself a value. With `checked` it makes
+    the checked variant.
     """
 
-    def __init__(
-        self, classtypes: Classtypes | None = None, checked: bool = False, helpers: Collection[str] = ()
-    ) -> None:
-        self._helpers = helpers
+    def __init__(self, classtypes: Classtypes | None = None, checked: CheckedBuild | None = None) -> None:
+        self.prelude = PRELUDE if checked is None else checked.prelude
         self._classtypes = classtypes or {}
-        self._checks: list[protocol.Check] | None = [] if checked else None
+        self._checked = checked
         self._names: dict[str, int] = {}
         self._dtypes: dict[str, set[str]] = {}
         self._undeclared: set[str] = set()  # somewhere bound without an annotation
@@ -126,7 +135,7 @@ class Instrumenter:
             "functions": self._functions,
             "sites": self._sites,
         }
-        return tables if self._checks is None else {**tables, "checks": self._checks}
+        return tables if self._checked is None else {**tables, "checks": self._checked.checks}
 
     def kernel(
         self,
@@ -136,16 +145,22 @@ class Instrumenter:
         scan: bool,
         also: Sequence[ast.expr] = (),
         receiver: str = "self",
+        accumulates: bool = False,
     ) -> None:
         """A work unit. Its first `indices` parameters, after any `self`, are the index or the team member."""
-        names = [each.arg for each in _parameters(node) if each.arg != receiver]
+        names = [each.arg for each in parameters(node) if each.arg != receiver]
         function = self._begin(node, file, receiver)
         flag: str | ast.expr = "true"
         if scan:
             function.entry["final_pass"] = names[indices + 1]
             flag = ast.Name(names[indices + 1], ast.Load())
         arguments = [part for name in names[:indices] for part in (", ", ast.Name(name, ast.Load()))]
+        function.accumulators = names[indices : indices + (accumulates or scan)]
         body = self._body(function, also)
+        if self._checked is not None and function.is_quick:
+            pairs = self._checked.effects[node].disjoint or ()
+            node.body = _attempted(function, body, pairs, [flag, *arguments], also)
+            return
         enter = f"PKDB_ENTER_KERNEL({function.number}, {self._slots(function, body)}, "
         node.body = [_probe(node, enter, flag, *arguments, ");"), *body]
 
@@ -153,7 +168,9 @@ class Instrumenter:
         self, node: ast.FunctionDef, file: str, also: Sequence[ast.expr] = (), receiver: str = "self"
     ) -> None:
         """A @pk.function."""
-        self._called(self._begin(node, file, receiver), also)
+        function = self._begin(node, file, receiver)
+        function.accumulators = [each.arg for each in parameters(node) if is_accumulator(each)]
+        self._called(function, also)
 
     def method(self, node: ast.FunctionDef, file: str, classtype: str) -> None:
         """A method of a @pk.classtype. A constructor's fields appear as it assigns them."""
@@ -169,27 +186,38 @@ class Instrumenter:
     def _begin(
         self, node: ast.FunctionDef, file: str, receiver: str, enclosing: _Function | None = None
     ) -> _Function:
-        parameters = [each.arg for each in _parameters(node)]
+        names = [each.arg for each in parameters(node)]
         entry: protocol.Function = {
             "name": node.name,
             "file": file,
             "line": node.lineno,
-            "parameters": parameters,
-            "locals": list(parameters),
+            "parameters": names,
+            "locals": list(names),
             "declared": {},
             "enclosing": None if enclosing is None else enclosing.number,
             "final_pass": None,
         }
         self._functions.append(entry)
         function = _Function(len(self._functions) - 1, node, entry, enclosing, receiver)
-        function.checker = None if self._checks is None else Checker(self._checks, function.live)
+        if self._checked is not None:
+            function.checker = Checker(
+                self._checked, node, function.live, lambda name: function.owner(name).node.name
+            )
         return function
 
     def _called(self, function: _Function, also: Sequence[ast.expr], classtype: str | None = None) -> None:
         body = self._body(function, also, classtype)
         enclosing = -1 if function.enclosing is None else function.enclosing.number
-        enter = f"PKDB_ENTER({function.number}, {enclosing}, {self._slots(function, body)});"
-        function.node.body = [_probe(function.node, enter), *body]
+        numbers = f"{function.number}, {enclosing}, {self._slots(function, body)}"
+        enter = f"PKDB_ENTER({numbers});"
+        if function.is_quick:
+            vars(function.node)[TAKES_CALLER] = True
+            enter = f"PKDB_ENTER_FROM(pkdb_caller, {numbers});{function.going_on()}"
+        function.node.body = [_probe(function.node, enter), *self._role(function, function.node), *body]
+
+    def _role(self, function: _Function, node: ast.FunctionDef | ast.If) -> list[ast.stmt]:
+        parts = function.checker and function.checker.build.order.role_of(node)
+        return [_probe(node, *parts)] if parts else []
 
     def _body(
         self, function: _Function, also: Sequence[ast.expr], classtype: str | None = None
@@ -199,7 +227,7 @@ class Instrumenter:
         known += [
             (field_of("self", name), kind) for name, kind in self._classtypes.get(classtype or "", {}).items()
         ]
-        for each in _parameters(node):
+        for each in parameters(node):
             if each.arg == function.receiver:
                 continue
             is_object = isinstance(each.annotation, ast.Name) and each.annotation.id in self._classtypes
@@ -210,6 +238,10 @@ class Instrumenter:
         body: list[ast.stmt] = []
         for variable, annotation in known:
             body += self._bind(function, node, variable, annotation)
+            if function.checker and _root(variable) in function.accumulators:
+                body.append(
+                    _probe(node, f"PKDB_INHERITED({function.checker.flow(variable)}, ", variable, ");")
+                )
         statements = node.body[1:] if ast.get_docstring(node, clean=False) is not None else node.body
         body += self._statements(function, statements)
         if not isinstance(node.body[-1], ast.Return):
@@ -225,21 +257,26 @@ class Instrumenter:
         )
         if not silent and node.lineno != function.line:
             yield _probe(node, f"PKDB_AT({self._site(function, node)}, {len(function.live)});")
+        after: list[ast.stmt] = []
         if function.checker is not None:
-            function.checker.statement(node)
+            first, last = function.checker.build.order.round(node)
+            yield from [_probe(node, *first)] if first else ()
+            after = [_probe(node, *last)] if last else []
+            yield from function.checker.statement(node)
         if isinstance(node, ast.Return):
-            yield from self._return(function, node)
+            yield from self._return(function, node, after)
             return
         if isinstance(node, ast.For | ast.While):
             self._loop(function, node)
         elif isinstance(node, ast.If):
-            node.body = self._block(function, node.body)
-            node.orelse = self._block(function, node.orelse)
+            node.body = [*after, *self._role(function, node), *self._block(function, node.body)]
+            node.orelse, after = [*after, *self._block(function, node.orelse)], []
         elif isinstance(node, ast.FunctionDef):
             self._called(self._begin(node, function.entry["file"], "", function), ())
         elif isinstance(node, ast.Continue) and function.loops:
             yield self._round_ends(function, node)
         yield node
+        yield from after
         if isinstance(node, ast.AnnAssign):
             yield from self._bind(function, node, node.target, node.annotation)
         elif isinstance(node, ast.Assign):
@@ -249,23 +286,20 @@ class Instrumenter:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 yield from self._check_variable(function, node, target)
 
-    def _check_variable(
-        self, function: _Function, at: ast.stmt, variable: ast.expr, name: str = "", verb: str = "became"
-    ) -> Iterator[ast.stmt]:
-        is_path = all(
-            isinstance(each, ast.Name | ast.Attribute | ast.expr_context) for each in ast.walk(variable)
-        )
-        if function.checker is not None and is_path:
-            check = function.checker.number(name or ast.unparse(variable), verb)
-            yield _probe(at, f"PKDB_ASSIGNED({check}, {len(function.live)}, ", _loaded(variable), ");")
+    def _check_variable(self, function: _Function, at: ast.stmt, variable: ast.expr) -> Iterator[ast.stmt]:
+        if function.checker is not None and (name := _root(variable)):
+            macro = "PKDB_RESULT" if name in function.owner(name).accumulators else "PKDB_ASSIGNED"
+            yield _probe(at, f"{macro}({function.checker.flow(variable)}, ", _loaded(variable), ");")
 
     def _round_ends(self, function: _Function, at: ast.stmt) -> ast.stmt:
-        poll = "" if self._checks is None else "PKDB_ROUND();"
-        return _probe(at, f"{poll}PKDB_AT({function.loops[-1]}, {len(function.live)});")
+        site, loop = function.loops[-1]
+        poll = "PKDB_COUNT_ROUND();" * (function.is_quick and isinstance(loop, ast.While))
+        poll += function.going_on() + "PKDB_ROUND();" * (self._checked is not None)
+        return _probe(at, f"{poll}PKDB_AT({site}, {len(function.live)});")
 
     def _slots(self, function: _Function, body: list[ast.stmt]) -> int:
         """For the function's PKDB_ENTER: -1 if it is to be lean (src/probe/checked_frame.hpp)."""
-        if function.checker is None or not calls_nothing(function.node, self._helpers):
+        if function.checker is None or not function.checker.build.may_be_lean(function.node):
             return function.slots
         pauses = sum(isinstance(each, Verbatim | Wrapped) for node in body for each in ast.walk(node))
         return -1 if pauses * function.slots <= _MOST_COPIES else function.slots
@@ -286,7 +320,7 @@ class Instrumenter:
 
     def _loop(self, function: _Function, node: ast.For | ast.While) -> None:
         live, header = len(function.live), len(self._sites) - 1
-        function.loops.append(header)
+        function.loops.append((header, node))
         body = list(self._bind(function, node, node.target, None)) if isinstance(node, ast.For) else []
         body += self._statements(function, node.body)
         node.body = [*body, self._round_ends(function, node)]
@@ -294,16 +328,18 @@ class Instrumenter:
         del function.live[live:]
         node.orelse = self._block(function, node.orelse)
 
-    def _return(self, function: _Function, node: ast.Return) -> Iterator[ast.stmt]:
+    def _return(self, function: _Function, node: ast.Return, after: list[ast.stmt]) -> Iterator[ast.stmt]:
         kind = function.node.returns
-        if node.value is not None and kind is not None and ast.unparse(kind).strip("'") != "None":
+        if node.value is not None and kind is not None and function.returns_value:
             # Declared with the function's result type, so that it is converted once, as `return` would.
             name = f"pkdb_result_{node.lineno}_{node.col_offset}"
             store = ast.AnnAssign(ast.Name(name, ast.Store()), kind, node.value, 1)
             yield ast.fix_missing_locations(ast.copy_location(store, node))
+            yield from after
             node.value = ast.copy_location(ast.Name(name, ast.Load()), node)
-            yield from self._bind(function, node, node.value, kind, _RESULT)
-            yield from self._check_variable(function, node, node.value, f"{function.node.name}()", "returned")
+            yield from self._bind(function, node, node.value, kind, RESULT)
+            if function.checker is not None:
+                yield _probe(node, f"PKDB_ASSIGNED({function.checker.returned_flow()}, ", node.value, ");")
         yield _probe(node, f"PKDB_LEAVE({len(function.live)});")
         yield node
 
@@ -324,7 +360,7 @@ class Instrumenter:
             return
         name = name or ast.unparse(variable)
         root = name.partition(".")[0]
-        if root not in (_RESULT, *function.entry["locals"]):
+        if root not in (RESULT, *function.entry["locals"]):
             function.entry["locals"].append(root)
             function.entry["declared"][root] = getattr(at, "lineno", 0)
         for path in self._leaves(kind):
@@ -334,7 +370,7 @@ class Instrumenter:
             else:
                 self._dtypes.setdefault(name + path, set()).update(declared_types(kind))
             slot = len(function.live)
-            macro = f"PKDB_BIND({slot}" if self._checks is None else f"PKDB_KEEP({slot}, {slot + 1}"
+            macro = f"PKDB_BIND({slot}" if self._checked is None else f"PKDB_KEEP({slot}, {slot + 1}"
             yield _probe(at, f"{macro}, {number}, ", _loaded(variable), f"{path});")
             function.live.append(name + path)
             function.slots = max(function.slots, len(function.live))
@@ -346,6 +382,40 @@ class Instrumenter:
             return
         for name, annotation in self._classtypes[kind.id].items():
             yield from (f".{name}{path}" for path in self._leaves(annotation, (*within, kind.id)))
+
+
+def _attempted(
+    function: _Function,
+    body: list[ast.stmt],
+    pairs: Sequence[tuple[str, str]],
+    iteration: Sequence[str | ast.expr],
+    fields: Sequence[ast.expr],
+) -> list[ast.stmt]:
+    """A kernel's instrumented body, as src/probe/attempt.hpp takes it."""
+    node = function.node
+    known: dict[str, ast.expr] = {f"self.{mentioned(each)}": each for each in fields}
+    known |= {each.arg: ast.Name(each.arg, ast.Load()) for each in parameters(node)}
+    disjoint: list[str | ast.expr] = ["true"]
+    for one, other in pairs:
+        both = one in known and other in known
+        disjoint += [" & PKDB_DISJOINT(", known[one], ", ", known[other], ")"] if both else [" & false"]
+    total = known[function.accumulators[0]] if function.accumulators else "pkdb_no_sum"
+    enter = f") {{ PKDB_ENTER_FROM(pkdb_caller, {function.number}, -1, {function.slots});"
+    return [
+        _probe(node, "int pkdb_no_sum = 0; PKDB_BODY(", total, enter),
+        *body,
+        # A native stack shows the lambda as the kernel, and leaves out what is in no Python file.
+        _probe(
+            node, '};\n#line 1 "pkdb-glue.cpp"\nPKDB_ATTEMPT(', *disjoint, ", ", total, ", ", *iteration, ");"
+        ),
+    ]
+
+
+def _root(variable: ast.expr) -> str:
+    """The variable that it is, or is a field of. Empty for anything else."""
+    if isinstance(variable, ast.Attribute):
+        return _root(variable.value)
+    return variable.id if isinstance(variable, ast.Name) else ""
 
 
 def _loaded(variable: ast.expr) -> ast.expr:

@@ -3,11 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from typing import Any
 
 from pkdb.agent.launcher import Launcher
 from pkdb.common import patching
+from pkdb.common.arrays import is_kokkos_view
 from pkdb.languages.pykokkos.stock.hooks import MissingHook, Stock, find
+
+_is_view = functools.lru_cache(maxsize=256)(is_kokkos_view)
+
+
+def has_gaps(value: object) -> bool:
+    """Whether it is a view of an array that is not contiguous."""
+    if not _is_view(type(value)):  # type: ignore[arg-type]
+        return False
+    attributes = value.__dict__
+    flags = getattr(attributes.get("xp_array", attributes.get("data")), "flags", None)
+    return flags is not None and not (flags.c_contiguous or flags.f_contiguous)
 
 
 class Warnings:
@@ -47,8 +60,7 @@ class Warnings:
                     f"pkdb: warning: {prefix}{name} of {kernel} is a bool array. PyKokkos gives the kernel a "
                     "copy, so writes to it are lost. Pass a uint8 array."
                 )
-            flags = getattr(attributes.get("xp_array", attributes.get("data")), "flags", None)
-            if flags is not None and not (flags.c_contiguous or flags.f_contiguous):
+            if has_gaps(value):
                 self._notice(
                     f"pkdb: warning: {prefix}{name} of {kernel} is not contiguous. PyKokkos ignores its "
                     "strides, so the kernel sees other elements. Pass a contiguous copy."

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypedDict
 from pkdb.languages.pykokkos.arithmetic import STOCK
 
 if TYPE_CHECKING:
+    from pkdb.languages.pykokkos.effects import Effects
     from pkdb.protocol.probes import ThreadProbes
 
 
@@ -39,6 +40,9 @@ class Job:
     sums: Sums | None = None  # that record, for a variant to follow
     rounds_otherwise: set[int] = field(default_factory=set)  # the lines at which the variant cannot
     probes: ThreadProbes = field(default_factory=_no_probes)
+    prelude: str = ""
+    effects: dict[str, Effects] = field(default_factory=dict)  # of a checked variant's work units
+    quick: frozenset[str] = frozenset()  # its helpers that take their caller
     # For an error message:
     file: str = ""
     line: int = 0  # of the statement that is being translated

@@ -24,13 +24,14 @@ from pkdb.common import patching
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
 from pkdb.languages.interface import UNKNOWN_POLICY, Call, Kernel, Launch, Plan, Policy
-from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, gpu_of
+from pkdb.languages.pykokkos.debug_launch import gpu_of
 from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
 from pkdb.languages.pykokkos.stock.build import may_fuse
 from pkdb.languages.pykokkos.stock.hooks import Stock
 from pkdb.languages.pykokkos.stock.kernels import Kernels, StockKernel
 from pkdb.languages.pykokkos.stock.live import Built, StockKokkos, on_trial
+from pkdb.languages.pykokkos.stock.variants import variant_of
 from pkdb.languages.pykokkos.stock.workload import InnerLaunches
 
 
@@ -374,10 +375,12 @@ class RuntimeHooks:
                     module_setup.pkdb_usual = (kernel, space, where)
                 stack.callback(launcher.ended, launcher.record(launch, where))
             elif not stack.enter_context(
-                launcher.debugging(launch, plan, ProbedLibrary(where, built.probes, launch, outer))
+                launcher.debugging(launch, plan, variant_of(launcher, built, where, launch, outer))
             ):
                 raise _UseOrdinary
             if outer:
-                probes = built.probes if plan and plan.followed else None
-                stack.enter_context(InnerLaunches(launcher, kernel, where, launch.arguments, probes).heard())
+                followed = built if plan and plan.followed else None
+                stack.enter_context(
+                    InnerLaunches(launcher, kernel, where, launch.arguments, followed).heard()
+                )
             return original(runtime, entity, module_setup, members, space, *args, **kwargs)

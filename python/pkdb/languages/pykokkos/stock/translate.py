@@ -16,12 +16,13 @@ from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.common.verbatim import Verbatim
 from pkdb.languages.pykokkos.arithmetic import STOCK
-from pkdb.languages.pykokkos.instrument import CHECKED_PRELUDE, PRELUDE, Instrumenter, field_of
+from pkdb.languages.pykokkos.checking import CheckedBuild
+from pkdb.languages.pykokkos.instrument import Instrumenter, field_of
 from pkdb.languages.pykokkos.stock import fusion, job, workload_text
 from pkdb.languages.pykokkos.stock.hooks import Stock
 from pkdb.languages.pykokkos.stock.outline import Outline
 from pkdb.languages.pykokkos.stock.probe_text import render
-from pkdb.languages.pykokkos.stock.wrapped import translate_wrapped
+from pkdb.languages.pykokkos.stock.wrapped import pass_caller, translate_wrapped
 
 # Code between statements is put down to this file, which no stack shows, and not to a line of the user's.
 _GENERATED = '\n#line 1 "pykokkos-generated.cpp"\n'
@@ -53,6 +54,9 @@ def install(stock: Stock) -> None:
             text = translate_wrapped(node, visitor.visit, stock.serializer().serialize)
             if text is not None:
                 return text
+            if isinstance(node, ast.FunctionDef | ast.Call) and current.quick:
+                translated = with_fusion(original, visitor, node)
+                return pass_caller(node, translated, current.quick, stock.serializer().serialize)
         if (
             current is None
             or not hasattr(node, "pkdb_file")
@@ -83,7 +87,7 @@ def install(stock: Stock) -> None:
                 workload_text.number_launches(main)
             functor, bindings, *rest = original(translator, entity, classtypes, *args, **kwargs)
         # After the framework's own includes, which come first so that they can be precompiled.
-        prelude = [CHECKED_PRELUDE if current.checked else PRELUDE] * current.debug
+        prelude = [current.prelude] * current.debug
         prelude += [fusion.PRELUDE] * (current.sums is not None)
         prelude += ['#include "probe/workload.hpp"'] * bool(mains)
         return [*prelude, *functor], bindings, *rest
@@ -122,18 +126,22 @@ def _instrumented(current: job.Job, entity: Any, classtypes: Any, members: Any) 
     fields = [] if standalone else [field_of("self", name) for name in data]
 
     starts = [node for line in (*mains, *workunits) if (node := outline.function_at(line)) is not None]
-    helpers = [node.name for node in theirs.values() if node.lineno not in workunits]
-    instrumenter = Instrumenter(outline.classtype_fields(), current.checked, helpers)
+    reached = [node for node in outline.reachable(starts) if node.lineno in theirs]
+    checked = None
+    if current.checked:
+        helpers = [node for node in reached if node not in starts]
+        checked = CheckedBuild([node for node in reached if node.lineno in workunits], helpers)
+        current.effects = {node.name: each for node, each in checked.effects.items()}
+        current.quick = frozenset(node.name for node in helpers if node in checked.quick)
+    instrumenter = Instrumenter(outline.classtype_fields(), checked)
     bodies: dict[ast.FunctionDef, list[ast.stmt]] = {}
-    for node in outline.reachable(starts):
-        if node.lineno not in theirs:
-            continue
+    for node in reached:
         if node.lineno in mains:
             workload_text.instrument_main(instrumenter, node, file, fields, scalars)
         elif node.lineno in workunits:
             # The translator's own node has the inferred annotations.
-            indices, scan = _signature(workunits[node.lineno], data if standalone else [])
-            instrumenter.kernel(node, file, indices, scan, fields)
+            indices, more = _signature(workunits[node.lineno], data if standalone else [])
+            instrumenter.kernel(node, file, indices, more == 2, fields, accumulates=more > 0)
             if standalone:
                 _copy_arguments(node, scalars)
         elif (classtype := outline.classtype_of(node)) is not None:
@@ -143,7 +151,7 @@ def _instrumented(current: job.Job, entity: Any, classtypes: Any, members: Any) 
         render(node, lambda field: f"this->{field}")
         _note_file(node, file)
         bodies[theirs[node.lineno]] = node.body
-    current.probes = instrumenter.probes(STOCK)
+    current.probes, current.prelude = instrumenter.probes(STOCK), instrumenter.prelude
 
     originals = {node: node.body for node in bodies}
     try:
@@ -155,12 +163,12 @@ def _instrumented(current: job.Job, entity: Any, classtypes: Any, members: Any) 
             node.body = body
 
 
-def _signature(node: ast.FunctionDef, arguments: list[str]) -> tuple[int, bool]:
-    """How many indices a work unit takes, and whether it is a scan: the accumulator and then a flag."""
+def _signature(node: ast.FunctionDef, arguments: list[str]) -> tuple[int, int]:
+    """How many indices a work unit takes, and how many more: an accumulator, and then a scan's flag."""
     given = [each for each in node.args.args if each.arg not in ("self", *arguments)]
     accumulators = (index for index, each in enumerate(given) if isinstance(each.annotation, ast.Subscript))
     indices = next(accumulators, len(given))
-    return indices, len(given) == indices + 2
+    return indices, len(given) - indices
 
 
 def _copy_arguments(node: ast.FunctionDef, scalars: list[str]) -> None:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.launcher import Launcher
 from pkdb.languages.interface import Launch, Policy, Where
-from pkdb.languages.pykokkos.debug_launch import ProbedLibrary
+from pkdb.languages.pykokkos.stock.job import Job
 from pkdb.languages.pykokkos.stock.kernels import StockKernel
+from pkdb.languages.pykokkos.stock.variants import variant_of
 
 if TYPE_CHECKING:
     from pkdb.protocol.launches import PolicyKind
-    from pkdb.protocol.probes import ThreadProbes
 
 _KINDS: tuple[PolicyKind, ...] = ("unknown", "range", "mdrange", "team")
 
@@ -38,7 +38,7 @@ def _library(path: str) -> ctypes.CDLL:
 
 
 class InnerLaunches:
-    """One run of a @pk.main. `probes` is None unless the engine is following it."""
+    """One run of a @pk.main. `built` is None unless the engine is following it."""
 
     def __init__(
         self,
@@ -46,13 +46,13 @@ class InnerLaunches:
         main: StockKernel,
         where: Where,
         fields: dict[str, Any],
-        probes: ThreadProbes | None,
+        built: Job | None,
     ) -> None:
         self._launcher = launcher
         self._main = main
         self._where = where
         self._fields = fields
-        self._probes = probes
+        self._built = built
         self._running = contextlib.ExitStack()
         self._raised: BaseException | None = None
 
@@ -89,11 +89,11 @@ class InnerLaunches:
         launcher = self._launcher
         where = self._where._replace(kernel=inner.name, line=inner.line)
         launch = Launch(inner.kernel, policy, self._fields, prefix="self.")
-        if self._probes is None:
+        if self._built is None:
             launch.count = inner.kernel.count = inner.kernel.count + 1
         # Only the engine knows whether the user is stepping from @pk.main into this launch.
         elif (plan := launcher.plan(launch, steps=False, follow=True)) and self._running.enter_context(
-            launcher.debugging(launch, plan, ProbedLibrary(where, self._probes, launch))
+            launcher.debugging(launch, plan, variant_of(launcher, self._built, where, launch))
         ):
             return
         self._running.callback(launcher.ended, launcher.record(launch, where))

@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from pkdb.common.patching import Temporary
 from pkdb.common.verbatim import Verbatim, Wrapped
-from pkdb.languages.pykokkos.checking import subscript_chain
+from pkdb.languages.pykokkos.checking import PASSES_CALLER, subscript_chain
 
 
 def translate_wrapped(
@@ -60,3 +60,17 @@ def translate_wrapped(
     # Under PK_RESTRICT the view has become a bare pointer, which has no bounds.
     is_view = translated.startswith((name + "(", name + "["))
     return guard + translated[len(name) :] if is_view else translated
+
+
+def pass_caller(
+    node: ast.FunctionDef | ast.Call, translated: Any, quick: Collection[str], serialize: Callable[[Any], str]
+) -> Any:
+    """Gives the helpers that an attempt runs their last parameter, and its calls that argument."""
+    if isinstance(node, ast.Call):
+        if not vars(node).get(PASSES_CALLER):
+            return translated
+        return f"{serialize(translated).removesuffix(')')}{', ' * bool(node.args)}PKDB_PASSED)"
+    if node.name not in quick or not hasattr(translated, "params"):
+        return translated
+    translated.params.append("Caller pkdb_caller = {}")  # for callers that have no probes
+    return f"template <class Caller = ::pkdb::probe::Careful> {serialize(translated)}"
