@@ -2,12 +2,14 @@
 
 import ctypes
 import gc
+import sys
 import weakref
 from typing import Any
 
 import numpy as np
 import pkdb.kokkos as pk
 import pytest
+from driver import ROOT, run_command
 from embedded.machine import same
 from pkdb.common import gpu
 from pkdb.kokkos import views
@@ -138,8 +140,16 @@ def test_a_device_view_is_copied_only_when_the_other_side_has_changed(
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_pytorch(device: str) -> None:
-    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+def test_pytorch(device: str, with_torch: dict[str, str]) -> None:
+    """In a process of its own, so that the other tests run without PyTorch."""
+    code = f"from embedded.test_arrays import use_pytorch; use_pytorch({device!r})"
+    result = run_command([sys.executable, "-c", code], env=with_torch, cwd=ROOT / "tests")
+    assert result.status == 0, result.output
+
+
+def use_pytorch(device: str) -> None:
+    import torch
+
     space, other = (pk.OpenMP, pk.Cuda) if device == "cpu" else (pk.Cuda, pk.OpenMP)
     tensor = torch.zeros(8, 3, dtype=torch.float64, device=device)
     part = tensor[1::2].T

@@ -19,19 +19,25 @@ def assert_as_at_host(pkdb, expressions):
     assert not any(each.startswith("***") for each in at_host)
 
 
-def before_launch(start, *arguments):
+def before_launch(start, *arguments, env=None):
     commands = [
         f"break {line_of(AMONG_TENSORS, 'launch')}",
         f"tbreak {line_of(AMONG_TENSORS, 'kernel')}",
         "run",
     ]
     options = [part for each in commands for part in ("-c", each)]
-    return start("--runtime", "embedded", *options, AMONG_TENSORS, *arguments, env={"OMP_NUM_THREADS": "1"})
+    return start(
+        "--runtime",
+        "embedded",
+        *options,
+        AMONG_TENSORS,
+        *arguments,
+        env={"OMP_NUM_THREADS": "1", **(env or {})},
+    )
 
 
-def test_pytorch_on_the_cpu(start):
-    pytest.importorskip("torch")
-    pkdb = before_launch(start)
+def test_pytorch_on_the_cpu(start, with_torch):
+    pkdb = before_launch(start, env=with_torch)
     expressions = ["data.var(dim=-1)", "data.T.stride(), data.device", "layer, layer.weight", "layer(data)"]
     assert_as_at_host(pkdb, [*expressions, "reference(data).dtype is xp.float64", "data.data_ptr()"])
     mixed = "xp.allclose(v[1], data[1]), (v - data).abs().max().item(), xp.equal(xp.relu(v), data)"

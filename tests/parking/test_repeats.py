@@ -132,10 +132,9 @@ def test_a_repeat_that_is_parked_ends_with_pkdb(start):
     wait_until(lambda: not any(map(is_alive, processes)), "its processes have ended")
 
 
-def test_a_stop_in_a_repeat_names_its_own_module(start):
-    pytest.importorskip("torch")
+def test_a_stop_in_a_repeat_names_its_own_module(start, with_torch):
     program = PROGRAMS / "kokkos" / "repeating_modules.py"
-    pkdb = start(*EMBEDDED, program)
+    pkdb = start(*EMBEDDED, program, env=with_torch)
     pkdb.send("break bump if i == 0 and v[i] in (6, 10)")
     for path in ("layers.2", "layers.0"):
         assert "breakpoint hit" in pkdb.send("continue")

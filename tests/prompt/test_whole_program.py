@@ -71,9 +71,8 @@ def test_a_report_keeps_every_frame(tmp_path):
     assert (stack[-1]["line"], stack[-1]["main_thread"]) == (line_of(LAYERED, "nan"), True)
 
 
-def test_whereami_names_the_running_module(start):
-    pytest.importorskip("torch")
-    pkdb = start(*EMBEDDED, MODULES)
+def test_whereami_names_the_running_module(start, with_torch):
+    pkdb = start(*EMBEDDED, MODULES, env=with_torch)
     pkdb.send("break double if step == 1 and i == 0")
     for expected in [
         ["Module: model.layers.0.mlp (MLP in Net)"],
@@ -84,7 +83,7 @@ def test_whereami_names_the_running_module(start):
     ]:
         assert "breakpoint hit" in pkdb.send("continue")
         assert pkdb.send("whereami").splitlines()[3:] == expected
-    assert " in torch\n" in pkdb.send("bt")
+    assert "_engine_run_backward at graph.py" in pkdb.send("bt all")
 
 
 def modules_at_stops(pkdb, count):
@@ -100,9 +99,8 @@ def in_net(*paths):
 
 
 @pytest.mark.parametrize("case", ["plain", "other thread", "reentrant", "non-reentrant"])
-def test_whereami_names_the_module_of_a_backward_kernel(start, case):
-    pytest.importorskip("torch")
-    pkdb = start(*EMBEDDED, BACKWARD, case)
+def test_whereami_names_the_module_of_a_backward_kernel(start, case, with_torch):
+    pkdb = start(*EMBEDDED, BACKWARD, case, env=with_torch)
     pkdb.send("break negate if i == 0")
     layers = [f"layers.{layer}.{name}" for layer in (1, 0) for name in ("shared", "mlp")]
     # Last, one that is outside every module, and one of a module that no longer exists.
@@ -112,26 +110,23 @@ def test_whereami_names_the_module_of_a_backward_kernel(start, case):
 
 
 @pytest.mark.parametrize("case", ["reentrant", "non-reentrant"])
-def test_whereami_names_a_module_that_a_checkpoint_runs_again(start, case):
-    pytest.importorskip("torch")
-    pkdb = start(*EMBEDDED, BACKWARD, case)
+def test_whereami_names_a_module_that_a_checkpoint_runs_again(start, case, with_torch):
+    pkdb = start(*EMBEDDED, BACKWARD, case, env=with_torch)
     pkdb.send("break double if i == 0 and phase == 'backward'")
     again = [["Net", *in_net(f"layers.{layer}.mlp", f"layers.{layer}.shared")] for layer in (1, 0)]
     assert modules_at_stops(pkdb, 6) == again[0] + again[1]
 
 
-def test_whereami_names_no_module_if_the_forward_pass_was_not_watched(start):
-    pytest.importorskip("torch")
-    pkdb = start(*EMBEDDED, BACKWARD, "pause")
+def test_whereami_names_no_module_if_the_forward_pass_was_not_watched(start, with_torch):
+    pkdb = start(*EMBEDDED, BACKWARD, "pause", env=with_torch)
     assert "hooked False" in pkdb.send("continue")
     pkdb.send("break negate if i == 0")
     assert modules_at_stops(pkdb, 6) == [""] * 6
 
 
-def test_noting_modules_keeps_nothing_alive_and_leaves_torch_compile_alone():
-    pytest.importorskip("torch")
+def test_noting_modules_keeps_nothing_alive_and_leaves_torch_compile_alone(with_torch):
     outputs = [
-        run(*EMBEDDED, *options, "--batch", BACKWARD, "compiled").output
+        run(*EMBEDDED, *options, "--batch", BACKWARD, "compiled", env=with_torch).output
         for options in ((), ("-c", "break negate if phase == 'never'"))
     ]
     idle, attentive = (output[output.index("graphs") :] for output in outputs)

@@ -91,14 +91,20 @@ def test_ranks_in_two_network_namespaces(start, mpirun, monkeypatch):
     assert pkdb.finish()[0] == 0 and "mass 8.0" in pkdb.transcript
 
 
-def test_torchrun(start):
-    pytest.importorskip("torch.distributed.run", reason="PyTorch is not installed")
+def test_torchrun(start, with_torch):
     program = RANKS / "all_reduce.py"
-    torchrun = shutil.which("torchrun", path=Path(sys.executable).parent) or "torchrun"
+    torchrun = shlex.join([sys.executable, "-m", "torch.distributed.run"])
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launcher = f"{shlex.quote(torchrun)} --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
-    pkdb = start("--launcher", launcher, "-c", "set rank_wait 200", program, env={"GLOO_SOCKET_IFNAME": "lo"})
+    launcher = f"{torchrun} --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}"
+    pkdb = start(
+        "--launcher",
+        launcher,
+        "-c",
+        "set rank_wait 200",
+        program,
+        env=with_torch | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
     pkdb.send(f"break {line_of(program, 'collective')}")
     pkdb.send("continue")
     assert pkdb.send("all p gradient.item()") == "[0] 1.0\n[1] 2.0\n"
