@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pkdb.agent.frames import host_frames, place_of
 from pkdb.agent.session import Session
-from pkdb.common.files import is_library_file
+from pkdb.common.files import is_library_file, real_path
 
 if TYPE_CHECKING:
     from pkdb.protocol.launches import HostFrame
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 
 def short_place(file: str, line: int) -> str:
     return f"{os.path.basename(file)}:{line}"
+
+
+def is_pytorchs(file: str) -> bool:
+    folders = getattr(sys.modules.get("torch"), "__path__", ())
+    return any(file.startswith(real_path(folder) + os.sep) for folder in folders)
 
 
 def report(
@@ -37,7 +43,8 @@ def report(
     """
     frames = list(host_frames())
     stack = list(map(place_of, frames))
-    own = (frame for frame in frames if not is_library_file(frame.f_code.co_filename))
+    libraries = (is_library_file(each["file"]) or is_pytorchs(each["file"]) for each in stack)
+    own = (frame for frame, is_librarys in zip(frames, libraries, strict=True) if not is_librarys)
     session.flush_output()
     session.host.stop_at_finding(
         {
@@ -48,7 +55,7 @@ def report(
             "subject": subject,
             "space": space,
             "frames": stack if earlier_stack is None else list(earlier_stack),
-            "is_past": earlier_stack is not None and list(earlier_stack) != stack,
+            "is_past": bool(earlier_stack and list(earlier_stack) != stack[-len(earlier_stack) :]),
         },
         next(own, frames[0] if frames else None),
     )
