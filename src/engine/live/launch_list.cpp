@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "engine/kernel_stop.hpp"
 #include "support/text.hpp"
@@ -40,7 +41,17 @@ LaunchRow launch_row(const launches::RecordedLaunch& launch) {
 std::string list_launches(const std::vector<launches::RecordedLaunch>& launches) {
   if (launches.empty()) return "No kernel has been launched yet.\n";
   std::vector<LaunchRow> rows = {{"Num", "Kernel", "Space", "Range", "Call site", ""}};
-  std::transform(launches.rbegin(), launches.rend(), std::back_inserter(rows), launch_row);
+  for (auto first = launches.rbegin(); first != launches.rend();) {
+    // An autotuner's trials have the count of the launch that they come before.
+    const auto is_another = [&](const launches::RecordedLaunch& each) {
+      return each.count == 0 || std::tie(each.kernel, each.file, each.line, each.count) !=
+                                    std::tie(first->kernel, first->file, first->line, first->count);
+    };
+    const auto trials = std::find_if(first + 1, launches.rend(), is_another) - first - 1;
+    rows.push_back(launch_row(*first));
+    if (trials > 1) rows.back().back() = fmt::format("({} autotuning trials)", trials);
+    first += std::max<ptrdiff_t>(trials, 1);
+  }
   return as_table(rows);
 }
 
