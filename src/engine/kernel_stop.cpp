@@ -54,7 +54,12 @@ std::vector<Frame> host_frames(const std::vector<launches::HostFrame>& frames, i
 
 std::string describe_statement(SharedState& shared, const Frame& frame) {
   const std::string statement = shared.evaluator.source(frame.file, frame.function).statement(frame.line);
-  return statement.empty() ? "" : "-> " + shared.console.highlight(statement) + "\n";
+  std::string text = statement.empty() ? "" : "-> " + shared.console.highlight(statement) + "\n";
+  for (const Frame& origin : shared.generated.origins_of(frame)) {
+    const std::string written = shared.evaluator.source(origin.file, origin.function).statement(origin.line);
+    text += fmt::format("   from {}: {}\n", short_place(origin), shared.console.highlight(written));
+  }
+  return text;
 }
 
 std::string describe_location(SharedState& shared, const Frame& frame, const std::string& suffix) {

@@ -5,6 +5,7 @@
 #include "engine/checks/coverage.hpp"
 #include "engine/console.hpp"
 #include "engine/evaluator.hpp"
+#include "engine/generated_code.hpp"
 #include "engine/live/swaps.hpp"
 #include "engine/settings.hpp"
 
@@ -17,6 +18,7 @@ struct SharedState {
   Breakpoints breakpoints;
   Swaps swaps;
   Coverage coverage;
+  GeneratedCode generated;
   std::vector<Json> diagnoses;  // for --report
   bool has_kernels = false;     // some target has defined one
 };

@@ -289,6 +289,7 @@ Table other_opcodes() {
       {"fence", ignore},
       {"membar", ignore},
       {"prefetch", ignore},
+      {"createpolicy", ignore},
       {"setmaxnreg", ignore},
       {"griddepcontrol", ignore},
   };

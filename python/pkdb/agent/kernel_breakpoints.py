@@ -5,6 +5,7 @@ from __future__ import annotations
 from types import FrameType
 from typing import TYPE_CHECKING
 
+from pkdb.agent import generated_code
 from pkdb.agent.frames import host_frames
 from pkdb.agent.host_names import main_thread_frames
 from pkdb.agent.session import Session
@@ -27,7 +28,7 @@ def breakpoints_in(session: Session, kernel: Kernel) -> list[tuple[Breakpoint, S
         found = {
             each["id"]: (each, scope)
             for scope in (kernel.find_scopes() if wanted else ())
-            for each in wanted
+            for each in (generated_code.as_in(scope.file, one) for one in wanted)
             if each["file"] == scope.file and each["line"] in scope.lines
         }
         kernel.breakpoints = version, list(found.values())

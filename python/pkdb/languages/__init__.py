@@ -47,5 +47,6 @@ def hidden(filename: str) -> bool:
     packages = [sys.modules.get(language.package) for language in known().values()]
     if "kokkos.libpykokkos" in sys.modules:  # stock PyKokkos' bindings
         packages.append(sys.modules.get("kokkos"))
+    packages.append(sys.modules.get("torch._inductor.runtime"))  # its launcher, and its kernels' helpers
     folders = (folder for package in packages for folder in getattr(package, "__path__", ()))
     return any(path.startswith(real_path(folder) + os.sep) for folder in folders)

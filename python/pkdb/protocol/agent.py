@@ -287,6 +287,28 @@ class Inventory(TypedDict):
     serial: Count  # of the newest launch that has been counted
 
 
+class GeneratedLine(TypedDict):
+    line: Line
+    origins: list[HostFrame]  # It stands for one of these lines of the user's.
+
+
+class Beginning(TypedDict):
+    """Where a breakpoint on a line of the user's stops in a generated file."""
+
+    file: str
+    line: Line
+    at: Line
+
+
+class Generated(TypedDict):
+    """A compiler has written a kernel in this file. It comes before the first launch, which may fault."""
+
+    type: Literal["generated"]
+    file: str
+    lines: list[GeneratedLine]
+    beginnings: list[Beginning]
+
+
 Event = (
     Output
     | Progress
@@ -299,6 +321,7 @@ Event = (
     | Exiting
     | Profile
     | Inventory
+    | Generated
 )
 Request = (
     Hello | Prompt | Hit | Found | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded

@@ -86,7 +86,8 @@ Advice advise_on_host_line(const Program& program, const Diagnosis& fault) {
 
 Advice advise_in_kernel(SharedState& shared, const Program& program, const Diagnosis& fault) {
   const RecordedLaunch& launch = fault.groups[0].launch;
-  const Frame& frame = fault.groups[0].frames[0];
+  const std::vector<Frame> origins = shared.generated.origins_of(fault.groups[0].frames[0]);
+  const Frame& frame = origins.empty() ? fault.groups[0].frames[0] : origins[0];
   // Native host code has no policy, and launches kernels that have names and counts of their own.
   const bool is_one_kernel = launch.policy.kind != launches::PolicyKind::kUnknown;
   const bool was_checked =
@@ -122,7 +123,7 @@ Advice advise_on_fault(SharedState& shared, const Program& program, const Diagno
   if (program.inspects()) return advise_outsider(fault);
   const RecordedLaunch& launch = fault.groups[0].launch;
   if (fault.is_only_suspected) return advise_blocking(program, "To learn which launch it is");
-  if (is_generated(shared, fault.groups[0])) {
+  if (launch.kind != LaunchKind::kPlain && is_generated(shared, fault.groups[0])) {
     return {"To meet the fault at your own line, without torch.compile",
             "TORCHDYNAMO_DISABLE=1 CUDA_LAUNCH_BLOCKING=1 " + rerun_command(program)};
   }

@@ -95,6 +95,7 @@ std::vector<Frame> NativeStop::stack_of(const StackGroup& group) const {
     if (!group.launch.host.empty()) frame.scope.frame = 0;
     callers = std::move(variables);
   }
+  frames = shared_.generated.with_origins(std::move(frames));
   for (Frame& frame : host_frames(group.launch.host, group.launch.count)) frames.push_back(std::move(frame));
   return frames;
 }
@@ -115,7 +116,7 @@ std::string NativeStop::diagnosis() {
 }
 
 std::string NativeStop::survey() {
-  return describe_groups(diagnosis_, diagnosis_.groups.size());
+  return describe_groups(shared_, diagnosis_, diagnosis_.groups.size());
 }
 
 std::string NativeStop::describe_focus() {

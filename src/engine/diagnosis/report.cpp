@@ -14,13 +14,13 @@ namespace {
 constexpr size_t kGroupsInDiagnosis = 12;
 constexpr int kGeneratedLinesShown = 20;  // on each side
 
-std::vector<Frame> whole_stack(const StackGroup& group) {
-  std::vector<Frame> frames = group.frames;
+std::vector<Frame> whole_stack(const SharedState& shared, const StackGroup& group) {
+  std::vector<Frame> frames = shared.generated.with_origins(group.frames);
   for (Frame& frame : host_frames(group.launch.host, 0)) frames.push_back(std::move(frame));
   return frames;
 }
 
-std::string headline(const Diagnosis& diagnosis) {
+std::string headline(const SharedState& shared, const Diagnosis& diagnosis) {
   if (diagnosis.kind == StopCause::kIdle) return diagnosis.reason;
   const StackGroup& first = diagnosis.groups[0];
   const std::string& space = first.launch.space;
@@ -28,8 +28,11 @@ std::string headline(const Diagnosis& diagnosis) {
   if (diagnosis.kind == StopCause::kHang) return fmt::format("{} kernel hang in {}", space, kernel);
   if (diagnosis.is_only_suspected)
     return fmt::format("{} kernel fault, perhaps in {}: {}", space, kernel, diagnosis.reason);
-  const Frame& frame = first.frames[0];
-  const std::string place = frame.line > 0 ? "at " + short_place(frame) : "in " + kernel;
+  // It may be in one of the helpers that generated kernels call.
+  const auto generated = std::ranges::find_if(
+      first.frames, [&](const Frame& each) { return !shared.generated.origins_of(each).empty(); });
+  const Frame& frame = generated != first.frames.end() ? *generated : first.frames[0];
+  const std::string place = frame.line > 0 ? "at " + shared.generated.place_of(frame) : "in " + kernel;
   return fmt::format("{} kernel fault {}: {}", space, place, diagnosis.reason);
 }
 
@@ -72,8 +75,8 @@ std::string generated_source(SharedState& shared, const StackGroup& group) {
   return text;
 }
 
-std::string describe_group(const StackGroup& group) {
-  std::string text = describe_stack(whole_stack(group), "  ");
+std::string describe_group(const SharedState& shared, const StackGroup& group) {
+  std::string text = describe_stack(whole_stack(shared, group), "  ");
   if (group.label.empty() && !group.members.empty())
     text += "  " + describe_thread(group, group.members[0].first) + "\n";
   for (const std::string& note : group.notes) text += "  " + note + "\n";
@@ -104,13 +107,13 @@ Json locals_as_json(SharedState& shared, const KernelStop& stop) {
   return locals;
 }
 
-Json group_as_json(const StackGroup& group) {
+Json group_as_json(const SharedState& shared, const StackGroup& group) {
   Json report = group.facts;
   uint64_t threads = 0;
   for (const ThreadRun& run : group.members) threads += run.count;
   report.update({{"kernel", group.launch.kernel}, {"threads", threads}, {"notes", group.notes}});
   if (!group.members.empty()) report["first_thread"] = describe_thread(group, group.members[0].first);
-  report["stack"] = stack_as_json(whole_stack(group));
+  report["stack"] = stack_as_json(whole_stack(shared, group));
   return report;
 }
 
@@ -148,13 +151,14 @@ std::string describe_thread(const StackGroup& group, uint64_t thread) {
                                              : kernel + ", " + group.kernel.describe(thread);
 }
 
-std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
+std::string describe_groups(const SharedState& shared, const Diagnosis& diagnosis, size_t most) {
   std::string text;
   size_t shown = 0;
   for (const StackGroup& group : diagnosis.groups) {
     if (group.label.empty() || ++shown > most) continue;
     const bool elsewhere = group.kernel.id != diagnosis.groups[0].kernel.id;
-    text += group.label + (elsewhere ? " of " + group.launch.kernel : "") + ":\n" + describe_group(group);
+    text +=
+        group.label + (elsewhere ? " of " + group.launch.kernel : "") + ":\n" + describe_group(shared, group);
   }
   if (shown > most)
     text += fmt::format("... and {}; `threads` lists them all\n", counted(shown - most, "more place"));
@@ -164,8 +168,8 @@ std::string describe_groups(const Diagnosis& diagnosis, size_t most) {
 std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis) {
   const StackGroup& first = diagnosis.groups[0];
   const bool is_fault = diagnosis.kind == StopCause::kFault;
-  std::string text = headline(diagnosis) + "\n";
-  text += is_fault ? describe_group(first) : describe_groups(diagnosis, kGroupsInDiagnosis);
+  std::string text = headline(shared, diagnosis) + "\n";
+  text += is_fault ? describe_group(shared, first) : describe_groups(shared, diagnosis, kGroupsInDiagnosis);
   text += describe_launch(first.launch, is_fault) + generated_source(shared, first);
   for (const std::string& remark : diagnosis.remarks) text += "note: " + remark + "\n";
   if (const std::optional<Advice>& advice = diagnosis.advice)
@@ -179,14 +183,14 @@ Json diagnosis_as_json(SharedState& shared, const Diagnosis& diagnosis) {
   Json report = {{"kind", diagnosis.kind == StopCause::kHang    ? "hang"
                           : diagnosis.kind == StopCause::kFault ? "fault"
                                                                 : "idle"},
-                 {"headline", headline(diagnosis)},
+                 {"headline", headline(shared, diagnosis)},
                  {"reason", diagnosis.kind == StopCause::kFault ? Json(diagnosis.reason) : Json()},
                  {"kernel", launch.kernel},
                  {"space", launch.space},
                  {"launch", launch_as_json(launch)},
                  {"remarks", diagnosis.remarks},
                  {"text", describe_diagnosis(shared, diagnosis)}};
-  for (const StackGroup& group : diagnosis.groups) report["groups"].push_back(group_as_json(group));
+  for (const StackGroup& group : diagnosis.groups) report["groups"].push_back(group_as_json(shared, group));
   if (const std::optional<Advice>& advice = diagnosis.advice)
     report["next"] = {{"command", advice->command}, {"at", advice->is_for_prompt ? "prompt" : "shell"}};
   return report;

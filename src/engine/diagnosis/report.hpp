@@ -12,7 +12,7 @@ bool is_generated(SharedState& shared, const StackGroup& group);
 
 // Whole lines.
 std::string describe_diagnosis(SharedState& shared, const Diagnosis& diagnosis);
-std::string describe_groups(const Diagnosis& diagnosis, size_t most);
+std::string describe_groups(const SharedState& shared, const Diagnosis& diagnosis, size_t most);
 // "gather, block (11,0,0), thread (32,0,0)"
 std::string describe_thread(const StackGroup& group, uint64_t thread);
 

@@ -58,6 +58,7 @@ void ProbeStop::show_frames(std::vector<Frame> frames, bool hides_return) {
     frames_.erase(frames_.begin());
   }
   kernel_depth_ = frames_.size();
+  frames_ = shared_.generated.with_origins(std::move(frames_));
   frames_.insert(frames_.end(), callers_.begin(), callers_.end());
   selected_ = 0;
 }
@@ -110,7 +111,8 @@ std::string ProbeStop::announcement() {
   const NextStop& next_stop = debug_launch_.next_stop();
   const std::string focus = "  " + describe_focus() + "\n";
   const auto headline = [&](const char* event) {
-    return fmt::format("{} kernel {} at {}\n{}", launch_.space, event, short_place(top), focus);
+    return fmt::format("{} kernel {} at {}\n{}", launch_.space, event, shared_.generated.place_of(top),
+                       focus);
   };
   if (const std::optional<repeats::Difference>& difference = arrival_.difference) {
     std::string text = difference->headline + "\n" + focus + describe_statement(shared_, top);

@@ -65,8 +65,12 @@ void Triggers::arm(probe::Orders& orders, std::optional<size_t> sought_site) {
     Breakpoint& breakpoint = *candidate;
     for (size_t site = 0; site < tables_.sites.size(); ++site) {
       const probes::Site& each = tables_.sites[site];
-      if (tables_.functions.at(each.function).file != breakpoint.file) continue;
-      if (each.line != breakpoint.line && !is_entry_of(breakpoint, tables_, site)) continue;
+      const std::string& file = tables_.functions.at(each.function).file;
+      const bool is_there =
+          file == breakpoint.file
+              ? each.line == breakpoint.line || is_entry_of(breakpoint, tables_, site)
+              : shared_.generated.begins_at(breakpoint.file, breakpoint.line, file, each.line);
+      if (!is_there) continue;
       if (sought_site && (site == *sought_site || breakpoint.condition.empty())) continue;
       add(orders, breakpoint, site, code_used);
     }

@@ -112,6 +112,7 @@ void Target::dispatch(supervisor::Event event) {
         shared_.coverage.note_missed(missed.names, missed.why, missed.launches);
       },
       [&](agent::Operations operations) { shared_.coverage.note_operations(operations.count); },
+      [&](const agent::Generated& news) { shared_.generated.note(news); },
       [&](const agent::Unseen& unseen) { shared_.coverage.note_unseen(unseen.what); },
       [&](agent::WatchEnded ended) {
         end_watchpoint(shared_, ended.id);

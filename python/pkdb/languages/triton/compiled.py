@@ -17,6 +17,8 @@ from pkdb.common import patching
 from pkdb.languages import versions
 from pkdb.languages.interface import Kernel
 from pkdb.languages.triton import scopes
+from pkdb.languages.triton.generated import helion
+from pkdb.languages.triton.own_cache import own_cache
 from pkdb.languages.triton.recording import Build, recorded, where_of
 from pkdb.languages.triton.wrappers import tensors
 
@@ -24,19 +26,32 @@ from pkdb.languages.triton.wrappers import tensors
 LEADING_ARGUMENTS = 9
 
 
-def build_of(compiled: Any) -> Build:
+def binary_among(files: dict[str, str]) -> str:
+    return next((str(path) for name, path in files.items() if name.endswith((".cubin", ".hsaco"))), "")
+
+
+def obstacle_of_release() -> str:
+    return versions.too_old("triton", getattr(sys.modules["triton"], "__version__", ""))
+
+
+def _build_of(compiled: Any) -> Build:
     source, files = compiled.src, getattr(compiled, "metadata_group", {})
     jit_function = getattr(source, "fn", None)  # a kernel compiled from IR has none
     function = scopes.python_function(jit_function)
-    binaries = (path for name, path in files.items() if name.endswith((".cubin", ".hsaco")))
-    where = where_of(compiled.name, function, str(next(binaries, "")))
+    where = where_of(compiled.name, function, binary_among(files))
     parameters = tuple(map(str, source.signature))
     roots = (jit_function, *getattr(source, "constants", {}).values())
-    obstacle = versions.too_old("triton", getattr(sys.modules["triton"], "__version__", ""))
+    obstacle = obstacle_of_release()
     if function is None and not obstacle:
         obstacle = "it was not compiled from Python source in this process"
     ordinary = source, compiled.metadata, files
-    return Build(where, parameters, lambda: roots, function, obstacle=obstacle, ordinary=ordinary)
+    return Build(
+        where, parameters, lambda: roots, function, files, obstacle=obstacle, ordinary=lambda: ordinary
+    )
+
+
+def _is_variant(compiled: Any) -> bool:
+    return hasattr(getattr(compiled.src, "fn", None), "pkdb_call")
 
 
 class _Wrapped:
@@ -52,10 +67,11 @@ class _Wrapped:
 
 
 def _wrap(launcher: Launcher, compiled: Any, native: Any) -> Any:
-    if native is None or hasattr(getattr(compiled.src, "fn", None), "pkdb_call"):  # a debug variant
+    if native is None or _is_variant(compiled):
         return native
     try:
-        run = recorded(launcher, build_of(compiled), native, LEADING_ARGUMENTS)
+        helion.announce(launcher, getattr(compiled.src, "fn", None))
+        run = recorded(launcher, _build_of(compiled), native, LEADING_ARGUMENTS)
     except AttributeError as error:
         launcher.session.notice_once(f"pkdb cannot record this version of Triton's launches ({error}).")
         return native
@@ -70,6 +86,9 @@ def hook_compiled_kernels(module: ModuleType, launcher: Launcher) -> None:
     patching.require(kind, "_init_handles")
 
     def run(compiled: Any) -> Any:
+        if compiled._pkdb_wrapped is None and _is_variant(compiled):
+            with own_cache():  # for the launcher that Triton compiles
+                plain(compiled)
         native, wrapped = plain(compiled), compiled._pkdb_wrapped
         if wrapped is None or wrapped.native is not native:
             wrapped = compiled._pkdb_wrapped = _Wrapped(native, _wrap(launcher, compiled, native))

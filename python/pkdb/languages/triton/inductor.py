@@ -1,99 +1,204 @@
 """The Triton kernels that torch.compile runs: those that Inductor writes, and its copies of the user's.
 
-Inductor launches each from a generated function that calls `runner`. That is Triton's launcher, or for most
-kernels a static one of its own. They may have been compiled in another process, and have no debug variants.
+Inductor launches each build from a generated function that calls `runner`. That is Triton's launcher, or for
+most kernels a static one of its own. Only that name is replaced, and nothing is added to an object that
+Inductor pickles. All that a variant needs is left until one is wanted.
 """
 
 from __future__ import annotations
 
-import dataclasses
-import re
+import functools
+import weakref
+from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pkdb.agent.launcher import Launcher
 from pkdb.common import patching
 from pkdb.languages.triton import compiled, tuning
-from pkdb.languages.triton.live import jits_named
+from pkdb.languages.triton.generated.source_file import SourceFile
 from pkdb.languages.triton.recording import Build, recorded, where_of
 from pkdb.languages.triton.tuning import circumstances
-from pkdb.live.control import Live
 
-_OBSTACLE = "it runs under torch.compile"
 _STATIC_LEADING_ARGUMENTS = 4  # the grid's three sizes, and the stream
+
+# By each of an autotuner's builds.
+_files: weakref.WeakKeyDictionary[object, SourceFile] = weakref.WeakKeyDictionary()
+_binaries: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()  # by static kernel
 
 
 def hook_inductor(module: ModuleType, launcher: Launcher) -> None:
-    _hook_trials(module.CachingAutotuner)
-    _hook_triton_launchers(module.TritonCompileResult, launcher)
+    autotuner = module.CachingAutotuner
+    patching.require(autotuner, "_make_launchers", "_precompile_config", "bench")
+    _hook_builds(autotuner, launcher)
+    _hook_trials(autotuner)
+    _hook_launchers(module.TritonCompileResult, launcher, _record_tritons)
     if hasattr(module, "StaticTritonCompileResult"):
-        _hook_static_launchers(module.StaticTritonCompileResult, launcher)
+        _hook_launchers(module.StaticTritonCompileResult, launcher, _record_static)
+    if hasattr(autotuner, "_build_fast_launcher"):
+        _hook_fast_launchers(autotuner)
 
 
-def _under_inductor(launcher: Launcher, build: Build, result: Any, parameters: list[str]) -> Build:
-    def originals() -> list[Any]:
-        name = build.where.kernel  # With `unique_user_kernel_names` a copy is numbered.
-        named = jits_named(Live.of(launcher), {name, re.sub(r"_\d+$", "", name)})
-        return [each for each in named if each.arg_names == parameters]
+def _hook_builds(autotuner: Any, launcher: Launcher) -> None:
+    """A build may come from this process, a worker or a cache. It does not know its own file."""
 
-    detail = tuning.describe(result.config)
-    return dataclasses.replace(build, roots=originals, detail=detail, obstacle=_OBSTACLE, ordinary=None)
+    @functools.cache
+    def source_file(path: str, function: str, name: str, is_users: bool) -> SourceFile:
+        return SourceFile(launcher, path, function, name, is_users)
+
+    def note(tuner: Any, results: list[Any]) -> None:
+        if launcher.session.active:
+            try:
+                with launcher.session.untraced():
+                    name = tuner.inductor_meta.get("kernel_name", "")
+                    file = source_file(tuner.filename, tuner.fn.__name__, name, tuner.custom_kernel)
+                _files.update(dict.fromkeys(results, file))
+            except (AttributeError, OSError, TypeError):
+                pass  # Its launches say that they have no variant.
+
+    patching.before(autotuner, "_make_launchers", lambda tuner: note(tuner, tuner.compile_results))
+
+    def precompile(tuner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        result = plain(tuner, *arguments, **keywords)
+        note(tuner, [result])
+        return result
+
+    plain = patching.wrap(autotuner, "_precompile_config", precompile)
+
+
+def _hook_launchers(result_type: Any, launcher: Launcher, record: Callable[..., Any]) -> None:
+    def make_launcher(result: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        binary = _binary_of(result)
+        generated = plain(result, *arguments, **keywords)
+        try:
+            scope = generated.__globals__
+            scope["runner"] = record(launcher, result, binary, scope["runner"])
+        except (AttributeError, KeyError, TypeError) as error:
+            what = f"whatever this version of torch.compile launches ({error})"
+            launcher.session.notice_once(f"pkdb cannot record {what}.")
+            launcher.coverage.from_now_on(what, lambda: launcher.coverage.unseen(what))
+        return generated
+
+    plain = patching.wrap(result_type, "make_launcher", make_launcher)
+
+
+def _binary_of(result: Any) -> str:
+    """A static launcher forgets its cubin's path once it has loaded it."""
+    try:
+        kernel = result.kernel
+        if hasattr(kernel, "metadata_group"):
+            return compiled.binary_among(kernel.metadata_group)
+        if not kernel.cubin_path and getattr(kernel, "function", None) is None:
+            result.reload_cubin_path()  # as Inductor is about to
+        return str(_binaries.setdefault(kernel, kernel.cubin_path or ""))
+    except (AttributeError, TypeError):
+        return ""
+
+
+def _build(result: Any, binary: str, parameters: list[str], **more: Any) -> Build:
+    file, settings, key = _files.get(result), result.compile_meta, result.kernel.hash
+    where, detail = where_of(result.kernel.name, None, binary), tuning.describe(result.config)
+    if file is None or not binary:
+        return Build(
+            where, parameters, detail=detail, obstacle="Inductor has not kept its source or its binary"
+        )
+
+    @functools.cache
+    def ordinary() -> tuple[Any, Any, dict[str, str]]:
+        from pkdb.languages.triton.generated.ordinary import ordinary_of
+
+        return ordinary_of(file, settings, Path(binary), key)
+
+    obstacle = compiled.obstacle_of_release()
+    if result.inductor_meta.get("host_tma_descriptor_args"):
+        obstacle = "Inductor makes its tensor descriptors as it launches it"
+    where = where._replace(file=file.defined_at[0], line=file.defined_at[1])
+    return Build(
+        where,
+        parameters,
+        file.roots,
+        detail=detail,
+        obstacle=obstacle,
+        ordinary=ordinary,
+        is_generated=file.original is None,
+        **more,
+    )
+
+
+def _recorder(launcher: Launcher, build: Build, runner: Any, leading: int) -> Any:
+    """It knows what it wraps, and how to wrap another launcher of the same build."""
+    made = recorded(launcher, build, runner, leading)
+    again = functools.partial(_recorder, launcher, build, leading=leading)
+    vars(made).update(pkdb_runner=runner, pkdb_wrap=again)
+    return made
+
+
+def _record_tritons(launcher: Launcher, result: Any, binary: str, runner: Any) -> Any:
+    build = _build(result, binary, result.kernel.src.fn.arg_names)
+    return _recorder(launcher, build, getattr(runner, "__wrapped__", runner), compiled.LEADING_ARGUMENTS)
+
+
+def _record_static(launcher: Launcher, result: Any, binary: str, runner: Any) -> Any:
+    kernel, constants = result.kernel, result.compile_meta["constants"]
+    names, left_out = kernel.arg_names, result._get_arg_lists(kernel.arg_names, kernel.declared_constexprs)[2]
+    passed = [
+        name for at, name in enumerate(names) if at not in kernel.full_constexprs and name not in left_out
+    ]
+    unused = (None,) * (compiled.LEADING_ARGUMENTS - _STATIC_LEADING_ARGUMENTS)
+
+    def for_triton(given: tuple[Any, ...]) -> tuple[Any, ...]:
+        values = constants | dict(zip(passed, given[_STATIC_LEADING_ARGUMENTS:], strict=False))
+        return (*given[:_STATIC_LEADING_ARGUMENTS], *unused, *map(values.get, names))
+
+    build = _build(result, binary, passed, for_triton=for_triton)
+    return _recorder(launcher, build, runner, _STATIC_LEADING_ARGUMENTS)
+
+
+def _hook_fast_launchers(autotuner: Any) -> None:
+    """Inductor makes a quicker `runner` from the object behind its own, which a recorder does not show."""
+
+    def build_fast(tuner: Any, generated: Any, /) -> Any:
+        scope = getattr(generated, "__globals__", {})
+        recorder: Any = scope.get("runner")
+        if not hasattr(recorder, "pkdb_runner"):
+            return plain(tuner, generated)
+        bare = type(generated)(generated.__code__, scope | {"runner": recorder.pkdb_runner})
+        vars(bare).update(vars(generated))
+        if (fast := plain(tuner, bare)) is not None:
+            fast.__globals__["runner"] = recorder.pkdb_wrap(fast.__globals__["runner"])
+        return fast
+
+    plain = patching.wrap(autotuner, "_build_fast_launcher", build_fast)
 
 
 def _hook_trials(autotuner: Any) -> None:
-    def bench(self: Any, generated: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        outer, circumstances.trying = circumstances.trying, generated
+    """Only a trial's first launch, which is not timed, is seen. It is checked if it might fault."""
+    tried: weakref.WeakSet[object] = weakref.WeakSet()
+
+    def bench(tuner: Any, generated: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        scope = getattr(generated, "__globals__", {})
+        recorder: Any = scope.get("runner")
+        if not hasattr(recorder, "pkdb_runner"):
+            return plain(tuner, generated, *arguments, **keywords)
+
+        def launch_first(*given: Any) -> Any:
+            scope["runner"] = recorder.pkdb_runner
+            # Inductor's own configurations all use the same indices.
+            may_fault = tuner.custom_kernel or (tuner not in tried and "device_assert" in tuner.fn.src)
+            tried.add(tuner)
+            outer = circumstances.tuner, circumstances.trying
+            circumstances.tuner, circumstances.trying = tuner, generated.config
+            circumstances.is_warming_up = may_fault
+            try:
+                return recorder(*given)
+            finally:
+                (circumstances.tuner, circumstances.trying), circumstances.is_warming_up = outer, False
+
+        scope["runner"] = launch_first
         try:
-            return plain(self, generated, *arguments, **keywords)
+            return plain(tuner, generated, *arguments, **keywords)
         finally:
-            circumstances.trying = outer
+            scope["runner"] = recorder
 
     plain = patching.wrap(autotuner, "bench", bench)
-
-
-def _hook_triton_launchers(result_type: Any, launcher: Launcher) -> None:
-    def make_launcher(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        generated = plain(self, *arguments, **keywords)
-        try:
-            scope, kernel = generated.__globals__, self.kernel
-            build = _under_inductor(launcher, compiled.build_of(kernel), self, kernel.src.fn.arg_names)
-            runner = scope["runner"].__wrapped__
-        except (AttributeError, KeyError):  # It is still recorded, as any other of Triton's.
-            return generated
-        scope["runner"] = recorded(launcher, build, runner, compiled.LEADING_ARGUMENTS)
-        return generated
-
-    plain = patching.wrap(result_type, "make_launcher", make_launcher)
-
-
-def _passed_parameters(result: Any) -> list[str]:
-    kernel = result.kernel
-    try:
-        left_out = result._get_arg_lists(kernel.arg_names, kernel.declared_constexprs)[2]
-        names = [name for index, name in enumerate(kernel.arg_names) if index not in kernel.full_constexprs]
-    except (AttributeError, TypeError):  # Its launches are recorded without their arguments.
-        return []
-    return [name for name in names if name not in left_out]
-
-
-def _hook_static_launchers(result_type: Any, launcher: Launcher) -> None:
-    def make_launcher(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            kernel = self.kernel
-            if not kernel.cubin_path and getattr(kernel, "function", None) is None:
-                self.reload_cubin_path()  # as Inductor is about to; it forgets the path once it has loaded it
-            where = where_of(kernel.name, None, str(kernel.cubin_path or ""))
-            build = _under_inductor(launcher, Build(where, _passed_parameters(self)), self, kernel.arg_names)
-        except (AttributeError, TypeError) as error:
-            launcher.session.notice_once(
-                f"pkdb cannot record this version of torch.compile's launches ({error})."
-            )
-            return plain(self, *arguments, **keywords)
-        generated = plain(self, *arguments, **keywords)
-        scope = getattr(generated, "__globals__", {})
-        if "runner" in scope:
-            # It has no `__self__`, from which newer releases would make a launcher that goes round it.
-            scope["runner"] = recorded(launcher, build, scope["runner"], _STATIC_LEADING_ARGUMENTS)
-        return generated
-
-    plain = patching.wrap(result_type, "make_launcher", make_launcher)

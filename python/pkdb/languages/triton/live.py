@@ -61,6 +61,12 @@ def jits_named(live: Live, names: Collection[str]) -> list[Any]:
     return language.jits_named(names) if isinstance(language, Triton) else []
 
 
+def _is_the_programs(function: FunctionType) -> bool:
+    """Inductor's copy of a kernel would make its name ambiguous."""
+    is_inductors = (function.__module__ or "").startswith("torch._inductor.runtime.compile_tasks.")
+    return not is_inductors and not languages.hidden(function.__code__.co_filename)
+
+
 def _is_interpreted(kernel: Any) -> bool:
     return hasattr(wrappers.innermost(kernel), "rewriter")
 
@@ -98,7 +104,7 @@ class Triton(LiveSupport):
             plain(jit, fn, *more, **options)
             is_new = "pkdb_made_with" not in vars(jit)
             jit.pkdb_made_with = more, options
-            if is_new and type(fn) is FunctionType and not languages.hidden(fn.__code__.co_filename):
+            if is_new and type(fn) is FunctionType and _is_the_programs(fn):
                 self._jits.setdefault(fn, []).append(weakref.ref(jit))
                 if self._live.definitions.get(fn) is None:
                     with self._live.session.untraced():

@@ -11,8 +11,8 @@ import functools
 import os
 import sys
 import types
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pkdb.agent import graphs
@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _STREAM = 3  # among a launcher's arguments, after the grid
 
+Ordinary = tuple[Any, Any, dict[str, str]]
+"""A build's source, metadata and files."""
+
 # Launches so far, by kernel and definition: `$launch` counts every specialisation together.
 _counts: dict[tuple[str, str, int], list[int]] = {}
 
@@ -41,19 +44,23 @@ class Build:
     parameters: Sequence[str]
     roots: Callable[[], Iterable[object]] = tuple  # gives the @jit function, and its constant arguments
     function: types.FunctionType | None = None
+    files: Mapping[str, str] = field(default_factory=dict)  # of its stages, if they are at hand
     detail: str = ""
     obstacle: str = ""  # why it has no debug variant
-    ordinary: tuple[Any, Any, dict[str, str]] | None = None  # its source, metadata and files
+    ordinary: Callable[[], Ordinary] | None = None  # It may raise Missed.
+    # If its launcher is not Triton's: what Triton's would be given for the same launch.
+    for_triton: Callable[[tuple[Any, ...]], tuple[Any, ...]] | None = None
+    is_generated: bool = False  # so its parameters' names mean nothing to the user
 
 
 @dataclass(eq=False, kw_only=True)
 class _Launch(DirectLaunch):
     where: Where
-    given: tuple[Any, ...]  # the arguments of Triton's launcher
+    given: tuple[Any, ...]  # the arguments of its launcher
     leading: int  # how many come before the kernel's
     call: Callable[..., Any]
     find_prober: Callable[[], Prober]
-    ordinary: tuple[Any, Any, dict[str, str]] | None
+    build: Build
 
     def arrays(self) -> Iterable[object]:
         return tensors(self.given[self.leading :])
@@ -62,7 +69,15 @@ class _Launch(DirectLaunch):
         return self.given[_STREAM] or 0
 
     def as_call(self) -> Call | None:
-        return call_from(*self.ordinary[:2], self.given[:_STREAM], self.arguments) if self.ordinary else None
+        try:
+            ordinary = self.build.ordinary and self.build.ordinary()
+        except Missed:
+            return None
+        return call_from(*ordinary[:2], self.given[:_STREAM], self.arguments) if ordinary else None
+
+    def for_triton(self) -> tuple[Any, ...]:
+        """The arguments of Triton's launcher."""
+        return self.build.for_triton(self.given) if self.build.for_triton else self.given
 
     def build_ordinary(self) -> tuple[Where, Callable[[], Any]]:
         return self.where, functools.partial(self.call, *self.given)
@@ -72,7 +87,7 @@ class _Launch(DirectLaunch):
             prober = self.find_prober()
         except (ImportError, AttributeError) as error:
             raise Missed(f"pkdb cannot build debug variants with this version of Triton ({error})") from None
-        variant = prober.prepare(self, plan, self.given)
+        variant = prober.prepare(self, plan, self.for_triton())
         return variant, variant.run
 
 
@@ -91,11 +106,10 @@ def recorded(
     session, launch_grid = launcher.session, launcher.recorder.launch_grid
     where, parameters, function = build.where, tuple(build.parameters), build.function
     names = (where.kernel, function.__name__) if function else (where.kernel,)
-    files = build.ordinary[2] if build.ordinary else {}
     # A decorator of the project's own hides that a function is kernel code, and its breakpoints with it.
     kernel = Kernel(
         names,
-        lambda: scopes.of_build(build.roots(), files, session.breakpoints),
+        lambda: scopes.of_build(build.roots(), build.files, session.breakpoints),
         traced=True,
         obstacle=build.obstacle,
     )
@@ -122,11 +136,11 @@ def recorded(
 
     @functools.cache
     def find_prober() -> Prober:
-        from pkdb.languages.triton.probing.build import Ordinary
+        from pkdb.languages.triton.probing import build as building
         from pkdb.languages.triton.probing.launching import Prober
 
         assert build.ordinary is not None
-        return Prober(launcher, Ordinary(*build.ordinary), where, kernel)
+        return Prober(launcher, building.Ordinary(*build.ordinary()), where, kernel)
 
     def launch_with_care(given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = functools.partial(launch, **keywords) if keywords else launch
@@ -158,7 +172,7 @@ def recorded(
             leading=leading,
             call=call,
             find_prober=find_prober,
-            ordinary=build.ordinary,
+            build=build,
         )
 
     def launch_and_record(*given: Any, **keywords: Any) -> Any:

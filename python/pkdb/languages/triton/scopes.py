@@ -31,7 +31,7 @@ def python_function(value: object) -> types.FunctionType | None:
 
 def reachable_scopes(roots: Iterable[object]) -> list[Scope]:
     """Follows names from `roots`: a kernel, and its constant arguments, which may be functions too."""
-    return list(map(_scope, _reachable(roots)))
+    return [_scope(each.fn) for each in reachable(roots)]
 
 
 def of_build(roots: Iterable[object], files: Mapping[str, str], breakpoints: list[Breakpoint]) -> list[Scope]:
@@ -40,7 +40,7 @@ def of_build(roots: Iterable[object], files: Mapping[str, str], breakpoints: lis
     Compile-time code can pick a helper in any way that Python can, or define it on the spot. But each helper
     is a function in the build's first IR.
     """
-    functions = _reachable(roots)
+    functions = [each.fn for each in reachable(roots)]
     scopes = list(map(_scope, functions))
     if not files:
         return scopes
@@ -82,8 +82,9 @@ def _written_at(point: Breakpoint, compiled: list[str] | None) -> list[Scope]:
     return []
 
 
-def _reachable(roots: Iterable[object]) -> list[types.FunctionType]:
-    functions: dict[types.FunctionType, None] = {}
+def reachable(roots: Iterable[object]) -> list[Any]:
+    """The @jit functions."""
+    functions: dict[types.FunctionType, object] = {}
     pending = list(roots)
     opened: dict[int, object] = {}
     while pending:
@@ -94,7 +95,7 @@ def _reachable(roots: Iterable[object]) -> list[types.FunctionType]:
         function = python_function(value)
         if function is not None:
             if function not in functions and not languages.hidden(function.__code__.co_filename):
-                functions[function] = None
+                functions[function] = value
                 pending += _mentioned(function)
         elif type(value).__name__ == "ConstexprFunction":  # It runs on the host, but may return a helper.
             function = getattr(value, "fn", None)
@@ -110,7 +111,7 @@ def _reachable(roots: Iterable[object]) -> list[types.FunctionType]:
             pending.append(value.__func__)
         elif isinstance(value, type):  # an aggregate, whose methods are kernel code
             pending += (member for base in value.__mro__ for member in vars(base).values())
-    return list(functions)
+    return list(functions.values())
 
 
 def _is_language(value: object) -> bool:
