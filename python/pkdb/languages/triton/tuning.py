@@ -10,12 +10,16 @@ from pkdb.common import patching
 
 if TYPE_CHECKING:
     from pkdb.agent.launcher import Launcher
+    from pkdb.languages.triton.tuning_check import TuningCheck
 
 
 class _Circumstances(threading.local):
     tuner: Any = None  # the Autotuner whose `run` this thread is in
     trying: Any = None  # the configuration that it is timing
     is_warming_up = False  # that trial has yet to make its first launch, which is not timed
+
+    def __init__(self) -> None:
+        self.checks: dict[int, TuningCheck | None] = {}  # by the `id` of each tuner that has begun its trials
 
 
 circumstances = _Circumstances()
@@ -47,18 +51,47 @@ def hook_autotuner(module: ModuleType, launcher: Launcher) -> None:
     def run(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         outer, circumstances.tuner = circumstances.tuner, self
         try:
-            return plain_run(self, *arguments, **keywords)
+            result = plain_run(self, *arguments, **keywords)
+            if check := circumstances.checks.get(id(self)):
+                with launcher.session.untraced():
+                    check.after_launch()
+            return result
         finally:
             circumstances.tuner = outer
+            if check := circumstances.checks.pop(id(self), None):
+                check.close()
 
     plain_run = patching.wrap(autotuner, "run", run)
 
-    def bench(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    def find_check(tuner: Any, keywords: dict[str, Any]) -> TuningCheck | None:
+        """One that is set in the middle of the trials would take what they have left for the program's."""
+        if id(tuner) not in circumstances.checks:
+            check = None
+            if launcher.coverage.checks_tuning_of([tuner.base_fn.__name__]):
+                from pkdb.languages.triton.tuning_check import TuningCheck
+
+                with launcher.session.untraced():
+                    check = TuningCheck(launcher, tuner, tuner.nargs | keywords, describe)
+            circumstances.checks[id(tuner)] = check
+        return circumstances.checks[id(tuner)]
+
+    def bench(self: Any, /, *arguments: Any, config: Any, **keywords: Any) -> Any:
+        def launch() -> None:
+            """As the tuner does once it has chosen."""
+            if config.pre_hook:
+                config.pre_hook(self.nargs | keywords | config.all_kwargs())
+            self.fn.run(*arguments, **keywords, **config.all_kwargs())
+
+        check = find_check(self, keywords) if circumstances.tuner is self else None
         outer = circumstances.tuner, circumstances.trying
-        circumstances.tuner, circumstances.trying = self, keywords.get("config")
+        circumstances.tuner, circumstances.trying = self, config
         circumstances.is_warming_up = True
         try:
-            return plain_bench(self, *arguments, **keywords)
+            timing = plain_bench(self, *arguments, config=config, **keywords)
+            if check:
+                with launcher.session.untraced():
+                    check.after_trials(config, timing, launch)
+            return timing
         finally:
             circumstances.tuner, circumstances.trying = outer
             circumstances.is_warming_up = False
