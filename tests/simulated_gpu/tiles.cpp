@@ -1,4 +1,4 @@
-// The instructions that move and multiply whole tiles of 16-bit elements, as Triton uses them on Hopper.
+// The instructions that move and multiply whole tiles, as Triton uses them on Hopper.
 #include "tiles.hpp"
 
 #include <cstring>
@@ -40,37 +40,86 @@ void move_matrices(Warp& warp, uint32_t mask) {
   }
 }
 
-uint16_t described_element(const Lane& lane, uint64_t descriptor, bool is_turned, uint64_t row, uint64_t k) {
+uint32_t described_element(const Lane& lane, uint64_t descriptor, uint32_t bytes, bool is_turned,
+                           uint64_t row, uint64_t k) {
   const auto field = [&](int shift) { return 16 * (descriptor >> shift & 0x3FFF); };
   if (descriptor >> 62 == 0) give_up("a matrix with no swizzle is not simulated");
   const uint64_t width = 256 >> (descriptor >> 62);
   const uint64_t offset =
       is_turned ? 2 * row / width * field(16) + 2 * row % width + k / 8 * field(32) + k % 8 * width
-                : row / 8 * field(32) + row % 8 * width + 2 * k;
-  return half_at(lane, swizzled(field(0) + offset, width));
+                : row / 8 * field(32) + row % 8 * width + bytes * k;
+  uint32_t bits = 0;
+  std::memcpy(&bits, lane.shared_at(swizzled(field(0) + offset, width)), bytes);
+  return bits;
 }
 
-// A warp has 16 of its group's 64 rows.
-void multiply(Warp& warp, uint32_t mask) {
-  uint16_t left[16][16];
+// A warp's 16 rows of the left factor, each of 32 bytes.
+struct Rows {
+  explicit Rows(const Instruction& i) : type(i.types[1]), packed(32 / type.bits) {
+    if (type.bits < 16 || type.bits > 32 || i.types[0].bits != 32) give_up(i.text + " is not simulated");
+  }
+
+  // With a lane's share. `element` is told where each lies in its four registers, and in the matrix.
+  void fill(uint32_t id, const auto& element) {
+    for (uint32_t at = 0; at < 4 * packed; ++at) {
+      const uint32_t number = at / packed, row = id / 4 + number % 2 * 8;
+      const uint32_t k = (id % 4 + number / 2 * 4) * packed + at % packed;
+      values[row][k] = to_real(element(number, at % packed * 16, row, k), type);
+    }
+  }
+
+  Type type;
+  uint32_t packed;  // elements to a register
+  double values[16][16] = {};
+};
+
+const Instruction& common_instruction(Warp& warp, uint32_t mask) {
+  return waited_at(warp.lanes[std::countr_zero(mask)]);
+}
+
+// wgmma. A warp has 16 of its group's 64 rows.
+void multiply_in_group(Warp& warp, uint32_t mask) {
+  Rows left(common_instruction(warp, mask));
+  const uint32_t bytes = 4 / left.packed;
+  EACH_LANE left.fill(id, [&](uint32_t number, uint32_t shift, uint32_t row, uint32_t k) -> uint64_t {
+    if (!i[1].items.empty()) return lane.get(i[1].items[number]) >> shift;
+    return described_element(lane, lane.get(i[1]), bytes, bytes == 2 && lane.get(i[6]) != 0,
+                             lane.thread / 32 % 4 * 16 + row, k);
+  });
   EACH_LANE {
-    for (uint32_t at = 0; at < 8; ++at) {
-      const uint32_t row = id / 4 + at / 2 % 2 * 8, k = id % 4 * 2 + at / 4 * 8 + at % 2;
-      left[row][k] = !i[1].items.empty() ? lane.get(i[1].items[at / 2]) >> at % 2 * 16
-                                         : described_element(lane, lane.get(i[1]), lane.get(i[6]) != 0,
-                                                             lane.thread / 32 % 4 * 16 + row, k);
+    const bool is_turned = bytes == 2 && lane.get(i.operands.back()) != 0;
+    for (size_t n = 0; n < i[0].items.size(); ++n) {
+      double sum = (lane.get(i[3]) & 1) != 0 ? to_real(lane.get(i[0].items[n]), i.types[0]) : 0;
+      for (uint32_t k = 0; k < 8 * left.packed; ++k) {
+        const uint32_t right =
+            described_element(lane, lane.get(i[2]), bytes, is_turned, id % 4 * 2 + n / 4 * 8 + n % 2, k);
+        sum += left.values[id / 4 + n / 2 % 2 * 8][k] * to_real(right, left.type);
+      }
+      lane.set(i[0].items[n], from_real(sum, i.types[0]));
+    }
+  }
+}
+
+// mma, of 16 rows and 8 columns.
+void multiply_in_warp(Warp& warp, uint32_t mask) {
+  Rows left(common_instruction(warp, mask));
+  double right[8][16] = {};
+  EACH_LANE {
+    if (i[1].items.size() != 4) give_up(i.text + " is not simulated");
+    left.fill(id, [&](uint32_t number, uint32_t shift, uint32_t, uint32_t) {
+      return lane.get(i[1].items[number]) >> shift;
+    });
+    for (uint32_t at = 0; at < 2 * left.packed; ++at) {
+      const uint32_t number = at / left.packed, part = at % left.packed;
+      right[id / 4][(id % 4 + 4 * number) * left.packed + part] =
+          to_real(lane.get(i[2].items[number]) >> 16 * part, left.type);
     }
   }
   EACH_LANE {
-    if (i.type().bits != 16 || i.types[0].bits != 32) give_up(i.text + " is not simulated");
-    const bool is_turned = lane.get(i.operands.back()) != 0;
-    for (size_t n = 0; n < i[0].items.size(); ++n) {
-      double sum = (lane.get(i[3]) & 1) != 0 ? to_real(lane.get(i[0].items[n]), i.types[0]) : 0;
-      for (uint32_t k = 0; k < 16; ++k) {
-        const uint16_t right =
-            described_element(lane, lane.get(i[2]), is_turned, id % 4 * 2 + n / 4 * 8 + n % 2, k);
-        sum += to_real(left[id / 4 + n / 2 % 2 * 8][k], i.type()) * to_real(right, i.type());
-      }
+    for (uint32_t n = 0; n < 4; ++n) {
+      double sum = to_real(lane.get(i[3].items[n]), i.types[0]);
+      for (uint32_t k = 0; k < 8 * left.packed; ++k)
+        sum += left.values[id / 4 + n / 2 * 8][k] * right[id % 4 * 2 + n % 2][k];
       lane.set(i[0].items[n], from_real(sum, i.types[0]));
     }
   }
@@ -98,7 +147,9 @@ int64_t copy_tensor(Lane& lane, const Instruction& i) {
 
 Table tile_opcodes() {
   const Handler move = [](Lane& lane, const Instruction&) { together(lane, ~0U, move_matrices); };
-  return {{"ldmatrix", move}, {"stmatrix", move}, {"wgmma", [](Lane& lane, const Instruction& i) {
-                                                     if (i.has("mma_async"_m)) together(lane, ~0U, multiply);
-                                                   }}};
+  const Handler in_warp = [](Lane& lane, const Instruction&) { together(lane, ~0U, multiply_in_warp); };
+  const Handler in_group = [](Lane& lane, const Instruction& i) {
+    if (i.has("mma_async"_m)) together(lane, ~0U, multiply_in_group);
+  };
+  return {{"ldmatrix", move}, {"stmatrix", move}, {"mma", in_warp}, {"wgmma", in_group}};
 }
