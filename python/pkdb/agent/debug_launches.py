@@ -120,6 +120,21 @@ class DebugLaunches:
     def forget(self, slot: int) -> None:
         self._announced.pop(self._kinds.pop(slot, None), None)
 
+    def note_serial(self, serial: int) -> None:
+        """Of a launch's record in the ring."""
+        if serial - self.inventory_serial > _LAUNCHES_AN_INVENTORY:
+            self.inventory_serial = serial
+            self.launcher.session.live.send_inventory()
+
+    def count_unstopped(self, slot: int, kernel: str) -> None:
+        """For a launch that has ended without having been posted."""
+        serial = self.posted.post(_NOTE % (slot, 0, _FIRST, _NOT_PYTHONS))
+        if self.posted.end(serial, slot, 0, False):  # The supervisor has looked at just that moment.
+            self.forget(slot)
+            self.launcher.session.request(
+                {"type": "launch_end", "kernel": kernel, "bad_accesses": 0, "refusal": ""}
+            )
+
     def describe_repeat(self, launch: Launch, variant: Variant) -> bytes:
         """As the protocol's `Repeat`."""
         stack, names = self.launcher.recorder.stack, torch_modules.TELLING_FUNCTIONS
@@ -146,11 +161,11 @@ class DebugLaunch:
     def __init__(self, launches: DebugLaunches, launch: Launch, plan: Plan, variant: Variant) -> None:
         self.launch, self.plan, self.variant = launch, plan, variant
         self.thread = threading.get_ident()
-        self._launches = launches
+        self.launches = launches
         self._undo: list[Callable[[], object]] = []  # as in an ExitStack, which is slow
 
     def __enter__(self) -> bool:
-        launcher = self._launches.launcher
+        launcher = self.launches.launcher
         lock = launcher.session.lock
         lock.acquire()
         self._undo.append(lock.release)
@@ -159,9 +174,7 @@ class DebugLaunch:
                 return False
             serial = launcher.record(self.launch, self.variant.where)
             self._undo.append(functools.partial(launcher.ended, serial))
-            if serial - self._launches.inventory_serial > _LAUNCHES_AN_INVENTORY:
-                self._launches.inventory_serial = serial
-                launcher.session.live.send_inventory()
+            self.launches.note_serial(serial)
             return True
         except BaseException:
             self._end()
@@ -170,7 +183,7 @@ class DebugLaunch:
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
         try:
             if isinstance(error, Missed):
-                self._launches.launcher.coverage.miss(self.launch, str(error))
+                self.launches.launcher.coverage.miss(self.launch, str(error))
                 return True
             return False
         finally:
@@ -186,7 +199,7 @@ class DebugLaunch:
                 self._end()
 
     def _begin(self, launcher: Launcher) -> bool:
-        launches, launch, variant = self._launches, self.launch, self.variant
+        launches, launch, variant = self.launches, self.launch, self.variant
         depth = launches.depth
         launches.depth = depth + 1
         self._undo.append(functools.partial(setattr, launches, "depth", depth))
@@ -213,7 +226,7 @@ class DebugLaunch:
         return bool(address)
 
     def _follow(self, launcher: Launcher, depth: int) -> tuple[Announced | None, bytes]:
-        launches, plan, variant = self._launches, self.plan, self.variant
+        launches, plan, variant = self.launches, self.plan, self.variant
         session, coverage, where = launcher.session, launcher.coverage, variant.where
         launcher.followed.append(self)
         self._undo.append(launcher.followed.pop)
@@ -255,7 +268,7 @@ class DebugLaunch:
 
     def _arm(self, announced: Announced | None, size: int, depth: int) -> int:
         """Returns the control block's address."""
-        launches, variant = self._launches, self.variant
+        launches, variant = self.launches, self.variant
         try:
             block = launches.blocks.get("cpu" if variant.is_outer else variant.where.device, depth)
             block.reset(size, announced.head if announced else b"")
@@ -275,13 +288,13 @@ class DebugLaunch:
         try:
             self.bad_accesses = block.finish(bool(announced and announced.is_checked))
         finally:
-            failure = self._launches.posted.unwatch() if announced else ""
+            failure = self.launches.posted.unwatch() if announced else ""
         block.trim()
         if failure:
-            self._launches.launcher.coverage.miss(self.launch, f"its stop could not be served ({failure})")
+            self.launches.launcher.coverage.miss(self.launch, f"its stop could not be served ({failure})")
 
     def _account(self, slot: int, enclosing: agent.LaunchEnd | None) -> None:
-        launches, launcher = self._launches, self._launches.launcher
+        launches, launcher = self.launches, self.launches.launcher
         ending, launcher.coverage.ending = launcher.coverage.ending, enclosing
         assert ending is not None
         aloud = self._has_failed or bool(ending["refusal"]) or self.errand is not None
