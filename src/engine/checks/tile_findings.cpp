@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "engine/checks/shadow_findings.hpp"
 #include "engine/checks/watched.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -57,6 +58,11 @@ std::optional<Watched> owner_of(const probes::GatedProbes& gated, const probe::F
   return nearest;
 }
 
+// In elements.
+int64_t offset_in(const Watched& owner, const probe::Finding& finding) {
+  return static_cast<int64_t>(finding.address - owner.array.address) / owner.element_bytes;
+}
+
 // "table[4100] is outside table (4096 elements)"
 std::string overreach(const probes::GatedProbes& gated, const probe::Finding& finding) {
   if (const probes::TileCheck& check = tile_check(gated, finding.check); check.buffers) {
@@ -66,7 +72,7 @@ std::string overreach(const probes::GatedProbes& gated, const probe::Finding& fi
   const std::optional<Watched> owner = owner_of(gated, finding);
   if (!owner) return fmt::format("{:#x} is outside every argument", finding.address);
   const std::vector<int64_t>& shape = owner->array.shape;
-  const int64_t offset = static_cast<int64_t>(finding.address - owner->array.address) / owner->element_bytes;
+  const int64_t offset = offset_in(*owner, finding);
   const bool is_empty = std::ranges::count(shape, 0) != 0;
   if (!is_empty && finding.address >= owner->low() &&
       finding.address + finding.element_bytes <= owner->high())
@@ -74,6 +80,43 @@ std::string overreach(const probes::GatedProbes& gated, const probe::Finding& fi
   return fmt::format("{0}[{1}] is outside {0} ({2})", owner->array_name, offset,
                      shape.size() > 1 ? fmt::format("{} elements", fmt::join(shape, " x "))
                                       : counted(shape.empty() ? 1 : shape[0], "element"));
+}
+
+RaceAccess race_access(const probes::Party& party) {
+  constexpr std::array kTouches = {probe::Touch::kRead, probe::Touch::kUpdate, probe::Touch::kAtomic};
+  return {
+      kTouches.at(static_cast<size_t>(party.access)), party.who, {.file = party.file, .line = party.line}};
+}
+
+// Within a program the element goes by its offset, as the kernel has computed it.
+Finding describe_tile_race(const probes::GatedProbes& gated, const probe::Finding& failure,
+                           const Frame& place) {
+  const probes::Race& race = tile_check(gated, failure.check).race.value();
+  const std::string element = tile_subject(gated, failure);
+  const std::optional<Watched> owner = owner_of(gated, failure);
+  const std::string subject = race.is_within && owner
+                                  ? fmt::format("{}[{}]", owner->array_name, offset_in(*owner, failure))
+                                  : element;
+  RaceAccess here = race_access(race.here);
+  here.place = place;
+  Finding finding = describe_race(subject, here, race_access(race.there),
+                                  race.is_within ? probe::Apart::kThreads : probe::Apart::kIterations);
+  finding.notes = {
+      fmt::format("This access is {}'s. The other is {}'s, at {}, and may come before or after it.",
+                  race.here.who, race.there.who, short_place(race.there))};
+  if (subject != element) finding.notes.push_back(fmt::format("{} is {}.", subject, element));
+  return finding;
+}
+
+Finding describe_tile_init(const probes::GatedProbes& gated, const probe::Finding& failure,
+                           const Frame& place) {
+  const probes::TileCheck& check = tile_check(gated, failure.check);
+  const std::string subject = tile_subject(gated, failure);
+  if (!check.verb) return describe_unwritten(subject, place, check.allocated.value_or(""));
+  return {failure.kind,
+          fmt::format("Init check failed at {}: the mbarrier {} is used before {}\n  allocated at {}",
+                      short_place(place), subject, *check.verb, check.allocated.value_or("")),
+          {}};
 }
 
 std::optional<std::string> wrapped_product(const probes::TileCheck& check, const ExactEvaluator& evaluate) {
@@ -156,6 +199,11 @@ std::string tile_subject(const probes::GatedProbes& gated, const probe::Finding&
 Finding describe_tile_access(const probes::GatedProbes& gated, const probe::Finding& failure,
                              const Frame& place, const ExactEvaluator& evaluate) {
   const probes::TileCheck& check = tile_check(gated, failure.check);
+  if (failure.kind != probe::kBounds) {
+    Finding finding = (check.race ? describe_tile_race : describe_tile_init)(gated, failure, place);
+    if (const auto note = tile_element_note(failure); note && !check.name) finding.notes.push_back(*note);
+    return finding;
+  }
   Finding finding{failure.kind, "", {}};
   finding.headline =
       fmt::format("Bounds check failed at {}: {}", short_place(place), overreach(gated, failure));
