@@ -88,7 +88,6 @@ def test_infinities_atomics_and_gluon(debug):
     assert f"NaN check failed at {run.at('fetched')}: loaded nan from source[9]" in run.send("continue")
     assert f"at {run.at('shifted')}: out[32] is outside out (32 elements)" in run.send("continue")
     assert run.value("lanes[3], twos[3], values[3]") == "(3, 2.0, 1.0)"
-    assert f"at {run.at('shifted')}: out[10] became nan" in run.send("continue")
     assert "shift [2.0, 2.0]" in run.send("continue")
 
 

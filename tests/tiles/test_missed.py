@@ -50,9 +50,15 @@ def test_a_configuration_that_loses_is_checked_too(env):
 
 
 def test_a_variant_that_cannot_be_built_checks_nothing(env):
-    status, output, gaps = checked(env, "nan", "unloved")
+    status, output, gaps = checked(env, "nan", "unloved", "wholly")
     assert status == 69 and gaps.startswith("bump (2 launches: its debug variant cannot be built (")
     assert output.count("bump is not checked") == 1 and "counts [2.0, 2.0, 2.0, 2.0]" in output
+
+
+def test_a_finding_that_no_debug_variant_can_show_is_still_reported(env):
+    status, output, _ = checked(env, "bounds", "unloved")
+    assert status == 70 and f"Bounds check failed at {at('bumped')}: an access is outside its array" in output
+    assert "The kernel cannot stop there: its debug variant cannot be built (" in output
 
 
 def test_a_pointer_that_was_an_integer_has_no_bounds(env):
@@ -61,15 +67,11 @@ def test_a_pointer_that_was_an_integer_has_no_bounds(env):
     assert gaps == f"through_a_table (1 launch: its access at {at('from an integer')} has no bounds test)"
 
 
-def test_block_pointers(simulated):
+def test_a_watchpoint_sees_a_block_pointers_store(simulated):
     pytest.importorskip("triton")
-    env = simulated(None)
-    assert checked(env, "bounds", "blocks", "clamped")[::2] == (0, "nothing")
-    status, _, gaps = checked(env, "bounds", "blocks", "unclamped")
-    assert status == 69 and at("in a block") in gaps
     commands = [f"tbreak {at('allocated')}", "continue", "watch counts[1]", "continue"]
-    output = run(SCRIPT, "blocks", "clamped", commands=commands, env=env).output
-    assert f"watchpoints cannot see what through_blocks writes at {at('in a block')}." in output
+    output = run(SCRIPT, "blocks", "clamped", commands=commands, env=simulated(None)).output
+    assert f"Watchpoint hit at {at('in a block')}: counts[1] 0.0 -> 7.0" in output
 
 
 def test_the_interpreter_checks_nothing(simulated):

@@ -1,6 +1,6 @@
 """Triton kernels whose threads may see different values, and so reach a gate's barriers apart."""
 
-from driver import PROGRAMS, run
+from driver import PROGRAMS, line_of, run
 
 
 def test_spin_loops_and_branches_on_a_threads_number(debug):
@@ -15,6 +15,9 @@ def test_spin_loops_and_branches_on_a_threads_number(debug):
 
 
 def test_a_checked_lock(env):
-    done = run("--batch", "--check", "bounds", PROGRAMS / "triton/waiting.py", "locked", env=env)
+    """The breakpoint calls for the debug variant, whose warps must agree on what they load."""
+    script = PROGRAMS / "triton/waiting.py"
+    never = ("-c", f"break {line_of(script, 'part')} if program_id(0) == 6", "-c", "continue")
+    done = run("--batch", "--check", "bounds", *never, script, "locked", env=env)
     assert done.status == 0 and done.output.endswith("; not checked: nothing\n"), done.output
     assert "locked [6.0, 6.0]" in done.output

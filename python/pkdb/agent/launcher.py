@@ -56,6 +56,10 @@ class Launcher:
         return self._run_ordinary(launch)
 
     def _run_as_planned(self, launch: DirectLaunch, plan: Plan | None) -> Any:
+        run = functools.partial(self._run_variant, launch, plan)
+        return launch.run_checked(plan, run) if plan and plan.checked else run()
+
+    def _run_variant(self, launch: DirectLaunch, plan: Plan | None) -> Any:
         built = None
         try:
             built = plan and launch.build_variant(plan)

@@ -216,6 +216,10 @@ class DirectLaunch(Launch, ABC):
     def build_variant(self, plan: Plan) -> tuple[Variant, Callable[[], Any]] | None:
         """Likewise. It and the call may raise Missed. None if the user has been told why there is none."""
 
+    def run_checked(self, plan: Plan, in_variant: Callable[[], Any]) -> Any:
+        """A language that has a cheaper way to check it calls `in_variant` only if there is more to do."""
+        return in_variant()
+
 
 # 4. Live code.
 

@@ -88,6 +88,9 @@ if "simulated-gpu" in os.environ.get("TRITON_LIBCUDA_PATH", ""):
     def host(values):
         return values.array.copy()
 
+    def empty(shape, dtype):
+        return Tensor(np.empty(shape, dtype))
+
     @contextlib.contextmanager
     def stream(number=3):
         _current.stream = number
@@ -122,6 +125,9 @@ else:
     def host(values):
         torch.cuda.synchronize()
         return values.cpu().numpy()
+
+    def empty(shape, dtype):
+        return torch.empty(shape, dtype=getattr(torch, np.dtype(dtype).name), device="cuda")
 
     def stream():
         torch.cuda.synchronize()

@@ -87,6 +87,12 @@ def unloved():
 
     os.environ["TRITON_ALWAYS_COMPILE"] = "1"  # An earlier run's trace would have the real gates.
     gates._FENCE = tl.constexpr("nonsense;")
+    if sys.argv[2:] == ["wholly"]:
+        from pkdb.languages.triton.lean import launching
+
+        launching.build = None
+    else:
+        bump[(1,)](counts[:2], 4)
     plain()
 
 

@@ -23,7 +23,7 @@ def chain(flags, totals, x):
 @triton.jit
 def locked(lock, totals, x):
     lanes = tl.arange(0, 64)
-    part = tl.load(x + lanes)
+    part = tl.load(x + lanes)  # part
     while tl.atomic_cas(lock, 0, 1) == 1:
         pass
     if tl.load(lock + 1) == 0:

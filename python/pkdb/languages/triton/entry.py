@@ -127,9 +127,8 @@ def prepare(call: Call, held: contextlib.ExitStack) -> Callable[[], object]:
 
 def _debug_variant(compiled: Any, call: Call, held: contextlib.ExitStack) -> Callable[[], object]:
     """The kernel that a breakpoint would run, with every gate shut."""
-    from pkdb.languages.triton.probing import layout
+    from pkdb.languages.triton.probing import layout, words
     from pkdb.languages.triton.probing.build import Ordinary
-    from pkdb.languages.triton.probing.launching import put_words
     from pkdb.languages.triton.probing.trace import Recipe
     from pkdb.languages.triton.probing.variants import Variants
 
@@ -145,7 +144,7 @@ def _debug_variant(compiled: Any, call: Call, held: contextlib.ExitStack) -> Cal
     block = GpuBlock(_backend())
     held.callback(block.free)
     block.reset(size)
-    put_words(block, standing, variant, dict.fromkeys(variant.trace.words, 0.0))
+    words.put(block, standing, variant, {})
     block.ready()
     # The stream, then the function, its metadata and the hooks, of which the variant needs none.
     return functools.partial(

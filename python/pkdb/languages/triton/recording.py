@@ -24,7 +24,9 @@ from pkdb.languages.triton.tuning import circumstances
 from pkdb.languages.triton.wrappers import call_from, tensors
 
 if TYPE_CHECKING:
+    from pkdb.languages.triton.lean.launching import CheckedLaunches
     from pkdb.languages.triton.probing.launching import Prober
+    from pkdb.languages.triton.probing.suspects import Repeat
     from pkdb.protocol.basics import Device
 
 _STREAM = 3  # among a launcher's arguments, after the grid
@@ -60,6 +62,8 @@ class _Launch(DirectLaunch):
     leading: int  # how many come before the kernel's
     call: Callable[..., Any]
     find_prober: Callable[[], Prober]
+    find_checked: Callable[[], CheckedLaunches]
+    repeat: Repeat | None = None
     build: Build
 
     def arrays(self) -> Iterable[object]:
@@ -87,8 +91,20 @@ class _Launch(DirectLaunch):
             prober = self.find_prober()
         except (ImportError, AttributeError) as error:
             raise Missed(f"pkdb cannot build debug variants with this version of Triton ({error})") from None
-        variant = prober.prepare(self, plan, self.for_triton())
+        variant = prober.prepare(self, plan, self.for_triton(), self.repeat)
         return variant, variant.run
+
+    def run_checked(self, plan: Plan, in_variant: Callable[[], Any]) -> Any:
+        def in_debug_variant(repeat: Repeat) -> Any:
+            self.repeat = repeat
+            return in_variant()
+
+        try:
+            checked = self.find_checked()
+        except (ImportError, AttributeError, Missed):  # `build_variant` meets it too, and says so.
+            return in_variant()
+        # A launch that the user has sent back is made as it was the first time.
+        return in_variant() if self.repeat else checked.run(self, plan, self.for_triton(), in_debug_variant)
 
 
 def where_of(symbol: str, function: types.FunctionType | None, library: str) -> Where:
@@ -112,6 +128,7 @@ def recorded(
         lambda: scopes.of_build(build.roots(), build.files, session.breakpoints),
         traced=True,
         obstacle=build.obstacle,
+        lacks={},
     )
     captures, usual_kind = graphs.captures, kernel.launch_kind()
     counter = _counts.setdefault(where[:3], [0])
@@ -141,6 +158,12 @@ def recorded(
 
         assert build.ordinary is not None
         return Prober(launcher, building.Ordinary(*build.ordinary()), where, kernel)
+
+    @functools.cache
+    def find_checked() -> CheckedLaunches:
+        from pkdb.languages.triton.lean.launching import CheckedLaunches
+
+        return CheckedLaunches(launcher, where, find_prober(), None if build.for_triton else launch)
 
     def launch_with_care(given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         call = functools.partial(launch, **keywords) if keywords else launch
@@ -172,6 +195,7 @@ def recorded(
             leading=leading,
             call=call,
             find_prober=find_prober,
+            find_checked=find_checked,
             build=build,
         )
 

@@ -48,15 +48,20 @@ class Traced(NamedTuple):
     target: Any
 
 
-def _options(backend: Any, ordinary: Ordinary, trace: Trace) -> Any:
+def given_options(ordinary: Ordinary) -> dict[str, Any]:
     given = options_of(ordinary.metadata)
+    if warps := re.search(r'"ttg.num-warps" = (\d+)', ordinary.layouts()):
+        given["num_warps"] = int(warps[1])  # The metadata counts those of worker partitions too.
+    return given | {"ir_override": None}
+
+
+def _options(backend: Any, ordinary: Ordinary, trace: Trace) -> Any:
+    given = given_options(ordinary)
     if given.get("num_ctas", 1) != 1:
         if ordinary.source.fn.is_gluon():
             raise RuntimeError("its programs span several blocks (num_ctas), which cannot stop together")
         trace.remarks["A program has one block in this launch, whatever num_ctas says."] = None
-    if warps := re.search(r'"ttg.num-warps" = (\d+)', ordinary.layouts()):
-        given["num_warps"] = int(warps[1])  # The metadata counts those of worker partitions too.
-    return backend.parse_options(given | {"num_ctas": 1, "ir_override": None})
+    return backend.parse_options(given | {"num_ctas": 1})
 
 
 def trace_variant(ordinary: Ordinary, recipe: Recipe, files: Collection[str] = ()) -> Traced:

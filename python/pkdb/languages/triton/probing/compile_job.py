@@ -32,6 +32,7 @@ class Job(NamedTuple):
     options: Any
     metadata: dict[str, Any]
     has_mbarriers: bool
+    last_stage: str = ""  # if that is not the binary
 
 
 def new_context(backend: Any) -> Any:
@@ -76,6 +77,8 @@ def _compile(job: Job) -> None:
             code = shared_memory.reveal_mbarriers(code, job.has_mbarriers)
         if stage in _KEPT:
             Path(f"{job.name}.{stage}").write_bytes(code if isinstance(code, bytes) else str(code).encode())
+        if stage == job.last_stage:
+            break
     Path(f"{job.name}.json").write_text(json.dumps(job.metadata, default=vars))
 
 

@@ -257,6 +257,31 @@ def finish(control: tl.tensor, program: tl.tensor, standing: tl.tensor, IS_KERNE
 
 
 @triton.jit
+def enter_trail(
+    control: tl.tensor,
+    program: tl.tensor,
+    value: tl.tensor,
+    size: tl.tensor,
+    FIRST: tl.constexpr,
+    END: tl.constexpr,
+) -> tl.tensor:
+    """As in trail.py. Returns the offset in the control block for the entry's classes, or 0."""
+    cursor = (control + layout.ARENA).to(tl.pointer_type(tl.int64), bitcast=True)
+    room = (size.to(tl.int64) + 31) // 16 * 16
+    start = tl.atomic_add(cursor, room, sem="relaxed") + FIRST
+    fits = start + room <= END
+    tl.store(cursor + start // 8, value.to(tl.int64) | size.to(tl.int64) << 32, mask=fits)
+    tl.store(cursor + start // 8 + 1, program, mask=fits)
+    return tl.where(fits & (size > 0), start + (layout.ARENA + 16), 0)
+
+
+@triton.jit
+def fence_copies() -> None:
+    tl.inline_asm_elementwise("fence.proxy.async; mov.u32 $0, 0;", "=r", [], tl.int32, False, 1)
+    tl.debug_barrier()
+
+
+@triton.jit
 def larger(one: tl.tensor, other: tl.tensor) -> tl.tensor:
     return tl.maximum(one, other)
 

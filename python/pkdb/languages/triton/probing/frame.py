@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 import triton.language as tl
 
+from pkdb.languages.triton.arguments import Path
 from pkdb.languages.triton.probing import device, filters, fusion, layout, shared_memory
 from pkdb.languages.triton.probing.lockstep import Lockstep
 from pkdb.languages.triton.probing.outline import HIDDEN, Outline, probed_copy
-from pkdb.languages.triton.probing.pointers import Path, TracedPointer
+from pkdb.languages.triton.probing.pointers import TracedPointer, is_descriptor
 from pkdb.languages.triton.probing.snapshot import Snapshot
-from pkdb.languages.triton.probing.trace import Call, Place, Trace
+from pkdb.languages.triton.probing.suspects import ANY_PROGRAM
+from pkdb.languages.triton.probing.trace import Call, Place, Trace, named
 from pkdb.languages.triton.probing.writer import Tensor, Writer, lacks_layout
 
 if TYPE_CHECKING:
@@ -38,12 +40,12 @@ class Frame:
         self._callers_leaves: list[Any] = list(hidden)[1:] if call.number else []
         self.writer = Writer(generator, control)
         self.lockstep = Lockstep(self.writer, generator, trace, call)
-        self._program, self._standing = self.writer.call(device.locate, control, call.partition)
+        self.program, self._standing = self.writer.call(device.locate, control, call.partition)
         self._threads = generator.builder.options.num_warps * generator.builder.options.warp_size
         self._unspecialised = set() if call.number else self._trace_arguments()
         for name, passed in call.parameters.items():
-            trace.copies.note_argument(generator.lscope.get(name), passed)
-        if call.is_root and trace.recipe.is_checked:
+            trace.note_argument(generator.lscope.get(name), passed)
+        if call.is_root and trace.recipe.is_checked and not trace.recipe.leaves_trail:
             self.writer.call(device.note_alert, control, self._standing, len(trace.gates))
 
     def _trace_arguments(self) -> set[str]:
@@ -56,6 +58,8 @@ class Frame:
             if isinstance(value, tl.tensor) and value.type.is_ptr():
                 origins = self.trace.origins
                 return tl.tensor(value.handle, TracedPointer(value.type, origins, origins.add(path)))
+            if is_descriptor(value):
+                self.trace.descriptors[value.handle.id()] = self.trace.origins.add(path), 0
             return value
 
         names = self.outline.parameters
@@ -68,7 +72,14 @@ class Frame:
     def place(self) -> Place:
         return self.outline.file, self.outline.line_of(self.statement)
 
+    @property
+    def short_place(self) -> str:
+        return named([self.place])
+
     # --- Variables ---
+
+    def variable(self, name: str) -> Any:
+        return self.generator.lscope.get(name)
 
     def variables(self) -> dict[str, Any]:
         """The parameters come first, in their own order."""
@@ -168,7 +179,7 @@ class Frame:
         def stop() -> list[Tensor]:
             snapshot.save(writer, slots)
             writer.call(
-                device.stop, control, self._program, self._standing, gate, writer.on_amd, writer.from_sm90
+                device.stop, control, self.program, self._standing, gate, writer.on_amd, writer.from_sm90
             )
             leaves = snapshot.reloaded.values()
             after = writer.reload({layout.ARENA + slots[leaf]: snapshot.leaves[leaf] for leaf in leaves})
@@ -176,7 +187,7 @@ class Frame:
             return after
 
         claimed = writer.call(
-            device.claim, control, self._program, met, tl.tuple(quantities), gate, writer.on_amd
+            device.claim, control, self.program, met, tl.tuple(quantities), gate, writer.on_amd
         )
         return self._when(claimed, snapshot, stop)
 
@@ -184,10 +195,10 @@ class Frame:
         writer, control = self.writer, self.writer.control
 
         def visit() -> list[Tensor]:
-            is_open = writer.call(device.arrive, control, self._program, self._standing, gate, writer.on_amd)
+            is_open = writer.call(device.arrive, control, self.program, self._standing, gate, writer.on_amd)
             after = self._when(is_open, snapshot, if_open)
             if ends:
-                writer.call(device.finish, control, self._program, self._standing, self.call.number == 0)
+                writer.call(device.finish, control, self.program, self._standing, self.call.number == 0)
             return after
 
         if self.trace.recipe.is_checked:
@@ -197,6 +208,8 @@ class Frame:
             self._reload(snapshot, visit())
 
     def before_statement(self) -> None:
+        if self.trace.recipe.leaves_trail:
+            return
         only = self.trace.recipe.only
         is_probed = only is None or self.place in only
         if self.trace.rehearsing and (is_probed or self.trace.recipe.is_checked):
@@ -222,7 +235,12 @@ class Frame:
         self._visit(gate, snapshot, if_open, ends=False)
 
     def before_return(self, value: Any) -> None:
-        if not self.trace.writes_gates or (self.trace.recipe.only is not None and not self.call.is_root):
+        recipe = self.trace.recipe
+        if (
+            not self.trace.writes_gates
+            or recipe.leaves_trail
+            or (recipe.only is not None and not self.call.is_root)
+        ):
             return
         snapshot = self.snapshot("its function has ended")
         if value is not None:
@@ -230,15 +248,44 @@ class Frame:
         gate, slots = self._add_gate(snapshot, leaving=True)
         self._visit(gate, snapshot, lambda: self._stop_if_claimed(gate, snapshot, slots), self.call.is_root)
 
-    def report(self, failed: Tensor, check: Opaque, evidence: dict[str, Tensor], mends: bool = False) -> None:
-        """A check's gate. With `mends` the statement is over, so its variables can be reloaded."""
+    def suspected_at(self, suspect: int) -> Tensor:
+        return self.writer.read(self.trace.word(("suspect", suspect, "at")), tl.int64)
+
+    def report(
+        self,
+        bad: Tensor,
+        check: Opaque,
+        evidence: dict[str, Tensor],
+        suspect: int | None = None,
+        mends: bool = False,
+    ) -> Tensor:
+        """A check's gate. Returns whether any element is `bad`.
+
+        With `mends` the statement is over, so its variables can be reloaded.
+        """
+        writer, trace = self.writer, self.trace
+        failed = writer.any(bad)
+        if trace.recipe.leaves_trail:
+            return failed
+        if suspect is not None:
+            trace.suspects[len(trace.checks)] = suspect
+            program = writer.read(trace.word(("suspect", suspect, "program")), tl.int64)
+            is_its = writer.op(
+                "or", writer.op("eq", program, self.program), writer.op("eq", program, ANY_PROGRAM)
+            )
+            failed = writer.op("and", failed, is_its)
         snapshot = self.snapshot("" if mends else _NOT_A_STATEMENT)
         described = {name: snapshot.describe(each) for name, each in evidence.items()}
-        self.trace.checks.append(cast("TileCheck", check | {"evidence": described}))
-        gate, slots = self._add_gate(snapshot, check=len(self.trace.checks) - 1)
-        self._reload(
-            snapshot, self._when(failed, snapshot, lambda: self._stop_if_claimed(gate, snapshot, slots))
-        )
+        trace.checks.append(cast("TileCheck", check | {"evidence": described}))
+        gate, slots = self._add_gate(snapshot, check=len(trace.checks) - 1)
+        outcome = trace.word(("failed", check["kind"] if suspect is None else suspect))
+
+        def stop() -> list[Tensor]:
+            writer.do(tl.store, writer.pointer(outcome, tl.int32), 1)
+            return self._stop_if_claimed(gate, snapshot, slots)
+
+        self._reload(snapshot, self._when(failed, snapshot, stop))
+        return failed
 
     # --- Calls ---
 

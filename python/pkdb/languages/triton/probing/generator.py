@@ -18,12 +18,19 @@ from triton.runtime.jit import JITFunction
 from pkdb import languages
 from pkdb.common import patching
 from pkdb.common.files import real_path
-from pkdb.languages.triton.probing import blind_spots, fusion, lockstep, returns, shared_memory
+from pkdb.languages.triton.probing import (
+    blind_spots,
+    block_pointers,
+    fusion,
+    lockstep,
+    returns,
+    shared_memory,
+)
 from pkdb.languages.triton.probing.checking import Checker
 from pkdb.languages.triton.probing.frame import Frame
 from pkdb.languages.triton.probing.outline import names_in
 from pkdb.languages.triton.probing.pointers import keep_origins_in_casts
-from pkdb.languages.triton.probing.trace import Trace
+from pkdb.languages.triton.probing.trace import Recipe, Trace
 
 _trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
 _PER_ELEMENT = "cannot stop where Triton calls its function for each element, as in a reduction or a scan"
@@ -46,11 +53,20 @@ def _is_users(function: Any) -> bool:
     return isinstance(function, JITFunction) and not languages.hidden(function.fn.__code__.co_filename)
 
 
+def _prepare(semantic: Any, recipe: Recipe) -> None:
+    """For every function, with gates or without."""
+    if recipe.is_checked:
+        block_pointers.follow_block_pointers(semantic)
+    if recipe.is_repeat:
+        patching.around(semantic, "device_print")(lambda *_: None)
+
+
 class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
     """Does as its base does, except in a function that `probed_copy` has made."""
 
     frame: Frame | None = None
     checker: Checker | None = None
+    _is_prepared = False
 
     def _gated(self) -> Frame | None:
         return self.frame if self.frame and not self.frame.trace.bypass else None
@@ -65,13 +81,16 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             trace.bypass = bypass
         self.frame.lockstep.after(node, result, reads)
         if self.checker:
-            self.checker.note_constant(result)
+            self.checker.values.note_constant(result)
         return result
 
     def visit_compound_statement(self, statements: Any) -> None:
         trace = _trace.get()
         if trace is None or not isinstance(statements, list):
             return super().visit_compound_statement(statements)  # type: ignore[no-any-return]
+        if not self._is_prepared:
+            self._is_prepared = True
+            _prepare(self.semantic, trace.recipe)
         if self.frame is None and hasattr(self.jit_fn, "pkdb_call"):
             self.frame = Frame(self, trace, self.jit_fn.pkdb_call)
             keep_origins_in_casts(self.semantic)
@@ -91,7 +110,7 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
         if is_new_line and not _is_docstring(statement):
             frame.before_statement()
         if self.checker:
-            self.checker.before_statement()
+            self.checker.values.before_statement()
 
     def _complete(self, frame: Frame, statement: ast.stmt) -> None:
         before = dict(self.lscope) if isinstance(statement, ast.If | ast.For | ast.While) else {}
@@ -100,7 +119,7 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             fusion.carry(before[name], self.lscope.get(name))
         frame.statement = statement
         if self.checker:
-            self.checker.after_statement()
+            self.checker.values.after_statement()
 
     def _visit_with_gates(self, frame: Frame, statements: list[ast.stmt]) -> None:
         outer, definition = frame.statement, frame.outline.definition
@@ -148,7 +167,7 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
     def _result(self, frame: Frame, statement: ast.Return) -> Any:
         value = self.visit(statement.value)
         if self.checker:
-            self.checker.before_return(value)
+            self.checker.values.before_return(value)
         frame.before_return(value)
         return value
 
@@ -162,12 +181,12 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         visit = functools.partial(super().visit_IfExp, node)
-        return self.checker.choose(visit) if self.checker else visit()
+        return self.checker.values.choose(visit) if self.checker else visit()
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         result = super().visit_BinOp(node)
         if self.checker:
-            self.checker.note_arithmetic(node, result)
+            self.checker.accesses.note_arithmetic(node, result)
         return result
 
     def _apply_binary_method(self, *arguments: Any) -> Any:
@@ -232,9 +251,12 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
     def _call_with_gates(
         self, frame: Frame, node: Any, function: Any, arguments: list[Any], keywords: dict[str, Any]
     ) -> Any:
-        if isinstance(function, code_generator.BoundJITMethod):
+        if is_bound := isinstance(function, code_generator.BoundJITMethod):
             function, arguments = function.__func__, [function.__self__, *arguments]
         if _is_users(function):
+            if self.checker:
+                passed = dict(zip(function.arg_names, arguments, strict=False)) | keywords
+                self.checker.values.before_call(node, len(frame.trace.calls), passed, is_bound)
             function, hidden = frame.probed_call(function, arguments, keywords)
             arguments = [hidden, *arguments]
         elif getattr(function, "__name__", "") == "warp_specialize":
@@ -244,9 +266,13 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             keywords = copy.copy(keywords)
             partitions = arguments[0] if arguments else keywords.pop("functions_and_args")
             arguments = [self._probed_partitions(frame, partitions), *arguments[1:]]
-        result = super().call_Function(node, function, arguments, keywords)
+        call = functools.partial(super().call_Function, node, function)
+        if self.checker and not hasattr(function, "pkdb_call") and hasattr(function, "__name__"):
+            result = self.checker.around(node, function, arguments, keywords, call)
+        else:
+            result = call(arguments, keywords)
         if self.checker and hasattr(function, "pkdb_call"):
-            self.checker.note_result(result)
+            self.checker.values.after_call(node, function.pkdb_call.number, result)
         if isinstance(function, JITFunction):
             return result
         if self.is_gluon:

@@ -20,7 +20,13 @@ from pkdb.common.files import PACKAGE
 from pkdb.conditions.tree import Node
 from pkdb.languages.triton.probing.trace import Recipe, Tables
 
-_OWN_FOLDERS = ("agent", "common", "conditions", "evaluate", "languages/triton", "languages/triton/probing")
+_OWN_FOLDERS = (
+    "agent",
+    "common",
+    "conditions",
+    "evaluate",
+    *(f"languages/triton/{each}" for each in ("", "probing", "lean")),
+)
 _FILE = "trace.pickle"
 
 Result = tuple[Tables, str]
@@ -32,7 +38,7 @@ class _Strayed(Exception):
 
 
 @functools.cache
-def _own_code() -> str:
+def own_code() -> str:
     files = (each for folder in _OWN_FOLDERS for each in os.scandir(PACKAGE + folder) if each.is_file())
     return repr((LAYOUT, sorted((each.path, each.stat().st_size, each.stat().st_mtime_ns) for each in files)))
 
@@ -68,7 +74,7 @@ def kept(ordinary_key: str, recipe: Recipe, files: Collection[str], trace: Calla
 
     try:
         folder = cache.entry(
-            "triton-traces", cache.key(ordinary_key, _spelt(recipe), _own_code(), *sources), build
+            "triton-traces", cache.key(ordinary_key, _spelt(recipe), own_code(), *sources), build
         )
     except _Strayed:
         return fresh[0]

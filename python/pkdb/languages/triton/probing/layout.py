@@ -14,7 +14,7 @@ FINISHED = -1  # kIdle
 
 MAILBOX, BAD_ACCESSES = _offsets("Head", "mailbox bad_accesses")
 LOCK, SERIAL, GATE, PARK_DUE = _offsets("GateReport", "lock serial gate park_due")
-PROGRAM, SKIPPING = _offsets("GateReport", "program skipping")
+PROGRAM, SKIPPING, ASSIGNED = _offsets("GateReport", "program skipping assigned")
 BUSY, DECLINED, STANDING = _offsets("GatePreamble", "busy declined standing")
 ZEROS, SINK, SEEN_TURN, WORDS = _offsets("GatePreamble", "zeros sink seen_turn words")
 CLAIMED_ANSWER, BUSY_ANSWER, DECLINED_ANSWER = range(3)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from triton.runtime.jit import KernelParam
@@ -21,6 +21,7 @@ HIDDEN = "pkdb_control"
 """The copy's first parameter: the control block, and in a helper its callers' variables too."""
 
 Loop = ast.For | ast.While
+Assignment = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For
 
 
 def names_in(node: ast.AST, context: type[ast.expr_context]) -> list[str]:
@@ -41,7 +42,12 @@ class Outline:
         self.parameters = bindings.parameters(definition)
         self.loops = {id(each.body): each for each in ast.walk(definition) if isinstance(each, Loop)}
         self._last_read: dict[str, int] = {}
+        self._assignments: dict[str, list[Assignment]] = {}
         for node in ast.walk(definition):
+            if isinstance(node, Assignment):
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                for each in {each for target in targets for each in names_in(target, ast.Store)}:
+                    self._assignments.setdefault(each, []).append(node)
             name = node.target if isinstance(node, ast.AugAssign) else node
             if isinstance(name, ast.Name) and (name is not node or isinstance(name.ctx, ast.Load)):
                 self._last_read[name.id] = max(name.lineno, self._last_read.get(name.id, 0))
@@ -56,12 +62,8 @@ class Outline:
         )
         return self._last_read.get(name, 0) >= min((each.lineno for each in rounds), default=statement.lineno)
 
-    def assignments(self, name: str) -> Iterator[ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For]:
-        for node in ast.walk(self.definition):
-            if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.For):
-                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-                if any(name in names_in(target, ast.Store) for target in targets):
-                    yield node
+    def assignments(self, name: str) -> Sequence[Assignment]:
+        return self._assignments.get(name, ())
 
     def is_fresh(self, name: str) -> bool:
         """Whether it is only ever assigned a program id or a load, of which the compiler knows nothing."""

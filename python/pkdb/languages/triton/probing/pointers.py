@@ -12,9 +12,7 @@ from typing import Any
 import triton.language as tl
 
 from pkdb.common import patching
-
-Path = tuple[Any, ...]
-"""A parameter's name, and indices if it is a tuple."""
+from pkdb.languages.triton.arguments import Path
 
 
 class Origins:
@@ -31,10 +29,6 @@ class Origins:
         """A pointer that has met one of unknown origin may point anywhere: its group is -1."""
         met = (self.groups[one], -1 if other is None else self.groups[other])
         self.groups = [min(met) if group in met else group for group in self.groups]
-
-    def name(self, origin: int) -> str:
-        parameter, *indices = self.paths[origin]
-        return str(parameter) + "".join(f"[{index}]" for index in indices)
 
 
 class TracedPointer(tl.pointer_type):  # type: ignore[misc]
@@ -59,6 +53,10 @@ class TracedPointer(tl.pointer_type):  # type: ignore[misc]
 
 def origin_of(pointer: Any) -> int | None:
     return getattr(pointer.dtype, "origin", None)
+
+
+def is_descriptor(value: Any) -> bool:
+    return isinstance(value, tl.core.base_value) and type(value).__name__.startswith("tensor_descriptor")
 
 
 def keep_origins_in_casts(semantic: Any) -> None:

@@ -10,10 +10,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
-
-import triton.language as tl
 
 from pkdb.languages.triton.probing import layout
 from pkdb.languages.triton.probing.writer import Writer, element_bytes, shape_of
@@ -25,6 +24,21 @@ _INITIALISATION = re.compile(
 )
 _COPY = re.compile("async_load|async_copy_global_to_shared|async_gather|(global|buffer)_load_to_shared")
 _STORE = re.compile("async_(store|copy_shared_to_global|atomic|scatter)")
+
+
+@dataclass
+class Allocation:
+    place: str
+    is_marked: bool
+    initialised: set[int] = field(
+        default_factory=set
+    )  # of mbarriers: their indices, and -1 for one that varies
+
+
+@dataclass
+class View:
+    allocation: Allocation
+    index: Any = 0  # a number, or a tensor and the call in which it can be used
 
 
 def is_shared(value: Any) -> bool:
@@ -43,13 +57,20 @@ def save(writer: Writer, offset: int, buffer: Any) -> None:
 
         first = buffer if len(shape) == 1 else writer.do(buffer.index, 0)
         writer.do(mbarrier.init, first, _MARK + offset - layout.ARENA)
-    elif len(shape) > _layout_rank(buffer):  # a ring of buffers
-        stride = math.prod(shape[1:]) * element_bytes(buffer.dtype)
-        for index in range(shape[0]):
-            save(writer, offset + index * stride, writer.do(buffer.index, index))
-    else:
-        rows = writer.row_major_layout(buffer, element_bytes(buffer.dtype))
-        writer.save({offset: writer.do(buffer.load, rows)})
+        return
+    size = element_bytes(buffer.dtype)
+    for number, tile in enumerate(tiles_of(writer, buffer)):
+        values = writer.do(tile.load, writer.row_major_layout(tile, size))
+        writer.save({offset + number * math.prod(shape_of(tile)) * size: values})
+
+
+def tiles_of(writer: Writer, buffer: Any) -> Iterator[Any]:
+    """The buffers of a ring, or the one that it is."""
+    if len(buffer.shape) <= _layout_rank(buffer):
+        yield buffer
+        return
+    for index in range(shape_of(buffer)[0]):
+        yield from tiles_of(writer, writer.do(buffer.index, index))
 
 
 def _layout_rank(buffer: Any) -> int:
@@ -105,11 +126,7 @@ class Copies:
         return self._lines.get(self._key(value)) if is_shared(value) else None
 
     def note_argument(self, received: Any, passed: Any) -> None:
-        if is_shared(received) and is_shared(passed):
-            self._originals[received.handle.id()] = self._key(passed)
-        elif isinstance(received, tl.tuple) and isinstance(passed, tl.tuple):
-            for pair in zip(received, passed, strict=False):
-                self.note_argument(*pair)
+        self._originals[received.handle.id()] = self._key(passed)
 
     def note_builtin(self, builtin: Callable[..., Any], arguments: list[Any], result: Any, line: int) -> None:
         name, owner = getattr(builtin, "__name__", ""), getattr(builtin, "__self__", None)

@@ -6,21 +6,26 @@ import json
 import os
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pkdb.languages.triton.arithmetic import ARITHMETIC
 from pkdb.languages.triton.probing import layout
-from pkdb.languages.triton.probing.pointers import Origins
-from pkdb.languages.triton.probing.shared_memory import Copies
+from pkdb.languages.triton.probing.pointers import Origins, is_descriptor
+from pkdb.languages.triton.probing.shared_memory import Copies, View, is_shared
 
 if TYPE_CHECKING:
     from pkdb.conditions.tree import Node
+    from pkdb.languages.triton.arguments import Path
     from pkdb.languages.triton.probing.fusion import Fusion
     from pkdb.languages.triton.probing.outline import Outline
+    from pkdb.languages.triton.probing.suspects import Sought
     from pkdb.protocol import probes as protocol
     from pkdb.protocol.basics import Opaque
 
 Place = tuple[str, int]
+
+# Compiling takes about a second for each 250 of a trace's weight.
+_HEAVIEST = 25_000
 
 
 def named(places: Iterable[Place]) -> str:
@@ -42,14 +47,19 @@ class Recipe(NamedTuple):
     """All that a variant depends on, besides the ordinary kernel."""
 
     filters: tuple[Filter, ...] = ()
-    checks: frozenset[str] = frozenset()  # of "bounds", "nan" and "inf"
+    checks: frozenset[str] = frozenset()  # those that it makes for itself; "init" is of shared memory
     watches: int = 0
     left_alone: frozenset[Place] = frozenset()  # loops that get no gates
     only: frozenset[Place] | None = None  # if set, the statements that do get them
+    gaps: tuple[tuple[Path, int], ...] = ()  # the arguments that have some, with how many levels
+    is_counted: bool = False  # its launches are checked or watched, by it or by a lean run
+    is_repeat: bool = False  # of a lean run, which has printed all that the kernel prints
+    sought: tuple[Sought, ...] = ()
+    leaves_trail: bool = False  # and has no gates
 
     @property
     def is_checked(self) -> bool:
-        return bool(self.checks or self.watches)
+        return self.is_counted or self.leaves_trail
 
 
 @dataclass(eq=False)
@@ -65,12 +75,28 @@ class Call:
     uneven: frozenset[str] = frozenset()  # the parameters that may differ between threads
 
 
+class Value(NamedTuple):
+    """One that a statement assigns, passes, returns, loads or stores."""
+
+    place: Place
+    role: Literal["computed", "loaded", "stored"]
+    name: str
+    shape: tuple[int, ...]
+    group: int  # Those of one expression have the same operands.
+    defines: Hashable  # its key
+    reads: tuple[Hashable, ...]  # the keys of its operands
+    mixes: bool  # an element may depend on others than its own
+    names_infinity: bool
+    origin: int | None  # of what is loaded
+
+
 class Tables(NamedTuple):
     """What is kept of a `Trace` once it has ended. It can be pickled."""
 
     recipe: Recipe
     origins: Origins
-    weight: int
+    values: dict[int, Value]
+    suspects: dict[int, int]
     words: dict[Hashable, int]
     obstacles: dict[int, str]
     bypassed: dict[Place, str]
@@ -103,6 +129,12 @@ class Trace:
         self.loops_round: dict[Place, set[Place]] = {}
         self.remarks: dict[str, None] = {}
         self.copies = Copies()
+        self.value_count = 0
+        self.values: dict[int, Value] = {}  # by number, if it leaves a trail
+        self.suspects: dict[int, int] = {}  # by the number of their checks
+        # By handle. A descriptor has its origin, or its base and the call that made it.
+        self.descriptors: dict[int, tuple[Any, int]] = {}
+        self.views: dict[int, View] = {}
         self._functions: dict[Place, tuple[int, Outline]] = {}
         self._sites: dict[tuple[int, int], int] = {}
         self._variables: dict[str, int] = {}
@@ -110,6 +142,21 @@ class Trace:
     @property
     def writes_gates(self) -> bool:
         return not self.rehearsing and not self.bypass
+
+    def note_argument(self, received: Any, passed: Any) -> None:
+        """A helper's parameter is another handle for what it was passed."""
+        if isinstance(getattr(received, "values", None), list) and hasattr(passed, "values"):  # a tuple
+            for pair in zip(received.values, passed.values, strict=False):
+                self.note_argument(*pair)
+        elif getattr(received, "__triton_aggregate__", False):
+            for name, _ in received.type.fields:
+                self.note_argument(getattr(received, name), getattr(passed, name))
+        elif is_descriptor(received) and passed.handle.id() in self.descriptors:
+            self.descriptors[received.handle.id()] = self.descriptors[passed.handle.id()]
+        elif is_shared(received):
+            self.copies.note_argument(received, passed)
+            if passed.handle.id() in self.views:
+                self.views[received.handle.id()] = self.views[passed.handle.id()]
 
     def function(self, outline: Outline) -> int:
         return self._functions.setdefault((outline.file, outline.line), (len(self._functions), outline))[0]
@@ -124,6 +171,8 @@ class Trace:
     def add_gate(self, gate: protocol.Gate) -> int:
         if len(self.gates) == layout.MAX_GATES:
             raise TooLarge(f"it has over {layout.MAX_GATES} statements once inlined and unrolled")
+        if self.weight > _HEAVIEST and self.recipe.only is None:
+            raise TooLarge("it would take minutes to compile")
         self.gates.append(gate)
         return len(self.gates) - 1
 
@@ -136,8 +185,8 @@ class Trace:
 
     def tables(self) -> Tables:
         return Tables(
-            self.recipe, self.origins, self.weight, self.words, self.obstacles, self.bypassed, self.unbounded,
-            self.unwatched, self.loops_round, list(self.remarks), self._probes(),
+            self.recipe, self.origins, self.values, self.suspects, self.words, self.obstacles, self.bypassed,
+            self.unbounded, self.unwatched, self.loops_round, list(self.remarks), self._probes(),
         )  # fmt: skip
 
     def _probes(self) -> protocol.GatedProbes:

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pkdb.languages.interface import Missed, Scope
 from pkdb.languages.triton.probing import pipelining
 from pkdb.languages.triton.probing.build import Ordinary, Traced, compile_variant, trace_variant
-from pkdb.languages.triton.probing.trace import Place, Recipe, Tables, TooLarge, named
+from pkdb.languages.triton.probing.trace import Place, Recipe, Tables, named
 
 if TYPE_CHECKING:
     from pkdb.protocol.probes import GatedProbes
 
-# Compiling takes about a second for each 250 of a trace's weight.
-_HEAVIEST = 25_000
 # A launcher takes the grid's three sizes, the stream, the function, its metadata, and three things for hooks.
-STREAM, _FUNCTION, _HOOKS, ARGUMENTS = 3, 4, 6, 9
+STREAM, FUNCTION, _HOOKS, ARGUMENTS = 3, 4, 6, 9
 
 Progress = Callable[[], contextlib.AbstractContextManager[None]]
 
@@ -39,7 +37,7 @@ class Variant(NamedTuple):
     def launch(self, control: int, given: Sequence[Any]) -> None:
         """`given` is what the ordinary kernel's launcher would have been."""
         own = self.kernel.function, self.kernel.packed_metadata
-        self.launcher(*given[:_FUNCTION], *own, *given[_HOOKS:ARGUMENTS], control, *given[ARGUMENTS:])
+        self.launcher(*given[:FUNCTION], *own, *given[_HOOKS:ARGUMENTS], control, *given[ARGUMENTS:])
 
 
 def _reason(error: BaseException) -> str:
@@ -70,7 +68,7 @@ class Variants:
         """Falls back on gates at the breakpoints alone. Raises Missed."""
         if keeps_pipelining and self._pipelined and not recipe.is_checked:
             recipe = recipe._replace(left_alone=self._loops_without(breakpoints))
-        if self._too_large:
+        if self._too_large and not recipe.leaves_trail:
             recipe = recipe._replace(only=breakpoints)
         if recipe not in self._built:
             try:
@@ -81,7 +79,7 @@ class Variants:
         variant = self._built[recipe]
         if not isinstance(variant, str):
             return variant
-        if self._too_large:
+        if self._too_large or recipe.leaves_trail:
             raise Missed(f"its debug variant cannot be built ({variant})")
         self._too_large = variant
         return self.get(recipe, breakpoints, keeps_pipelining, progress)
@@ -102,8 +100,6 @@ class Variants:
     def _build(self, recipe: Recipe) -> Variant:
         traced = self._trace(recipe)
         trace = traced.trace
-        if trace.weight > _HEAVIEST and recipe.only is None:
-            raise TooLarge("it would take minutes to compile")
         kernel = compile_variant(traced)
         launcher = kernel.run  # which loads it, or finds that the device has too little shared memory
         remarks = list(trace.remarks)

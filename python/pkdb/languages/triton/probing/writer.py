@@ -6,6 +6,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import triton.language as tl
@@ -140,6 +141,41 @@ class Writer:
             self.semantic.convert_layout(tile, self.row_major_layout(tile, 4)) if lacks_layout(tile) else tile
         )
 
+    def shown(self, value: Tensor) -> Tensor:
+        """In one of the types that the engine can print."""
+        if value.dtype.is_floating():
+            return value if value.dtype.is_fp64() else self.cast(value, tl.float32)
+        return value if value.dtype.is_bool() or value.dtype.is_uint64() else self.cast(value, tl.int64)
+
+    def positions(self, like: Tensor) -> Any:
+        """Each element's, in row-major order."""
+        positions: Any = 0
+        for axis, stride in enumerate(row_major(shape_of(like))):
+            positions = self.op("add", positions, self.op("mul", self.coordinates(like, axis), stride))
+        return positions
+
+    def box(
+        self,
+        base: Tensor,
+        extents: list[int],
+        corner: Sequence[Any],
+        strides: Sequence[Any],
+        limits: dict[int, Any],
+    ) -> tuple[Tensor, Tensor | None]:
+        """A tile of pointers, and which of them lie between 0 and the limit of each axis that has one."""
+        own_layout = (
+            [self.row_major_layout(SimpleNamespace(shape=extents), 4)] if self.generator.is_gluon else []
+        )
+        like = self.semantic.full(extents, 0, tl.int64, *own_layout)
+        pointers, mask = self.op("add", base, like), None
+        for axis, (start, stride) in enumerate(zip(corner, strides, strict=True)):
+            indices = self.op("add", self.cast(self.coordinates(like, axis), tl.int64), start)
+            pointers = self.op("add", pointers, self.op("mul", indices, stride))
+            if axis in limits:
+                inside = self.op("and", self.op("ge", indices, 0), self.op("lt", indices, limits[axis]))
+                mask = inside if mask is None else self.op("and", mask, inside)
+        return pointers, mask
+
     # --- The arena ---
 
     def opaque_control(self) -> Tensor:
@@ -183,6 +219,14 @@ class Writer:
                 self.do(tl.store, self._slot(self.op("add", self.control, offset), value), value)
             else:
                 self.poke(addresses(value), value, offset)
+
+    def save_at(self, offset: Tensor, value: Tensor) -> None:
+        """The same for one tile, at an offset that the kernel has computed."""
+        slot = self._slot(self.op("add", self.control, offset), value)
+        if self.generator.is_gluon or not shape_of(value):
+            self.do(tl.store, slot, value)
+        else:
+            self.poke(self.cast(slot, tl.int64), value)
 
     def reload(self, likes: dict[int, Tensor]) -> list[Tensor]:
         addresses = self._addresses()
