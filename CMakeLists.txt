@@ -45,6 +45,12 @@ target_compile_options(pkdb_options INTERFACE -Wall -Wextra -Wno-missing-field-i
 target_link_libraries(pkdb_options INTERFACE nlohmann_json::nlohmann_json
                                              $<IF:$<BOOL:${PKDB_IN_PLACE}>,fmt::fmt,fmt::fmt-header-only>)
 
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(sigabbrev_np cstring PKDB_HAS_NEW_GLIBC)
+if(NOT PKDB_HAS_NEW_GLIBC)
+  target_compile_options(pkdb_options INTERFACE -include ${PROJECT_SOURCE_DIR}/src/support/old_glibc.hpp)
+endif()
+
 # The two libraries' headers are most of what a file costs to compile. A unity build reads them only a few times;
 # a development build precompiles them.
 function(pkdb_share_headers target)
