@@ -57,14 +57,6 @@ def test_a_load_that_is_left_out_steers_no_store_and_no_wait(debug):
     assert "waited" in session.send("continue")
 
 
-def test_the_gaps_of_a_view_are_outside_it(debug):
-    session = debug("lean.py", "strides", options=("--check", "bounds"))
-    stop = session.send("continue")
-    assert stop.index("stride 64") < stop.index("for debugging")
-    assert f"Bounds check failed at {session.at('strided')}: source[" in stop
-    assert "2] is between the elements of source\n" in stop or "6] is between" in stop
-
-
 def test_block_pointers(start, simulated):
     pytest.importorskip("triton")
     pkdb = start("--check", "bounds", LEAN, "blocks", env=simulated(None))

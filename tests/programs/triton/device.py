@@ -59,6 +59,7 @@ if "simulated-gpu" in os.environ.get("TRITON_LIBCUDA_PATH", ""):
         zeros=lambda *shape, device: Tensor(np.zeros(shape, np.float32)),
         arange=lambda count, device, dtype: Tensor(np.arange(count, dtype=dtype)),
         tensor=lambda values, device, dtype: Tensor(np.array(values, dtype)),
+        empty=lambda *shape, device: Tensor(np.empty(shape, np.float32)),
         empty_like=lambda other: Tensor(np.empty_like(other.array)),
         allclose=lambda one, other: np.allclose(one.array, other.array),
     )

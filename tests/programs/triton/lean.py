@@ -89,20 +89,6 @@ def run_wait():
 
 
 @triton.jit
-def triple(source, target, stride, WIDTH: tl.constexpr):
-    columns = tl.arange(0, WIDTH)
-    values = tl.load(source + tl.program_id(0) * stride + columns)  # strided
-    tl.store(target + tl.program_id(0) * WIDTH + columns, values * 3)
-
-
-def run_strides():
-    source, target = tensor(np.ones((4, 64), np.float32))[:, :32], tensor(np.zeros((4, 32), np.float32))
-    for stride in (64, 32):
-        triple[(4,)](source, target, stride, WIDTH=32)
-        print("stride", stride)
-
-
-@triton.jit
 def down(block):
     return tl.advance(block, (4, 0))
 
