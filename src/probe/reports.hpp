@@ -126,10 +126,6 @@ PKDB_OUTLINE bool report_stored(const FrameHead& frame, const Notes* notes, Orig
 
 // --- Races and unwritten memory ---
 
-PKDB_INLINE uint16_t site_to_blame(const Rival& rival, uint16_t site) {
-  return rival.touch == Touch::kRead || rival.touch == Touch::kReadBack ? rival.site : site;
-}
-
 // Enters the access in shadow memory.
 PKDB_OUTLINE Outcome visit_carefully(const Shadows& shadows, Notes& notes, uint64_t address, uint32_t bytes,
                                      Visitor visitor, bool reads) {

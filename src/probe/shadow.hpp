@@ -32,6 +32,10 @@ PKDB_INLINE bool is_writing(Touch touch) {
   return touch == Touch::kStore || touch == Touch::kUpdate;
 }
 
+PKDB_INLINE uint16_t site_to_blame(const Rival& rival, uint16_t site) {
+  return rival.touch == Touch::kRead || rival.touch == Touch::kReadBack ? rival.site : site;
+}
+
 PKDB_INLINE void note_lapse(const Shadows& shadows, Lapse lapse) {
   auto& word = *reinterpret_cast<volatile uint32_t*>(shadows.lapses);
   if ((word & lapse) == 0) set_bits(word, lapse);

@@ -15,6 +15,8 @@ namespace pkdb::probe {
 // The strand of the code that every thread runs, and of the code that only one does. An index has another.
 constexpr uint16_t kEveryThread = 0;
 constexpr uint16_t kOneThread = 1;
+// As a Role's `vector_range`: its `lane` counts the barriers of its warp, which order that warp's threads.
+constexpr uint32_t kCountsWarpBarriers = ~uint32_t{0};
 
 // Who a thread is acting as.
 struct Role {
@@ -108,6 +110,8 @@ class TeamVisit {
     if (touch_of(earlier) == Touch::kNone || touch_of(later) == Touch::kNone) return Apart::kOrdered;
     if (earlier.team != later.team) return Apart::kIterations;
     if (earlier.barriers != later.barriers) return Apart::kOrdered;
+    if (later.vector_range == kCountsWarpBarriers && earlier.thread / 32 == later.thread / 32)
+      return earlier.thread == later.thread || earlier.lane != later.lane ? Apart::kOrdered : Apart::kLanes;
     if (earlier.thread != later.thread) return Apart::kThreads;
     // What every thread stores, each can read without waiting.
     const bool is_everyones =
@@ -219,7 +223,22 @@ class ScratchViews {
   View views_[kMostViews];
 };
 
-// Enters the access.
+// Enters an access to an argument.
+PKDB_FUNCTION Rival visit_team_region(const Shadows& shadows, const Role& role, uint64_t address,
+                                      uint32_t bytes, const Visitor& visitor) {
+  const Region* const region = find_region(shadows, address, visitor.touch);
+  if (region == nullptr) return {};
+  const uint64_t offset = address - region->low;
+  const uint64_t end = offset + bytes < region->bytes ? offset + bytes : region->bytes;
+  for (uint64_t at = offset >> region->shift; at << region->shift < end; ++at) {
+    TeamCell& cell = reinterpret_cast<TeamCell*>(region->cells)[at];
+    const Rival rival = TeamVisit(role, visitor, shadows.has_teams_of_one == 0).make(shadows, cell).rival;
+    if (rival.touch != Touch::kNone) return rival;
+  }
+  return {};
+}
+
+// Enters any access.
 PKDB_OUTLINE Outcome visit_team_memory(const Shadows& shadows, const ScratchViews& scratch, const Role& role,
                                        uint64_t address, uint32_t bytes, const Visitor& visitor,
                                        bool minds_unwritten) {
@@ -232,16 +251,7 @@ PKDB_OUTLINE Outcome visit_team_memory(const Shadows& shadows, const ScratchView
     outcome.scratch_site = view->site;
     return outcome;
   }
-  const Region* const region = find_region(shadows, address, visitor.touch);
-  if (region == nullptr) return {};
-  const uint64_t offset = address - region->low;
-  const uint64_t end = offset + bytes < region->bytes ? offset + bytes : region->bytes;
-  for (uint64_t at = offset >> region->shift; at << region->shift < end; ++at) {
-    TeamCell& cell = reinterpret_cast<TeamCell*>(region->cells)[at];
-    const Rival rival = TeamVisit(role, visitor, has_strands).make(shadows, cell).rival;
-    if (rival.touch != Touch::kNone) return {rival, false, 0};
-  }
-  return {};
+  return {visit_team_region(shadows, role, address, bytes, visitor), false, 0};
 }
 
 }  // namespace pkdb::probe

@@ -55,6 +55,24 @@ extern "C" __device__ __noinline__ void pkdb_traced_check(pkdb::probe::traced::T
   pkdb::probe::traced::examine(*thread, frame, point);
 }
 
+// For the race and init checks.
+extern "C" __device__ __noinline__ void pkdb_traced_fill(pkdb::probe::traced::Thread* thread, uint64_t start,
+                                                         uint32_t bytes) {
+  pkdb::probe::traced::fill_shared(*thread, start, bytes);
+}
+
+extern "C" __device__ __noinline__ void pkdb_traced_barrier(pkdb::probe::traced::Thread* thread,
+                                                            uint32_t is_warps) {
+  using namespace pkdb::probe::traced;
+  if (thread->table != nullptr)
+    ++(is_warps != 0 ? state_of(*thread).warp_barriers : state_of(*thread).barriers);
+}
+
+extern "C" __device__ __noinline__ void pkdb_traced_visit(pkdb::probe::traced::Thread* thread, uint32_t frame,
+                                                          uint32_t shadowed) {
+  pkdb::probe::traced::visit(*thread, frame, shadowed);
+}
+
 extern "C" __device__ __noinline__ void pkdb_traced_exit(pkdb::probe::traced::Thread* thread) {
   thread->running.~Running();
 }

@@ -69,7 +69,16 @@ struct State {
   uint32_t made;         // NaNs so far
   uint32_t write_count;  // of the latest access, one for each watchpoint
   Write writes[kMaxWatches];
+  // For the race and init checks.
+  uint32_t barriers;
+  uint32_t warp_barriers;
+  uint64_t stored;            // as `stored_bit`
+  uint32_t unwritten_origin;  // of the latest such element
+  uint32_t unwritten_rank;
+  int64_t unwritten_index[kMaxRank];
 };
+
+static_assert(sizeof(State) <= 384, "as python/pkdb/languages/cute/table.py has it");
 
 __device__ inline State& state_of(Thread& thread) {
   return *static_cast<State*>(address_of(thread, entry_at<Header>(thread, 0).state));

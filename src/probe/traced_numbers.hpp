@@ -7,18 +7,21 @@
 // through a shuffle or shared memory, the feeders are also looked up in the exchange, where each warp leaves
 // its latest origins.
 //
+// The mark of an unwritten float is a NaN too, and is followed in the same way.
+//
 // By the store, the origin is in the past. So where a launch can be made again, it first runs with no control
 // block, and only notes in the header where the first NaN that `group` stores came from. The run after that
 // has this as its `target`, and stops there. Any other NaN stops at its store.
 #pragma once
 
-#include "probe/traced_accesses.hpp"
+#include "probe/traced_shadows.hpp"
 
 #if defined(__CUDACC__)
 
 namespace pkdb::probe::traced {
 
-enum Role : int64_t {
+enum Purpose : int64_t {
+  kMarked = -1,  // Its access, which is a Shadowed, may read the mark that `limit` is.
   kMade,
   kLoaded,  // by the access, from global memory
   kStored,
@@ -29,8 +32,9 @@ struct Point {
   int64_t feeders;  // where their numbers are listed
   int64_t feeder_count;
   int64_t crosses_threads;
+  int64_t stops_at_once;  // and does not wait for a store
   int64_t number;
-  int64_t role;
+  int64_t purpose;
   int64_t access;
   int64_t site;
   int64_t check;
@@ -65,7 +69,8 @@ __device__ inline uint32_t* origins_of(Thread& thread) {
 }
 
 __device__ inline void prepare(Thread& thread, State& state) {
-  state.skips = state.is_outside = state.made = state.write_count = 0;
+  state.skips = state.is_outside = state.made = state.write_count = state.barriers = state.warp_barriers = 0;
+  state.stored = state.unwritten_origin = 0;
   const int64_t count = thread.table != nullptr ? entry_at<Header>(thread, 0).point_count : 0;
   for (int64_t i = 0; i < count; ++i) origins_of(thread)[i] = 0;
 }
@@ -105,8 +110,12 @@ __device__ inline bool find_loaded(Thread& thread, const Point& point, uint8_t k
 
 // Fills in the first NaN, if there is one.
 __device__ inline bool find_number(Thread& thread, const Point& point, uint8_t kinds, Finding& finding) {
-  if (point.role == kLoaded) return find_loaded(thread, point, kinds, finding);
-  if (point.role != kMade && state_of(thread).skips != 0) return false;
+  if (point.purpose == kMarked) {
+    return (kinds & kInit) != 0 &&
+           find_unwritten(thread, entry_at<Shadowed>(thread, point.access), point.limit, finding);
+  }
+  if (point.purpose == kLoaded) return find_loaded(thread, point, kinds, finding);
+  if (point.purpose != kMade && state_of(thread).skips != 0) return false;
   uint32_t count = 1;
   for (int64_t axis = 0; axis < point.rank; ++axis) count *= point.extents[axis];
   const auto values = reinterpret_cast<uint64_t>(address_of(thread, point.place));
@@ -114,12 +123,12 @@ __device__ inline bool find_number(Thread& thread, const Point& point, uint8_t k
     if (!judge_number(point, element_at(values + i * point.element_bytes, point.element_bytes), kinds,
                       finding))
       continue;
-    if (point.role == kMade) {
+    if (point.purpose == kMade) {
       finding.rank = static_cast<uint8_t>(point.rank);
       for (uint32_t axis = 0, rest = i; axis < point.rank;
            rest /= static_cast<uint32_t>(point.extents[axis++]))
         finding.index[axis] = rest % static_cast<uint32_t>(point.extents[axis]);
-    } else if (point.role == kStored && point.access != 0) {
+    } else if (point.purpose == kStored && point.access != 0) {
       const Access& access = entry_at<Access>(thread, point.access);
       const uint32_t byte = i * point.element_bytes, run_bytes = access.run_bytes;
       name_element(thread, access, words_at(thread, access.place)[byte / run_bytes] + byte % run_bytes,
@@ -147,12 +156,23 @@ __device__ inline uint32_t inherited(Thread& thread, const Point& point) {
   return 0;
 }
 
+// By the store, the thread knows the index of only its latest such element.
+__device__ inline void name_unwritten(Thread& thread, const Shadowed& shadowed, Origin origin,
+                                      Finding& finding) {
+  const State& state = state_of(thread);
+  const int64_t array = entry_at<Owner>(thread, entry_at<Access>(thread, shadowed.access).owners).array;
+  name_allocation(thread, shadowed, array != 0 ? entry_at<Array>(thread, array).low : 0, finding);
+  if (state.unwritten_origin != bits_of(origin)) return;
+  finding.rank = static_cast<uint8_t>(state.unwritten_rank);
+  for (uint32_t axis = 0; axis < finding.rank; ++axis) finding.index[axis] = state.unwritten_index[axis];
+}
+
 // Turns the finding at a store into one about its origin. False if it is not to stop.
 __device__ inline bool lay_at_origin(Thread& thread, const Point& store, Origin origin, Finding& finding) {
   volatile Header& header = header_of(thread);
   const Position& position = thread.running.position;
   const volatile Control* const control = thread.running.control;
-  if (store.role == kStaged && header.counts_staged == 0) {
+  if (store.purpose == kStaged && header.counts_staged == 0) {
     header.saw_staged = 1;
     return false;
   }
@@ -164,6 +184,15 @@ __device__ inline bool lay_at_origin(Thread& thread, const Point& store, Origin 
   const bool is_awaited = origin_in(header.target).point == origin.point;
   if (is_awaited && (position.group != header.group || position.member != header.storer)) return false;
   const Point& made = entry_at<Point>(thread, thread.table[header.points + origin.point - 1]);
+  if (made.number != store.number) {
+    finding = {static_cast<uint16_t>(made.check), origin.is_infinity ? kInfinity : kNan, Type::kFloat32,
+               sizeof(float)};
+    finding.value[0] = origin.is_infinity ? 0x7F800000 : 0x7FC00000;
+    finding.loaded = made.purpose == kLoaded;
+    finding.blamed = static_cast<uint16_t>(made.site + 1);
+  }
+  if (made.purpose == kMarked)
+    name_unwritten(thread, entry_at<Shadowed>(thread, made.access), origin, finding);
   return is_wanted(control->orders.checks, finding, made.site);
 }
 
@@ -181,10 +210,17 @@ __device__ inline bool trace(Thread& thread, const Point& point, uint8_t kinds, 
     origin = bits_of({static_cast<uint32_t>(point.number + 1), position.member, finding.kind == kInfinity,
                       state_of(thread).made++});
     is_target = header_of(thread).target == origin && header_of(thread).group == position.group;
+    if (point.purpose == kMarked) {
+      State& state = state_of(thread);
+      state.unwritten_origin = origin;
+      state.unwritten_rank = finding.rank;
+      for (uint32_t axis = 0; axis < finding.rank; ++axis) state.unwritten_index[axis] = finding.index[axis];
+    }
   }
   exchanged(thread, position.member / 32, point.number) = position.group << 32 | origin;
   fence();
-  return is_target || (point.role >= kStored && lay_at_origin(thread, point, origin_in(origin), finding));
+  if (point.stops_at_once != 0) return is_wanted(thread.running.control->orders.checks, finding, point.site);
+  return is_target || (point.purpose >= kStored && lay_at_origin(thread, point, origin_in(origin), finding));
 }
 
 __device__ inline void examine(Thread& thread, uint32_t frame, uint32_t entry) {
@@ -196,7 +232,7 @@ __device__ inline void examine(Thread& thread, uint32_t frame, uint32_t entry) {
   const uint8_t kinds = control != nullptr ? control->orders.checks.kinds : header.kinds;
   Finding finding{};
   bool is_target = false;
-  if ((kinds & (kNan | kInfinity)) == 0 ||
+  if ((kinds & (kNan | kInfinity | kInit)) == 0 ||
       !trace(thread, entry_at<Point>(thread, entry), kinds, finding, is_target))
     finding.kind = 0;
   report(thread, lanes, frame, finding);

@@ -32,6 +32,7 @@ struct Header {
   uint64_t counts_staged;
   uint64_t first_stored;
   uint64_t saw_staged;
+  uint64_t fills;  // shared memory starts with the mark of traced_shadows.hpp
 };
 
 struct Thread {

@@ -126,7 +126,7 @@ def test_inline_ptx_is_tested(device):
 
 def test_a_kernel_that_cannot_run_twice_stops_at_the_store(start, device):
     pkdb = start("--check", "nan", UNTESTED, "only_once", env=device)
-    assert failure("NaN", UNTESTED, "stored once", "same became nan") in pkdb.send("continue")
+    assert failure("NaN", UNTESTED, "root", "root became nan") in pkdb.send("continue")
     assert f"#0 only_once at untested.py:{line_of(UNTESTED, 'stored once')}" in pkdb.send("bt")
     assert "3.0, 1.0, nan, 1.0]" in pkdb.send("continue")
 

@@ -77,6 +77,7 @@ class ShadowMemory:
     """Set the attributes, `attach` it to the launch's control block, and `detach` it when that is over."""
 
     has_scratch = False
+    scratch_cells = 0  # that a team needs, if that is known beforehand
     race_obstacle = ""  # why races cannot be looked for, as a clause
 
     def __init__(self, launcher: Launcher, launch: Launch, device: str) -> None:
@@ -109,6 +110,9 @@ class ShadowMemory:
         each_team = scratch = 0
         if self.has_scratch and count:
             each_team = min(_MOST_SCRATCH_BYTES // count, _MOST_SCRATCH_BYTES_A_TEAM) // cell_bytes
+            if self.scratch_cells > each_team:
+                self._give_up("its blocks have too much shared memory in all for the race check")
+            each_team = (self.scratch_cells or each_team) * (self.scratch_cells <= each_team)
             scratch = each_team and self._allocate(each_team * cell_bytes * count, is_sparse=True)
         self._lapses = self._allocate(4)
         low, high = (regions[0][0], regions[-1][0] + regions[-1][1]) if regions else (0, 0)

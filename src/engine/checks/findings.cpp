@@ -203,7 +203,7 @@ Finding Findings::describe_shadowed(const probe::Finding& failure, const Frame& 
   if (failure.kind == probe::kInit) {
     const std::string allocated(failure.allocated, strnlen(failure.allocated, probe::kPlaceBytes));
     return describe_unwritten(
-        subject_of(failure), standing,
+        subject_of(failure), failure.blamed != 0 ? tables_.place_of(failure.blamed - 1) : standing,
         allocated.empty() ? short_place(tables_.place_of(failure.rival.site)) : allocated);
   }
   IterationSpace iterations(launch_.policy);

@@ -40,6 +40,8 @@ class Access:
     can_be_left_out: bool = True
     is_deferred: bool = False  # its data moves after the operation has ended
     is_ordered: bool = False  # it is atomic, or has an order or a scope
+    is_mbarrier: bool = False
+    is_by_warp: bool = False  # all its lanes make it together, as `ldmatrix`
     is_descriptor: bool = False  # `target` is a TMA atom, which keeps to the shape of its tensor
     obstacle: str = ""  # why it cannot be located
     owners: Owners = field(default_factory=frozenset)
@@ -59,7 +61,8 @@ class Survey:
         self.finder = Finder(kernel, launch)
         self.accesses: list[Access] = []
         self.is_noticed = False  # A second run would be seen: it prints, or deals with other devices.
-        for operation in [each.operation for each in chains.operations(kernel)]:
+        self.operations = [each.operation for each in chains.operations(kernel)]
+        for operation in self.operations:
             found = list(_accesses(operation))
             self.accesses += found
             for access in found:
@@ -149,6 +152,7 @@ def _of_assembly(operation: Any, reference: assembly.Reference) -> Access:
         can_be_left_out=not _INDISPENSABLE.search(assembly.text_of(operation)),
         is_deferred=".async" in opcode,
         is_ordered=bool(_ORDERED.search(opcode)),
+        is_mbarrier=opcode.startswith("mbarrier"),
         obstacle="" if size and reference.address is not None else "is in inline PTX that pkdb cannot follow",
         space="shared" if is_shared else "",
     )
@@ -166,6 +170,7 @@ def _of_copy(operation: Any) -> Iterator[Access]:
         "can_be_left_out": not _INDISPENSABLE.search(kind),
         "is_deferred": bool(re.search("async|tma|bulk|dsmem", kind)),
         "is_ordered": bool(_ORDERED.search(kind)),
+        "is_by_warp": bool(re.search("ldsm|stsm", kind)),
     }
 
     def side(tensor: Any, writes: bool, **more: Any) -> Access:
@@ -205,8 +210,10 @@ def _through_pointers(operation: Any) -> Iterator[Access]:
     for pointer in pointers:
         access = Access(operation, pointer, True, True, "i64", 1, can_be_left_out=False, is_ordered=True)
         if name in ("nvvm.ldmatrix", "nvvm.stmatrix"):
-            access.count, access.is_ordered = 2, False
+            access.count, access.is_ordered, access.is_by_warp = 2, False, True
             access.reads, access.writes = "ld" in name, "st" in name
-        elif ".mbarrier." not in name:
+        elif ".mbarrier." in name:
+            access.is_mbarrier = True
+        else:
             access.obstacle = f"is by {name}, which pkdb does not know"
         yield access

@@ -35,6 +35,7 @@ class Runs(NamedTuple):
     hull: Runs | None = (
         None  # one run from the first element to the last, if all are made and its size is fixed
     )
+    is_exact: bool = True  # not if it is such a hull
 
     @property
     def size(self) -> int:
@@ -228,7 +229,9 @@ def _hull(tensor: Any) -> Runs:
     if not bits or layouts.size_of([layout.shape, layout.stride]) is None:
         raise Unlocated("is to a whole tensor whose layout is dynamic")
     first = add(layout.offset, sum((extent - 1) * min(stride, 0) for extent, stride in layout.leaves))
-    return Runs([add(address_of(tensor), _in_bytes(first, bits))], [True], layout.cosize, bits)
+    return Runs(
+        [add(address_of(tensor), _in_bytes(first, bits))], [True], layout.cosize, bits, is_exact=False
+    )
 
 
 def stored_values(access: Access, element: str, mask: Any) -> tuple[list[Any], list[Any]]:

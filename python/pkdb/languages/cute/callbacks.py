@@ -28,7 +28,7 @@ class Listener(Protocol):
     """Neither method may raise."""
 
     def begin(self, kernel: int, words: Iterator[int]) -> Sequence[int] | None:
-        """The words are the stream, the grid, the block, and each tensor's address and dynamic numbers.
+        """The words are the stream, its shared bytes, the grid, the block, and then the tensors' own.
 
         Returns the kernel's last arguments, or None to leave the launch out.
         """
@@ -102,6 +102,8 @@ def surround(launch: Any, kernel: int, tensors: Sequence[Any], more_arguments: i
     with dataflow.at(launch), launch.location:
         stream = builtin.unrealized_conversion_cast([pointer], [dataflow.maker(given[0]).opview.stream])
         facts = [llvm.ptrtoint(integer(64), stream)]
+        shared = dataflow.maker(given[0]).opview.dynamicSmemBytes
+        facts += [shared if shared.type.width == 64 else llvm.zext(integer(64), shared)]
         facts += [llvm.zext(integer(64), each) for what in ("grid", "block") for each in _sizes(launch, what)]
         facts += [
             each

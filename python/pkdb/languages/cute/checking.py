@@ -21,7 +21,7 @@ from pkdb.languages.cute.statements import RETURNED, Marker, Stand
 from pkdb.languages.cute.storing import Buffer, Stored
 from pkdb.languages.cute.table import Table
 
-_MADE, _LOADED, _STORED, _STAGED = range(4)  # Role
+_MADE, _LOADED, _STORED, _STAGED = range(4)  # Purpose
 _WHOLE_MODE = -(2**63)
 
 
@@ -81,7 +81,7 @@ class Checker:
         self._has_name = {bare(leaf.value) for marker in markers for _, _, leaf in _assigned(marker)}
         self._names: dict[Stand, dict[Any, str]] = {}
         self._arrays = {owner: into.array() for owner in survey.arguments}
-        self._owner_names: dict[Owner | None, str] = {}
+        self._owner_names = self.examiner.names
         for value, name in self._names_at(markers[0].stand).items():
             owners = survey.finder.owners(value) if dataflow.memory_of(value) else frozenset()
             self._owner_names |= {
@@ -129,10 +129,11 @@ class Checker:
         place: int,
         extents: Sequence[int],
         access: int = 0,
-    ) -> None:
+    ) -> Point:
         point = self._origins.add(subject)
         self._entries[point] = self._table.point(role, access, here.site, check, place, kind, extents)
         self._call("check", here.frame, self._entries[point])
+        return point
 
     def _look_at(self, here: Here, subject: Any, name: str, verb: str, stored: Stored) -> None:
         if stored.floats:
@@ -177,6 +178,7 @@ class Checker:
             if entry:
                 skips.append(arith.trunci(emitting.integer(1), self._buffer.load(self._state, 32)))
                 watched += [entry] * evidence.can_be_watched
+            self.shadow(here, access, evidence, entry, skips[:1], held)
             self._follow_numbers(here, access, evidence, entry, skips[:1], held)
         if skips and self._accesses[operation][0].can_be_left_out:
             self._left_out.append((operation, emitting.any_of(skips)))
@@ -188,6 +190,11 @@ class Checker:
                 self._look_at_unnamed(here, result, result, "a value", "became")
         for stored in held:
             self._buffer.release(stored)
+
+    def shadow(
+        self, here: Here, access: Access, evidence: Evidence, entry: int, skips: list[Any], held: list[Stored]
+    ) -> None:
+        """For the checks that not every checked variant has."""
 
     def _words(self, numbers: Sequence[Number], held: list[Stored]) -> int:
         if not numbers:

@@ -40,6 +40,7 @@ class Examiner:
 
     def __init__(self, survey: Survey) -> None:
         self.gaps: dict[CheckKind, str] = {}  # for each check, the first access that it misses
+        self.names: dict[Owner | None, str] = {}  # as a debug variant has found them
         self.deferred = [
             each for each in survey.accesses if each.writes and each.is_global and each.is_deferred
         ]
@@ -52,21 +53,21 @@ class Examiner:
             if format_of(source.element)
         }
 
-    def _miss(self, access: Access, why: str, *kinds: CheckKind) -> None:
+    def miss(self, access: Access, why: str, *kinds: CheckKind) -> None:
         for kind in kinds:
             self.gaps.setdefault(kind, f"the access at {dataflow.place_of(access.operation)} {why}")
 
     def examine(self, access: Access) -> Evidence:
         evidence, is_store = Evidence(), access.writes and access.is_global
         if is_store and access.is_deferred:
-            self._miss(access, "is an asynchronous copy", "watch")
+            self.miss(access, "is an asynchronous copy", "watch")
         try:
             if access.obstacle:
                 raise Unlocated(access.obstacle)
             if not access.is_descriptor:
                 self._locate(access, evidence)
         except Unlocated as why:
-            self._miss(access, str(why), "bounds", *(("watch",) if is_store else ()))
+            self.miss(access, str(why), "bounds", *(("watch",) if is_store else ()))
         evidence.can_be_watched = is_store and evidence.runs is not None and not access.is_deferred
         return evidence
 
@@ -99,7 +100,7 @@ class Examiner:
         if access.is_deferred:
             is_float = any(format_of(each.element) for each in access.inputs) or not access.inputs
             if is_float and not (access.inputs and all(each and each.is_argument for each in access.owners)):
-                self._miss(access, "is an asynchronous copy into memory that is no argument", "nan", "inf")
+                self.miss(access, "is an asynchronous copy into memory that is no argument", "nan", "inf")
             return ""
         element = element_in(access)
         given = (dataflow.numbers_in(each.type)[0] for each in access.values)
@@ -112,5 +113,5 @@ class Examiner:
                 raise Unlocated(access.obstacle or "stores a value that pkdb cannot see")
             return addresses.stored_values(access, element, addresses.mask_of(access))
         except Unlocated as why:
-            self._miss(access, str(why), "nan", "inf")
+            self.miss(access, str(why), "nan", "inf")
             return [], []

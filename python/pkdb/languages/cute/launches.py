@@ -25,6 +25,8 @@ from typing import TYPE_CHECKING, Any
 from pkdb._core import LAYOUT
 from pkdb.agent import graphs
 from pkdb.agent.launcher import Launcher
+from pkdb.agent.lean_launches import LeanLaunch
+from pkdb.agent.shadows import ShadowMemory
 from pkdb.common.control_block import ControlBlock
 from pkdb.common.gpu import GpuError
 from pkdb.common.snapshots import Snapshot
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from pkdb.protocol.probes import ThreadProbes
 
 _NUMBER_CHECKS = {"nan": 2, "inf": 4}  # src/probe/layout.hpp
+_SHARED_PADDING = 1024  # for alignment
 Begin = Callable[[contextlib.ExitStack], Sequence[int] | None]
 """Gives a kernel's last arguments, or None to leave its launch out. What is to follow goes on the stack."""
 
@@ -109,14 +112,18 @@ class _Probes(interface.Variant):
     """Those of one kernel, for one launch."""
 
     build: Table
+    shadows: ShadowMemory | None = None
     control = address = 0  # of their control block, and of their table in it
 
     def __init__(
         self, where: Where, built: Built, threads: int, extents: list[Extent], tracing: Tracing
     ) -> None:
-        assert built.table is not None
-        self.where, self.build, self.policy = where, built.table, ("threads", (0,), (threads,))
-        self.own_bytes = built.table.size
+        self.where, self.build, self.policy = (
+            where,
+            built.table or built.no_table,
+            ("threads", (0,), (threads,)),
+        )
+        self.own_bytes = self.build.size
         self._extents, self._tracing = extents, tracing
 
     def probes(self) -> ThreadProbes:
@@ -126,6 +133,12 @@ class _Probes(interface.Variant):
         offset = block.size - self.own_bytes
         block.put(offset, self.build.packed(block.address, self._extents, self._tracing))
         self.control, self.address = block.address, block.address + offset
+        if self.shadows:
+            self.shadows.attach(block)
+
+    def detach(self) -> None:
+        if self.shadows:
+            self.shadows.detach()
 
 
 class _Launch:
@@ -136,8 +149,8 @@ class _Launch:
     ) -> None:
         self._call, self._variant, self._serial, self._kernel = call, variant, serial, kernel
         self._launcher, self._coverage = call.launcher, call.launcher.coverage
-        stream, *sizes = [next(words) for _ in range(7)]
-        self._threads = math.prod(sizes)
+        stream, self._shared_bytes, *sizes = [next(words) for _ in range(8)]
+        self._blocks, self._block_size = math.prod(sizes[:3]), math.prod(sizes[3:])
         self._launch = replace(call.parts[kernel], policy=("grid", (0, 0, 0), sizes[:3]), known_stream=stream)
         built = variant.kernels.get(kernel)
         self._extents = [each.extent(words) for each in built.arguments] if built else []
@@ -153,9 +166,10 @@ class _Launch:
         then.callback(self._device.trim)
         if built.form == "lean":
             return self._begin_lean(built, then)
-        if built.can_run_again and variant.may_round_otherwise and not self._call.plans[self._kernel].step:
+        if built.can_run_again and variant.may_differ and not self._call.plans[self._kernel].step:
             self._snapshot = self._device.snapshot(reruns.to_put_back(built, self._extents))
-        return self._begin_debug(variant, Tracing(), then)
+        fills = "init" in self._coverage.checks_on(self._launch.kernel.names)
+        return self._begin_debug(variant, Tracing(fills=fills), then)
 
     def _where(self, variant: Variant) -> Where:
         return self._call.wheres[self._kernel]._replace(library=variant.cubin)
@@ -218,23 +232,24 @@ class _Launch:
         if self._snapshot is None:
             self._debug()
             return None
-        then.callback(self._end_lean, built)
-        then.enter_context(self._in_the_ring(self._where(self._variant)))
+        probes = _Probes(self._where(self._variant), built, self._blocks * self._block_size, [], Tracing())
+        announced = LeanLaunch.begin(self._launcher, self._launch, self._call.plans[self._kernel], probes)
+        if announced is None:
+            return self._begin_unchecked(self._variant, then)
+        then.callback(self._end_lean, built, announced)
+        then.enter_context(self._in_the_ring(probes.where))
         then.callback(self._device.gpu.wait)
         return words
 
-    def _end_lean(self, built: Built) -> None:
+    def _end_lean(self, built: Built, announced: LeanLaunch) -> None:
         flags = self._device.take_flags()
         stored = flags.stored if self._number_checks else 0
         staged = flags.staged if self._number_checks and not stored else 0
         staged = staged if staged and self._has_copied_a_nan(built) else 0
         if not (flags.outside or flags.watched or stored or staged):
-            names = self._launch.kernel.names
-            if not self._falls_short(
-                {**built.gaps, **self._launch.kernel.lacks}
-            ) and self._coverage.checks_on(names):
-                self._launcher.session.send({"type": "checked", "names": list(names)})
-            if self._variant.may_round_otherwise:
+            if not self._falls_short(built.gaps):
+                announced.passed("")
+            if self._variant.may_differ:
                 self._end_with_the_ordinary_kernel()
             return
         assert self._snapshot is not None
@@ -289,7 +304,9 @@ class _Launch:
 
     def _begin_debug(self, variant: Variant, tracing: Tracing, then: contextlib.ExitStack) -> Sequence[int]:
         built, plan = variant.kernels[self._kernel], self._call.plans[self._kernel]
-        probes = _Probes(self._where(variant), built, self._threads, self._extents, tracing)
+        probes = _Probes(self._where(variant), built, self._blocks * self._block_size, self._extents, tracing)
+        if built.form == "shadowed":
+            probes.shadows = self._shadow_memory(built)
         afterwards = then.enter_context(contextlib.ExitStack())
         try:
             self._device.gpu.wait()
@@ -299,9 +316,24 @@ class _Launch:
                 return [probes.address]
         except (GpuError, OSError) as error:
             self._coverage.miss(self._launch, str(error))
-        if self._snapshot is not None and variant.may_round_otherwise:
+        if self._snapshot is not None and variant.may_differ:
             afterwards.callback(self._end_with_the_ordinary_kernel)
         return self._begin_unchecked(variant, then)
+
+    def _shadow_memory(self, built: Built) -> ShadowMemory:
+        assert built.table is not None
+        as_teams = replace(self._launch, policy=("team", (0, 0), (self._blocks, self._block_size)))
+        shadows = ShadowMemory(self._launcher, as_teams, "cuda")
+        for name, argument, extent in zip(built.names, built.arguments, self._extents, strict=True):
+            shadows.arrays[name] = extent.array
+            shadows.read.update([name] * argument.is_read)
+            shadows.written.update([name] * argument.is_written)
+        shadows.race_obstacle = built.table.race_obstacle
+        if cell_bytes := built.table.shared_cell_bytes:
+            used = _SHARED_PADDING + built.table.static_shared_bytes + self._shared_bytes
+            shadows.has_scratch = "race" in self._coverage.checks_on(self._launch.kernel.names)
+            shadows.scratch_cells = used // cell_bytes
+        return shadows
 
     def _end_debug(self, variant: Variant, probes: _Probes, afterwards: contextlib.ExitStack) -> None:
         device, built = self._device, variant.kernels[self._kernel]
@@ -309,7 +341,7 @@ class _Launch:
         if built.staged and self._tracing_at(probes.address).saw_staged and self._has_copied_a_nan(built):
             why = "an asynchronous copy has stored a NaN or an infinity, which only a second run could trace"
             self._falls_short({"nan": why, "inf": why})
-        redoes = self._snapshot is not None and variant.may_round_otherwise
+        redoes = self._snapshot is not None and variant.may_differ
         if not (redoes or self._unshown):
             return
         counts = (("Control.stop.gatherings", 4), ("Head.bad_accesses", 8))

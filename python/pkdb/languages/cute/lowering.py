@@ -7,7 +7,7 @@ may be a loop, whose next round shows the value again.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cutlass._mlir import ir
@@ -15,7 +15,6 @@ from cutlass._mlir.dialects import llvm
 
 from pkdb.common.constants import constant_or_absent
 from pkdb.languages.cute import table
-from pkdb.languages.cute.accesses import Survey
 from pkdb.languages.cute.checking import Checker, Here
 from pkdb.languages.cute.emitting import integer, take_more_arguments
 from pkdb.languages.cute.evidence import Examiner
@@ -25,6 +24,7 @@ from pkdb.languages.cute.storing import Buffer, Stored
 from pkdb.languages.cute.table import Part, Table
 
 Path = tuple[int, ...]  # the blocks round an operation, outermost first
+MakeChecker = Callable[[list[Marker], Table, Buffer, Callable[..., None]], Checker]
 _DIVERGING = ("scf.if", "scf.for", "scf.while")
 
 
@@ -51,9 +51,9 @@ def _is_constant(form: Form) -> bool:
 
 class _Lowering:
     def __init__(
-        self, kernel: Any, markers: list[Marker], survey: Survey | None, block: Sequence[int]
+        self, kernel: Any, markers: list[Marker], checks: MakeChecker | None, block: Sequence[int]
     ) -> None:
-        self.table = Table(survey is not None)
+        self.table = Table(checks is not None)
         self._body = kernel.regions[0].blocks[0]
         self._kept: dict[Leaf, tuple[Stored, Path]] = {}
         self._shown: dict[Stand, list[Leaf]] = {}
@@ -64,7 +64,7 @@ class _Lowering:
             self._thread = llvm.ptrtoint(integer(64), self._buffer.start)
             self._workspace = llvm.ConstantOp(integer(32), ir.IntegerAttr.get(integer(32), 0))
             self._call("enter", address, self._workspace.result)
-            self.checker = Checker(survey, markers, self.table, self._buffer, self._call) if survey else None
+            self.checker = checks(markers, self.table, self._buffer, self._call) if checks else None
 
     def _call(self, name: str, *arguments: Any) -> None:
         self.table.calls += 1
@@ -208,12 +208,9 @@ def _rejoin_after(region: Any) -> None:
 
 
 def lower(
-    kernel: Any, markers: list[Marker], survey: Survey | None, block: Sequence[int]
+    kernel: Any, markers: list[Marker], checks: MakeChecker | None, block: Sequence[int]
 ) -> tuple[Table, Examiner | None]:
-    """Gives the kernel its probes, and a last argument for the address of their table.
-
-    With a survey, it is checked too.
-    """
+    """Gives the kernel its probes, and a last argument for the address of their table."""
     everything: list[tuple[Any, Path, Marker | None]] = []
     running: Stand | None = None
     for operation, path in list(_walk(kernel, (), [])):
@@ -227,7 +224,7 @@ def lower(
             everything.append((operation, path, None))
             for stand in running.stack() if running and not running.call.emits else ():
                 stand.call.emits = True
-    lowering = _Lowering(kernel, markers, survey, block)
+    lowering = _Lowering(kernel, markers, checks, block)
     regions: dict[Any, None] = {}
     stands: dict[Path, Stand] = {}  # the latest in each block
     for operation, path, found in everything:

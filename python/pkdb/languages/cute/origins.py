@@ -32,7 +32,7 @@ def comes_from_other_lanes(operation: Any) -> bool:
 
 class Origins:
     def __init__(self, survey: Survey) -> None:
-        self.points: dict[Any, Point] = {}  # by value or access
+        self.points: dict[Any, Point] = {}  # by value, by access, or by ("unwritten", access)
         self._reads: dict[Any, list[Access]] = defaultdict(list)  # by operation
         self._writes: dict[Owner | None, list[Access]] = defaultdict(list)
         for access in survey.accesses:
@@ -43,17 +43,28 @@ class Origins:
 
     def add(self, subject: Any) -> Point:
         is_access = isinstance(subject, Access)
-        self.points[subject] = Point(len(self.points), *((None, subject) if is_access else (subject,)))
+        value = None if is_access or isinstance(subject, tuple) else subject
+        self.points[subject] = Point(len(self.points), value, subject if is_access else None)
         return self.points[subject]
 
     def connect(self) -> None:
         """Once all have been added."""
         for point in self.points.values():
             access = point.access
-            if access is None:
-                self._search(point, self._before(point, point.value))
-            elif access.writes:
-                self._search(point, [*access.values, *access.inputs])
+            if (subject := point.value if access is None else access) is not None:
+                self._search(point, self._before(point, subject))
+
+    def upstream_of_selects(self) -> set[Point]:
+        """Once they are connected."""
+        makers = (
+            (each, dataflow.maker(each.value)) for each in self.points.values() if each.value is not None
+        )
+        pending = [each for each, made in makers if made is not None and made.name == "arith.select"]
+        found = set(pending)
+        for point in pending:  # grows as it is read
+            pending += [each for each in point.feeders if each not in found]
+            found.update(point.feeders)
+        return found
 
     def _search(self, point: Point, first: Iterable[Any]) -> None:
         pending = list(dict.fromkeys(first))
@@ -69,10 +80,16 @@ class Origins:
     def _before(self, point: Point, subject: Any) -> list[Any]:
         """The values and accesses from which it has its numbers. Notes if they may be other threads'."""
         if isinstance(subject, Access):
-            point.crosses_threads |= subject.space == "shared" or len(subject.inputs) > 1
+            point.crosses_threads |= (subject.space == "shared" and subject is not point.access) or len(
+                subject.inputs
+            ) > 1
             if subject.writes:
                 return [*subject.values, *subject.inputs]
-            return [each for owner in subject.owners if not subject.is_global for each in self._writes[owner]]
+            marked = [key] if (key := ("unwritten", subject)) in self.points else []
+            return [
+                *marked,
+                *(each for owner in subject.owners if not subject.is_global for each in self._writes[owner]),
+            ]
         if (merged := dataflow.alternatives(subject)) or (operation := dataflow.maker(subject)) is None:
             return merged
         if operation in self._reads:

@@ -49,7 +49,9 @@ class Launched:
         function = traced.function
         self.where = Where(function.name, function.file, function.lines.start, "cuda", "CUDA", cubin)
         self.policy: Policy = ("grid", (0, 0, 0), traced.grid) if traced.grid else UNKNOWN_POLICY
-        self.kernel = Kernel((function.name,), functools.partial(_scopes, traced.entered), traced=True)
+        self.kernel = Kernel(
+            (function.name,), functools.partial(_scopes, traced.entered), traced=True, lacks={}
+        )
 
 
 class Program:
@@ -118,8 +120,11 @@ class Program:
         return plans
 
     def _form(self, number: int, plan: Plan) -> Form:
-        points = breakpoints_in(self._launcher.session, self._kernels[number].kernel)
-        may_stop = plan.step or len(plan.skipped) < len(points)
+        kernel = self._kernels[number].kernel
+        if plan.checked and not {"race", "init"}.isdisjoint(self._launcher.coverage.checks_on(kernel.names)):
+            return "shadowed"
+        points = breakpoints_in(self._launcher.session, kernel)
+        may_stop = plan.step or self._launcher.session.awaits_launch or len(plan.skipped) < len(points)
         return "debug" if not plan.checked else "checked" if may_stop or number in self._run_once else "lean"
 
     def _variant_for(self, plans: dict[int, Plan]) -> Variant | str:

@@ -41,7 +41,7 @@ _MOST_NAMES = 0xFFFF
 BUFFER_HEAD = LAYOUT["kTracedBufferHead"]
 _FRAME_BYTES = LAYOUT["kTracedFrameBytes"]
 _SLOT_BYTES = LAYOUT["kTracedSlotBytes"]
-STATE_BYTES = 16 + 16 * 16
+STATE_BYTES = 384
 _MOST_POINTS = 2**14 - 1
 _WARPS = 32
 
@@ -76,7 +76,7 @@ class Part(NamedTuple):
 
 
 class Tracing(NamedTuple):
-    """The end of the Header, by which a NaN is traced."""
+    """The end of the Header. Most of it is for tracing a NaN."""
 
     kinds: int = 0
     group: int = 0
@@ -85,6 +85,7 @@ class Tracing(NamedTuple):
     counts_staged: int = 0
     first_stored: int = -1
     saw_staged: int = 0
+    fills: int = 0
 
 
 TRACING_OFFSET = 8 * 6
@@ -110,11 +111,14 @@ class Table:
         self._functions: dict[Function, int] = {}
         self._sites: dict[tuple[Function, int], int] = {}
         self.is_checked = checked
+        self.shared_cell_bytes = 0  # how much shared memory has one cell of the race check; 0 if none has
+        self.static_shared_bytes = 0
+        self.race_obstacle = ""
         self._checks: dict[str, int] = {}  # by their JSON
         self._arrays: list[int] = []
         self._point_count = 0
 
-    def _entry(self, *words: int) -> int:
+    def entry(self, *words: int) -> int:
         if words not in self._entries:
             self._entries[words] = len(self.words)
             self.words += words
@@ -122,7 +126,7 @@ class Table:
 
     def constant(self, number: float) -> Part:
         dtype, layout = {bool: ("bool", "q"), int: ("int64", "q"), float: ("float64", "d")}[type(number)]
-        return Part(SCALAR, -self._entry(_word(layout, number)), dtype, 1 if dtype == "bool" else 8)
+        return Part(SCALAR, -self.entry(_word(layout, number)), dtype, 1 if dtype == "bool" else 8)
 
     def variable(self, part: Part, name: str = "", form: Any = None) -> tuple[int, int]:
         number = _number(self._names, (name, "" if form is None else json.dumps(form)))
@@ -145,7 +149,7 @@ class Table:
     ) -> int:
         site = self.site(function, line)
         record = _word("4H", self._functions[function], site, len(variables), depth)
-        index = self._entry(record, caller, *(word for variable in variables for word in variable))
+        index = self.entry(record, caller, *(word for variable in variables for word in variable))
         self._stack_bytes[index] = self._stack_bytes[caller] + _FRAME_BYTES + _SLOT_BYTES * len(variables)
         self.workspace_bytes = max(self.workspace_bytes, self._stack_bytes[index])
         return index
@@ -181,11 +185,11 @@ class Table:
         watch_check: int,
         element: Element,
     ) -> int:
-        lists = [(self._entry(*itertools.chain(*some)), len(some)) for some in (owners, indexings)]
+        lists = [(self.entry(*itertools.chain(*some)), len(some)) for some in (owners, indexings)]
         is_half = element.dtype in ("float16", "bfloat16")
         dtype = "float32" if is_half else element.dtype if element.dtype in TYPES else "uint8"
         shown = TYPES.index(dtype), element.size, element.dtype == "bfloat16"
-        return self._entry(place, runs, run_bytes, is_shared, *itertools.chain(*lists), watch_check, *shown)
+        return self.entry(place, runs, run_bytes, is_shared, *itertools.chain(*lists), watch_check, *shown)
 
     def point(
         self, role: int, access: int, site: int, check: int, place: int, kind: Format, extents: Sequence[int]
@@ -193,10 +197,15 @@ class Table:
         number, self._point_count = self._point_count, self._point_count + 1
         if number == _MOST_POINTS:
             raise TooLarge(f"it computes floats in more than {_MOST_POINTS} places")
-        return self._append(0, 0, 0, number, role, access, site, check, place, *kind, len(extents), *extents)
+        return self._append(
+            0, 0, 0, 0, number, role, access, site, check, place, *kind, len(extents), *extents
+        )
 
     def feed(self, point: int, feeders: Sequence[int], crosses_threads: bool) -> None:
-        self.words[point : point + 3] = self._entry(*feeders), len(feeders), crosses_threads
+        self.words[point : point + 3] = self.entry(*feeders), len(feeders), crosses_threads
+
+    def stop_at_once(self, point: int) -> None:
+        self.words[point + 3] = 1
 
     def close_checks(self, state: int, origins: int, points: Iterable[int]) -> None:
         """Nothing is added afterwards: the exchange follows the table, and starts as zeros."""

@@ -1,8 +1,9 @@
-"""Builds a variant of a host function, in which each kernel is in one of four forms."""
+"""Builds a variant of a host function, in which each kernel may have another form."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import re
 import warnings
@@ -19,11 +20,14 @@ from pkdb.common.devices import open_gpu
 from pkdb.evaluate import layouts
 from pkdb.languages.cute import addresses, callbacks, chains, dataflow, lean, lowering, runtime, tracing
 from pkdb.languages.cute.accesses import Survey, is_noticed, words_of
+from pkdb.languages.cute.checking import Checker
 from pkdb.languages.cute.evidence import Examiner
 from pkdb.languages.cute.extents import Argument
+from pkdb.languages.cute.ordering import Ordering
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.owners import Owner
 from pkdb.languages.cute.recipe import Recipe, fingerprint
+from pkdb.languages.cute.shadowing import Shadower
 from pkdb.languages.cute.statements import MARKER, Follower
 from pkdb.languages.cute.table import Table
 from pkdb.languages.cute.tracing import Trace
@@ -31,8 +35,8 @@ from pkdb.languages.cute.tracing import Trace
 if TYPE_CHECKING:
     from pkdb.protocol.orders import CheckKind
 
-Form = Literal["lean", "debug", "checked"]
-"""The last is a debug variant with tests. A kernel that is given none stays ordinary."""
+Form = Literal["lean", "debug", "checked", "shadowed"]
+"""The last two are debug variants with tests, and only the last has `race` and `init`."""
 
 # ptxas takes minutes to optimise a long run of calls, as in an unrolled sorting network.
 _MOST_CALLS_TO_OPTIMISE = 3000
@@ -48,7 +52,9 @@ class Built:
     reads_elsewhere: bool  # global memory that is no argument's, and so may be any
     can_run_again: bool  # It writes only arguments, and nobody would notice.
     table: Table | None = None  # unless it is lean
+    no_table: Table = field(default_factory=lambda: Table(checked=True))  # for the engine, if it is
     gaps: Mapping[CheckKind, str] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)  # of the arguments, if it has tests
     staged: list[int] = field(default_factory=list)  # the arguments that asynchronous copies write
 
 
@@ -110,8 +116,8 @@ class Variant(tracing.Observer):
         self._trace = None  # It holds the call's arguments.
         theirs = _roundings(ordinary_cubin)
         multiplies = theirs is None or any(each[-1].startswith(("fma", "mul")) for each in theirs)
-        # ptxas fuses some more, though not across a call.
-        self.may_round_otherwise: bool = multiplies and (
+        # ptxas fuses some more, though not across a call. And `init` fills shared memory.
+        self.may_differ: bool = (multiplies or "shadowed" in forms.values()) and (
             has_probes or theirs is None or theirs != _roundings(self.cubin)
         )
 
@@ -127,7 +133,7 @@ class Variant(tracing.Observer):
         number = len(trace.kernels)
         if self._forms.get(number, "lean") == "lean":
             return contextlib.nullcontext()
-        self._followers[number] = Follower(kernel, trace.outlines, self._forms[number] == "checked")
+        self._followers[number] = Follower(kernel, trace.outlines, self._forms[number] != "debug")
         return self._followers[number].following()
 
     def traced(self, trace: Trace, module: Any, name: str) -> None:
@@ -172,14 +178,21 @@ class Variant(tracing.Observer):
         if built.form == "lean":
             examiner = lean.lower(kernel, survey, built.arguments, block)
         else:
-            markers, tested = self._followers[number].markers, survey if built.form == "checked" else None
-            built.table, examiner = lowering.lower(kernel, markers, tested, block)
+            checks: lowering.MakeChecker | None = None
+            if built.form == "checked":
+                checks = functools.partial(Checker, survey)
+            elif built.form == "shadowed":
+                checks = functools.partial(Shadower, survey, ordering=Ordering(survey, block))
+            built.table, examiner = lowering.lower(kernel, self._followers[number].markers, checks, block)
             kernel.parent.attributes["llvm.module_asm"] = ir.ArrayAttr.get(
                 [ir.StringAttr.get(self._probe_ptx)]
             )
         if examiner:
             written = {owner for each in examiner.deferred for owner in each.owners}
             built.gaps = examiner.gaps
+            built.names = [
+                examiner.names.get(each, f"argument {n + 1}") for n, each in enumerate(survey.arguments)
+            ]
             built.staged = [index for index, owner in enumerate(survey.arguments) if owner in written]
         return callbacks.surround(
             launch, number, [each.value for each in survey.arguments], len(self.idle_arguments(number))
