@@ -3,7 +3,7 @@
 They get a process group of their own, led by a shell that waits on a socket whose other end only this process
 holds. Unless the compiler has finished by the time that closes, the shell ends the group. So it makes no
 difference whether the wait ends by an exception, by `os._exit` or by SIGKILL. Nor does the terminal's Ctrl-C
-reach the group: that is meant to stop the program, not to fail its build.
+reach the group: the build is not to fail, but to be cancelled and started again (common/builds.py).
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from pkdb.children.spawning import Exempt
+from pkdb.common import builds
 
 INCLUDE = Path(__file__).parent / "include"  # pkdb's headers
 
@@ -44,6 +45,8 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
         options.setdefault("stdin", subprocess.DEVNULL)
     ours, theirs = socket.socketpair()
     _lifelines.add(ours)
+    if batch := builds.state.batch:
+        batch.lifelines.append(ours)
     with theirs, Exempt():
         leader = subprocess.Popen(
             ["/bin/sh", "-c", _LEADER, "pkdb-build"],
@@ -56,7 +59,9 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
         )
     try:
         with leader, ours, Exempt():
+            _raise_if_cancelled(batch)
             done = subprocess.run(command, process_group=leader.pid, **options)
+            _raise_if_cancelled(batch)
             with contextlib.suppress(OSError):
                 ours.send(b"\n", socket.MSG_NOSIGNAL)  # A compiler cache's server may stay.
     except BaseException:
@@ -65,6 +70,11 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
             os.waitpid(-leader.pid, 0)
         raise
     return done
+
+
+def _raise_if_cancelled(batch: builds.Batch | None) -> None:
+    if batch and batch.is_cancelled:
+        raise builds.Cancelled
 
 
 def _leave_to_parent() -> None:

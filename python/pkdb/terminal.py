@@ -13,6 +13,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ class Terminal:
         self._colour = not self._dumb and not os.environ.get("NO_COLOR")
         self._editor: LineEditor | None = None
         self._progress_text = ""
+        self._progress_start = 0.0
         self._timer: threading.Timer | None = None
         self._spinner: Live | None = None
 
@@ -63,7 +65,7 @@ class Terminal:
             self._spinner.stop()
             self._spinner = None
         if text is not None:
-            self._progress_text = text
+            self._progress_text, self._progress_start = text, time.monotonic()
             self._timer = threading.Timer(_PATIENCE_SECONDS, self._show_progress)
             self._timer.daemon = True
             self._timer.start()
@@ -90,7 +92,9 @@ class Terminal:
         spinner = Spinner("line")
 
         def render() -> Spinner:
-            spinner.update(text=Text(self._progress_text))
+            spinner.update(
+                text=Text(f"{self._progress_text} ({time.monotonic() - self._progress_start:.0f} s)")
+            )
             return spinner
 
         self._spinner = Live(

@@ -24,6 +24,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from pkdb.common import builds
 from pkdb.common.cache_usage import Usage
 from pkdb.common.janitor import removing_if_killed
 
@@ -68,7 +69,8 @@ def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
     """The folder `kind/name`. If it is missing or damaged, `build` fills an empty folder that becomes it.
 
     `build` gets a temporary path, so nothing that it writes may depend on that path. If it raises, nothing
-    is kept. Files added to an entry afterwards are not checked. The entry stays while this process runs.
+    is kept. It may run on another thread, and be cancelled and run again (builds.py). Files added to an
+    entry afterwards are not checked. The entry stays while this process runs.
     """
     top, item = root(), f"{kind}/{name}"
     usage = _usage_of(top)
@@ -77,11 +79,9 @@ def entry(kind: str, name: str, build: Callable[[Path], None]) -> Path:
     if not _intact(place):
         place = _writable(place.parent, _ROOM_FOR_A_BUILD) / name
         if place == top / item:  # not in a stand-in
-            usage.measure(item)  # first too, so that whatever a killed build leaves is known to be pkdb's
-            _build_once(place, build)
-            usage.measure(item)
-        else:
-            _build_once(place, build)
+            builds.run(item, functools.partial(_build_on_the_books, usage, item, place, build))
+        elif not _intact(place):
+            builds.run(item, functools.partial(_build_once, place, build))
     elif not usage.knows(item):
         usage.measure(item)
     return place
@@ -106,6 +106,12 @@ def _claim(top: Path, item: str) -> None:
     usage.hold(item)
     if not (top / item).exists():  # One that is there with no record is somebody else's.
         usage.measure(item)
+
+
+def _build_on_the_books(usage: Usage, item: str, folder: Path, build: Callable[[Path], None]) -> None:
+    usage.measure(item)  # first too, so that whatever a killed build leaves is known to be pkdb's
+    _build_once(folder, build)
+    usage.measure(item)
 
 
 def _build_once(folder: Path, build: Callable[[Path], None]) -> None:
@@ -155,8 +161,14 @@ def _intact(folder: Path) -> bool:
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
-            fcntl.flock(stack.enter_context(path.open("w")), fcntl.LOCK_EX)
+        try:
+            fcntl.flock(
+                stack.enter_context(path.open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB * builds.state.is_helper
+            )
+        except BlockingIOError:
+            raise  # Somebody else is building it, and a helper has nobody waiting for it.
+        except OSError:
+            pass
         try:
             yield
         finally:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from pkdb import compilers
-from pkdb.common import cache, ptxas
+from pkdb.common import builds, cache, ptxas
 from pkdb.compilers import INCLUDE
 from pkdb.kokkos.errors import KernelError, only_in_stock
 from pkdb.kokkos.gpu import open_gpu
@@ -46,7 +46,7 @@ def build(source: str, space: ExecutionSpace, optimisation: int = 3, flags: Sequ
     def compile_in(folder: Path) -> None:
         file = "kernel.cu" if gpu == "cuda" else "kernel.cpp"
         (folder / file).write_text(source, encoding="utf-8")
-        with while_compiling():
+        with builds.shown(while_compiling()):
             done = compilers.run(
                 [*command, f"-I{INCLUDE}", file, "-o", _LIBRARY],
                 cwd=folder,

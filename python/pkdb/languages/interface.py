@@ -157,6 +157,10 @@ class Launch:
     def kind(self) -> LaunchKind:
         return "captured" if self.is_captured else self.kernel.launch_kind()
 
+    def take_back(self) -> None:
+        """It has been planned, but is to be planned again."""
+        self.kernel.count, self.is_missed = self.count - 1, False
+
     def arrays(self) -> Iterable[object]:
         """The arguments, with the arrays inside them brought out, as pkdb.common.arrays can describe them."""
         return self.arguments.values()

@@ -6,7 +6,7 @@ import copy
 import functools
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from pkdb import _core
 from pkdb.agent.graphs import is_captured
 from pkdb.agent.launcher import Launcher
 from pkdb.agent.session import Session
+from pkdb.common import builds
 from pkdb.common.files import real_path
 from pkdb.common.introspection import globals_of
 from pkdb.kokkos import arrays, dispatch, toolchain
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from pkdb.protocol.probes import ThreadProbes
 
 _Variant = tuple[dispatch.Rewrite, "ThreadProbes"]
+_Others = Callable[[], Iterator[builds.Job]]
 _Packed = _core.KernelArguments
 _GPUS = {space: gpu_of(space.name) for space in ExecutionSpace}
 
@@ -45,8 +47,8 @@ _FLAGS = {"cuda": ("-maxrregcount=64",)}
 def hook(launcher: Launcher) -> None:
     launcher.recorder.describe_with(ViewType, lambda view: view._described.for_ring())
     dispatch.interceptor = _Interceptor(launcher).launch
-    if launcher.session.observed:
-        # Too brief to mention at a program's own prompt. Other ranks must know of it, to wait for this one.
+    if launcher.session.terminal or launcher.session.observed:
+        # Too brief to be worth a line of a log. Other ranks must know of it, to wait for this one.
         toolchain.while_compiling = lambda: launcher.session.progress("Compiling a kernel")
 
 
@@ -146,10 +148,16 @@ class _Workunit:
 
 class _Launch(DirectLaunch):
     def __init__(
-        self, launcher: Launcher, workunit: _Workunit, given: dispatch.Launch, packed: _Packed | None
+        self,
+        launcher: Launcher,
+        workunit: _Workunit,
+        given: dispatch.Launch,
+        packed: _Packed | None,
+        others: _Others,
     ) -> None:
         super().__init__(workunit.kernel, _policy(given.policy), given.arguments, _GPUS[given.space])
         self._launcher, self._workunit, self._given, self._packed = launcher, workunit, given, packed
+        self._others = others
 
     def stream(self) -> int:
         return int(self._given.policy.space.handle)
@@ -158,13 +166,15 @@ class _Launch(DirectLaunch):
         return call_from(self._given)
 
     def build_ordinary(self) -> tuple[Where, Callable[[], Any]]:
-        build, packed = dispatch.prepare_and_pack(self._given, None, self._packed)
+        prepare = functools.partial(dispatch.prepare_and_pack, self._given, None, self._packed)
+        build, packed = builds.with_others(prepare, self._others)
         where = self._workunit.where(build, self._given)
         build.note = self.kernel, where
         return where, functools.partial(build.run_packed, self._given, packed)
 
     def build_variant(self, plan: Plan) -> tuple[Variant, Callable[[], Any]] | None:
-        debug = self._workunit.debug_build(self._given, self._packed, self._launcher.session, plan.checked)
+        given = self._given, self._packed, self._launcher.session, plan.checked
+        debug = builds.with_others(functools.partial(self._workunit.debug_build, *given), self._others)
         if debug is None:
             return None
         build, packed, probes = debug
@@ -218,7 +228,21 @@ class _Interceptor:
         with session.untraced():
             if self._live.engaged:
                 launch, packed = self._language.route(launch), None
-            return launcher.run(_Launch(launcher, self._workunit(launch.workunit), launch, packed))
+            made = _Launch(launcher, self._workunit(launch.workunit), launch, packed, self._coming)
+            return builds.restartable(functools.partial(launcher.run, made), made.take_back)
+
+    def _coming(self) -> Iterator[builds.Job]:
+        from pkdb.languages.pykokkos import foresight
+
+        def prepare(call: Call) -> None:
+            launch = dispatch.make_launch(call.operation, (call.policy, call.kernel), call.arguments)
+            workunit = self._workunit(launch.workunit)
+            if form := foresight.likely_form(self._launcher, workunit.kernel):
+                workunit.debug_build(launch, None, self._launcher.session, form == "checked")
+            else:
+                dispatch.prepare(launch)
+
+        return (functools.partial(prepare, call) for call in foresight.coming_calls(self._language))
 
     def _workunit(self, workunit: Any) -> _Workunit:
         function, owner = (

@@ -46,7 +46,7 @@ def describe(config: Any) -> str:
 
 def hook_autotuner(module: ModuleType, launcher: Launcher) -> None:
     autotuner = module.Autotuner
-    patching.require(autotuner, "run", "_bench")
+    patching.require(autotuner, "run", "_bench", "prune_configs")
 
     def run(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         outer, circumstances.tuner = circumstances.tuner, self
@@ -62,6 +62,12 @@ def hook_autotuner(module: ModuleType, launcher: Launcher) -> None:
                 check.close()
 
     plain_run = patching.wrap(autotuner, "run", run)
+
+    def prune_configs(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        self.pkdb_untried = plain_prune(self, *arguments, **keywords)
+        return self.pkdb_untried
+
+    plain_prune = patching.wrap(autotuner, "prune_configs", prune_configs)
 
     def find_check(tuner: Any, keywords: dict[str, Any]) -> TuningCheck | None:
         """One that is set in the middle of the trials would take what they have left for the program's."""
@@ -82,6 +88,12 @@ def hook_autotuner(module: ModuleType, launcher: Launcher) -> None:
                 config.pre_hook(self.nargs | keywords | config.all_kwargs())
             self.fn.run(*arguments, **keywords, **config.all_kwargs())
 
+        configs = vars(self).pop("pkdb_untried", ())
+        if len(configs) > 1 and launcher.coverage.checks_on([self.base_fn.__name__]):
+            from pkdb.languages.triton import building_ahead
+
+            with launcher.session.untraced():
+                building_ahead.build_all(launcher, self, configs, arguments, keywords)
         check = find_check(self, keywords) if circumstances.tuner is self else None
         outer = circumstances.tuner, circumstances.trying
         circumstances.tuner, circumstances.trying = self, config

@@ -25,7 +25,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from pkdb import compilers
-from pkdb.common import cache, patching, ptxas
+from pkdb.common import builds, cache, patching, ptxas
 from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.hooks import Stock
 
@@ -136,7 +136,7 @@ class Builder:
             variant = "a checked variant of " if current.checked else "a debug variant of " * current.debug
             what = f"{variant}{current.name} for {space.value}"
             try:
-                with self._session.progress(f"Compiling {what} with PyKokkos"):
+                with builds.shown(self._session.progress(f"Compiling {what} with PyKokkos")):
                     original(setup, inner, *headers, bindings, *rest, **options)
             finally:
                 del self._flags[inner]

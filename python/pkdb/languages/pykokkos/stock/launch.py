@@ -11,7 +11,7 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,10 +20,11 @@ from typing import Any
 
 from pkdb.agent.kernel_breakpoints import breakpoints_in
 from pkdb.agent.launcher import Launcher
-from pkdb.common import patching
+from pkdb.common import builds, patching
 from pkdb.common.errors import Refusal
 from pkdb.common.files import real_path
 from pkdb.languages.interface import UNKNOWN_POLICY, Call, Kernel, Launch, Plan, Policy
+from pkdb.languages.pykokkos import foresight
 from pkdb.languages.pykokkos.debug_launch import gpu_of
 from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.arguments import Warnings
@@ -58,6 +59,7 @@ class _UseOrdinary(BaseException):
 
 
 _pending: ContextVar[_Pending | None] = ContextVar("pkdb_stock_launch", default=None)
+_is_foreseen: ContextVar[bool] = ContextVar("pkdb_stock_foresight", default=False)  # the launch on trial
 
 
 def _policy(policy: Any) -> Policy:
@@ -176,9 +178,12 @@ class RuntimeHooks:
             if self._live.engaged or not self._session.active:
                 runtime = self._language.runtime_for(runtime, workunit)
                 parser = runtime.compiler.get_parser(parser.path)
-            if on_trial.get():
+            if on_trial.get() and not _is_foreseen.get():
                 return self._run(runtime, run, None)
             kernel = self._kernels.workunit(workunit, parser) if hasattr(workunit, "__code__") else None
+            if _is_foreseen.get():
+                form = foresight.likely_form(self._launcher, kernel.kernel) if kernel else ""
+                return self._run(_twin(runtime, form) if form else runtime, run, None)
             if kernel is None:
                 self._warn_undebugged(
                     getattr(workunit, "__name__", "a kernel"), "pkdb cannot find its source", kwargs
@@ -195,11 +200,14 @@ class RuntimeHooks:
             def as_planned(plan: Plan | None) -> Any:
                 return self._run(runtime, run, _Pending(kernel, launch, plan))
 
-            if (plan := self._launcher.plan(launch)) is None:
-                return as_planned(None)
-            return self._launcher.repeatably(
-                (launch,), plan, lambda: as_planned(plan), lambda: as_planned(self._launcher.plan(launch))
-            )
+            def make() -> Any:
+                if (plan := self._launcher.plan(launch)) is None:
+                    return as_planned(None)
+                return self._launcher.repeatably(
+                    (launch,), plan, lambda: as_planned(plan), lambda: as_planned(self._launcher.plan(launch))
+                )
+
+            return builds.restartable(make, launch.take_back)
 
     def _fused(
         self, runtime: Any, run: Callable[[Any], Any], name: Any, policy: Any, workunits: list[Any],
@@ -260,8 +268,20 @@ class RuntimeHooks:
     ) -> Any:
         # A Runtime has one compiler, and keeps a ModuleSetup for each build.
         if not hasattr(module_setup, "pkdb_members"):
-            module_setup.pkdb_members = self._compile(original, compiler, module_setup, args, kwargs)
+            prepare = functools.partial(self._compile, original, compiler, module_setup, args, kwargs)
+            module_setup.pkdb_members = builds.with_others(prepare, self._coming)
         return module_setup.pkdb_members
+
+    def _coming(self) -> Iterator[builds.Job]:
+        def prepare(call: Call) -> None:
+            token = _is_foreseen.set(True)
+            try:
+                with contextlib.suppress(_UseOrdinary):
+                    self._language.prepare(call)
+            finally:
+                _is_foreseen.reset(token)
+
+        return (functools.partial(prepare, call) for call in foresight.coming_calls(self._language))
 
     def _compile(
         self, original: Any, compiler: Any, module_setup: Any, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -8,12 +8,13 @@ import inspect
 import linecache
 import pickle
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pkdb import compilers
 from pkdb.common import cache
+from pkdb.common.arrays import Array
 from pkdb.common.files import real_path
 from pkdb.languages.triton.arguments import Pointer
 from pkdb.languages.triton.lean import bounds, marks, races, rings, stored_values
@@ -35,6 +36,12 @@ class Flavour(NamedTuple):
     is_deep: (
         bool  # It has the tests for `race` and `init`, whose calls cost registers even when they are off.
     )
+
+    @classmethod
+    def of(cls, arrays: Sequence[Array | None], kinds: Collection[str]) -> Flavour:
+        return cls(
+            tuple(len(each.gaps()) if each else 0 for each in arrays), "race" in kinds or "init" in kinds
+        )
 
 
 class Use(NamedTuple):

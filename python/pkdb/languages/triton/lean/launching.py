@@ -98,7 +98,7 @@ class CheckedLaunches:
         key = will_stop, *kinds, *[each and (*each[3:5], *each.shape, *each.strides) for each in arrays]
         if not is_deep and (known := self._arranged.get(key)):
             return known
-        lean = self._lean(Flavour(tuple(len(each.gaps()) if each else 0 for each in arrays), is_deep))
+        lean = self._lean(Flavour.of(arrays, kinds))
         if will_stop and not lean.facts.runs_unseen:
             raise Unsupported("it is being debugged, and may wait, print or assert")
         found = lean, arrange(lean, self._pointers, arrays, grid, kinds, unwritten, will_stop)
