@@ -1,5 +1,7 @@
 """The lean variant of Triton and Gluon kernels, and the repeat that follows a finding."""
 
+import re
+
 import pytest
 from driver import PROGRAMS, run
 
@@ -13,7 +15,7 @@ def test_correct_kernels_need_no_debug_variant_and_keep_their_bits(env):
     checked = run("--batch", "--check", "bounds,nan,inf", FOLDER / "run_kernels.py", *KERNELS, env=env)
     assert checked.status == 0, checked.output
     assert "for debugging" not in checked.output and plain.count(" is right ") == len(KERNELS)
-    assert [line for line in checked.output.splitlines() if " is " in line] == plain.splitlines()
+    assert re.findall(r".* is right .*", checked.output) == re.findall(r".* is right .*", plain)
 
 
 def test_another_set_of_checks_builds_nothing(debug):

@@ -15,6 +15,7 @@ _TOKEN = re.compile(
              | (?P<statement>(?:@(?P<guard>!?[%\w$]+)\s+)?(?P<opcode>[\w.:]*)(?P<operands>[^;]*);) )""",
     re.VERBOSE,
 )
+_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _OPERAND = re.compile(r"\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\s][^,]*")
 _NAME = re.compile(r"(?<![\w$.])[%a-zA-Z_$][\w$]*")
 _PARAMETER = re.compile(r"\.param\b([^,)]*?)([\w$]+)(\[\d+\])?\s*[,)]")
@@ -35,6 +36,10 @@ class Parameter(NamedTuple):
     name: str
     is_pointer: bool
     is_tensor_map: bool
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " * len(found[0])
 
 
 def names_in(operand: str) -> list[str]:
@@ -81,7 +86,9 @@ class Module:
         self.head = self.opening = self.closing = 0  # where the kernel's declaration and its braces stand
         self._labels: dict[str, list[int]] = {}
         self._files = dict(re.findall(r'^\s*\.file\s+(\d+)\s+"(.*)"', text, re.MULTILINE))
-        code = re.sub(r"//.*", lambda comment: " " * len(comment[0]), text)
+        # The LLVM of Triton 3.9 numbers the lines of inline assembly on from the statement's own.
+        code = _ASSEMBLY.sub(lambda block: re.sub(r"\.loc\s.*", _blank, block[0]), text)
+        code = re.sub(r"//.*", _blank, code)
         position = 0
         while function := _FUNCTION.search(code, position):
             position = self._read_body(code, function.end(), function[1] == "entry")

@@ -53,6 +53,13 @@ def _is_users(function: Any) -> bool:
     return isinstance(function, JITFunction) and not languages.hidden(function.fn.__code__.co_filename)
 
 
+def _is_tested(function: Any) -> bool:
+    return (
+        getattr(function, "__triton_builtin__", False)
+        or getattr(function, "__name__", "") == "allocate_mbarrier"
+    )
+
+
 def _prepare(semantic: Any, recipe: Recipe) -> None:
     """For every function, with gates or without."""
     if recipe.is_checked:
@@ -267,7 +274,7 @@ class _Generator(code_generator.CodeGenerator):  # type: ignore[misc]
             partitions = arguments[0] if arguments else keywords.pop("functions_and_args")
             arguments = [self._probed_partitions(frame, partitions), *arguments[1:]]
         call = functools.partial(super().call_Function, node, function)
-        if self.checker and not hasattr(function, "pkdb_call") and hasattr(function, "__name__"):
+        if self.checker and isinstance(node, ast.Call) and _is_tested(function):
             result = self.checker.around(node, function, arguments, keywords, call)
         else:
             result = call(arguments, keywords)

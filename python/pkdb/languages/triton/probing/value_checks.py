@@ -107,16 +107,18 @@ class ValueChecks:
             facts = {"name": f"{self._frame.outline.definition.name}()", "verb": "returned"}
             self._computed(value, facts, self._source(returned), (self._frame.call.number, _RESULT))
 
-    def before_call(self, node: ast.Call, callee: int, parameters: dict[str, Any], is_bound: bool) -> None:
+    def before_call(self, node: ast.AST, callee: int, parameters: dict[str, Any], is_bound: bool) -> None:
         """Of a helper, whose `parameters` are in the order of the call's arguments."""
-        given = [*[node.func][:is_bound], *node.args, *(each.value for each in node.keywords)]
+        given: list[ast.AST] = [node]  # An operator may call one too.
+        if isinstance(node, ast.Call):
+            given = [*[node.func][:is_bound], *node.args, *(each.value for each in node.keywords)]
         is_plain = len(given) == len(parameters) and not any(isinstance(each, ast.Starred) for each in given)
         for number, (name, value) in enumerate(parameters.items()):
             parts = given[number : number + 1] if is_plain else given
             facts = {"name": ast.unparse(parts[0]) if is_plain else name, "verb": "was passed as"}
             self._computed(value, facts, self._source(*parts), (callee, name))
 
-    def after_call(self, node: ast.Call, callee: int, result: Any) -> None:
+    def after_call(self, node: ast.AST, callee: int, result: Any) -> None:
         self._results[node] = callee, _RESULT
         self._operands += _reals(result)
 
