@@ -61,4 +61,8 @@ def decode_literal(text: str) -> Any:
 
 def to_python(scalar: Any) -> Any:
     """A NumPy scalar as Python's own. Dates and records keep their type, which `item` would lose."""
-    return scalar if scalar.dtype.kind in "mM" or scalar.dtype.names else scalar.item()
+    if scalar.dtype.names:  # Its fields are attributes too, as a struct's are in a kernel.
+        import numpy as np
+
+        return scalar.view((np.record, scalar.dtype))
+    return scalar if scalar.dtype.kind in "mM" else scalar.item()

@@ -121,6 +121,12 @@ class _Simplifier:
         cls = type(value)
         if cls is Proxy:
             return _Text(show(value, self._limit, from_view=self._from_view)[0])
+        if _is(value, "numpy", "generic") and value.dtype.names:
+            fields = (
+                f"{name}={_Simplifier(self._limit, True).simplify(value[name])!r}"
+                for name in value.dtype.names
+            )
+            return _Text(f"({', '.join(fields)})")
         if _is(value, "numpy", "generic"):
             return to_python(value)
         if _is_array(value):

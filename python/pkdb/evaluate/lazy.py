@@ -30,6 +30,19 @@ MAX_COPY_BYTES = 1 << 30
 _ITERATION_BLOCK = 1024
 
 
+def _component(index: int) -> property:
+    """Of a vector, as Warp names them."""
+
+    def place(array: Any) -> int:
+        if array.ndim != 1 or not index < array.shape[0] <= 4:
+            raise AttributeError(f"{array.label} has no attribute '{'xyzw'[index]}'")
+        return index
+
+    return property(
+        lambda array: array[place(array)], lambda array, value: array.__setitem__(place(array), value)
+    )
+
+
 class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
     shape: Shape
     dtype: np.dtype[Any]
@@ -203,6 +216,8 @@ class LazyArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification) if specification else repr(self)
+
+    x, y, z, w = map(_component, range(4))
 
     # --- The rest of NumPy ---
 

@@ -298,7 +298,7 @@ class Scope(dict[str, Any]):
             self.past.refuse_change()
         if (variable := self.variables.get(name)) is None:  # It only has fields.
             raise Refusal(f"{name} is read-only")
-        if variable["kind"] == "tile":
+        if variable["kind"] == "tile" or (variable["kind"] == "array" and variable["flavour"] == "list"):
             self.look_up(name)[...] = value
             return
         if why := variable.get("why"):
