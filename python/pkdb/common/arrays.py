@@ -165,6 +165,20 @@ def _interface_array(interface: dict[str, Any]) -> Array | None:
     return Array(name, "device", "r" if read_only else "", int(address), size, shape, strides)
 
 
+def _warp_array(obj: object) -> Array | None:
+    """A vector's or a matrix's axes follow the array's."""
+    on_host = library_attribute(obj, "__array_interface__")
+    interface = on_host or library_attribute(obj, "__cuda_array_interface__")
+    if type(interface) is not dict:  # It only stands for a type.
+        return None
+    fields = library_attribute(library_attribute(obj, "dtype"), "numpy_dtype")
+    found = _interface_array(interface | {"typestr": "|u1"} if fields else interface)
+    if found and fields:
+        record = sys.modules["numpy"].dtype(fields())
+        found = found._replace(dtype=dtype_name(record) or "", item_size=record.itemsize)
+    return found._replace(memory="host") if found and on_host else found
+
+
 def is_kokkos_view(cls: type) -> bool:
     return any(
         module_of(base).startswith(("pykokkos.", "pkdb.kokkos")) and "view" in base.__name__.lower()
@@ -180,6 +194,8 @@ def _plain_array(obj: object) -> Array | None:
         return _torch_tensor(obj)
     if issubclass(cls, ndarray := framework_class("cupy", "ndarray")):
         return _cupy_array(obj, ndarray)
+    if issubclass(cls, framework_class("warp._src.types", "array")):
+        return _warp_array(obj)
     if type(obj) is array.array and obj.typecode not in "uw":
         word = "float" if obj.typecode in "fd" else "int" if obj.typecode.islower() else "uint"
         (address, length), size = obj.buffer_info(), obj.itemsize
