@@ -99,6 +99,11 @@ SUCCEEDS(_cudaLibraryUnload)
 SUCCEEDS(cuda_dialect_unload_library_once)
 SUCCEEDS(CuteDSLRT_TVMFFISetRaisedCudaError)
 
+// NVRTC asks, and does without.
+int cuGetExportTable() {
+  constexpr int kNotSupported = 801;
+  return kNotSupported;
+}
 int cuDriverGetVersion(int* version) {
   return answer(version, 13000);
 }

@@ -123,7 +123,9 @@ class Parser {
       std::vector<uint8_t>& data = module_->globals[name] = std::vector<uint8_t>(bytes);
       for (size_t filled = 0; accept("=") || accept("{") || (filled > 0 && accept(","));) {
         if (peek() == "{") continue;
+        const bool is_address = accept("generic") && accept("(");
         const uint64_t value = operand_of().value;
+        if (is_address) accept(")");
         std::memcpy(&data.at(filled), &value, element);
         filled += element;
       }
