@@ -23,17 +23,17 @@ _REPLAY = "<CUDA graph replay>"
 _replays = itertools.count(1)
 
 
-def _begin(launcher: Launcher) -> None:
-    captures[threading.get_ident()] = {}
+def start_capture(launcher: Launcher, contents: Contents) -> None:
+    captures[threading.get_ident()] = contents
     launcher.session.epoch += 1  # so that no kernel is still known to be idle
 
 
-def _end() -> Contents:
+def finish_capture() -> Contents:
     thread = threading.get_ident()
     return captures.pop(thread if thread in captures else next(iter(captures), thread), {})
 
 
-def _replay(launcher: Launcher, where: Where, contents: Contents, launch: Callable[[], Any]) -> Any:
+def replay_graph(launcher: Launcher, where: Where, contents: Contents, launch: Callable[[], Any]) -> Any:
     session = launcher.session
     if not session.active:
         return launch()
@@ -54,32 +54,32 @@ def _replay(launcher: Launcher, where: Where, contents: Contents, launch: Callab
         launcher.recorder.end(serial)
 
 
-def _where(device: Device) -> Where:
+def replay_place(device: Device) -> Where:
     return Where(_REPLAY, "", 0, device, device.upper(), "")
 
 
 def hook_pytorch(module: ModuleType, launcher: Launcher) -> None:
     kind = module.CUDAGraph
     patching.require(kind, "capture_begin", "capture_end", "replay")
-    where = _where("hip" if getattr(module.torch.version, "hip", None) else "cuda")
+    where = replay_place("hip" if getattr(module.torch.version, "hip", None) else "cuda")
     graphs: weakref.WeakKeyDictionary[Any, Contents] = weakref.WeakKeyDictionary()
 
     def capture_begin(*arguments: Any, **keywords: Any) -> Any:
         result = plain_begin(*arguments, **keywords)
-        _begin(launcher)
+        start_capture(launcher, {})
         return result
 
     plain_begin = patching.wrap(kind, "capture_begin", capture_begin)
 
     def capture_end(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        graphs[self] = _end()
+        graphs[self] = finish_capture()
         return plain_end(self, *arguments, **keywords)
 
     plain_end = patching.wrap(kind, "capture_end", capture_end)
 
     def replay(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         launch = functools.partial(plain_replay, self, *arguments, **keywords)
-        return _replay(launcher, where, graphs.get(self, {}), launch)
+        return replay_graph(launcher, where, graphs.get(self, {}), launch)
 
     plain_replay = patching.wrap(kind, "replay", replay)
 
@@ -90,23 +90,23 @@ def hook_cupy(module: ModuleType, launcher: Launcher) -> None:
     graphs: dict[int, Contents] = {}  # by handle, since CuPy's graphs take no attributes or weak references
 
     def hook_replays(kind: Any) -> None:
-        where = _where(devices.loaded_gpu())
+        where = replay_place(devices.loaded_gpu())
 
         def launch(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
             replay = functools.partial(plain, self, *arguments, **keywords)
-            return _replay(launcher, where, graphs.get(self.graphExec, {}), replay)
+            return replay_graph(launcher, where, graphs.get(self.graphExec, {}), replay)
 
         plain = patching.wrap(kind, "launch", launch)
 
     def begin_capture(*arguments: Any, **keywords: Any) -> Any:
         result = plain_begin(*arguments, **keywords)
-        _begin(launcher)
+        start_capture(launcher, {})
         return result
 
     plain_begin = patching.wrap(stream, "begin_capture", begin_capture)
 
     def end_capture(*arguments: Any, **keywords: Any) -> Any:
-        contents = _end()
+        contents = finish_capture()
         graph = plain_end(*arguments, **keywords)
         if hasattr(graph, "graphExec"):
             if not graphs:

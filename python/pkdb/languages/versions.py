@@ -5,7 +5,11 @@ from __future__ import annotations
 import re
 
 # By the name of the distribution.
-_OLDEST = {"triton": ("Triton", "3.6"), "nvidia-cutlass-dsl": ("CuTe DSL", "4.6.2")}
+_OLDEST = {
+    "triton": ("Triton", "3.6"),
+    "nvidia-cutlass-dsl": ("CuTe DSL", "4.6.2"),
+    "warp-lang": ("Warp", "1.20"),
+}
 
 
 def _numbers(version: str) -> list[int]:

@@ -44,6 +44,7 @@ _SMALL_OBJECTS_FROM = (
     "triton",
     "types",
     "typing",
+    "warp",
 )
 
 
