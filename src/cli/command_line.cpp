@@ -22,7 +22,8 @@ void reopen_closed_streams() {
 }
 
 int debug(Options options, const Installation& installation, StdioConsole& console) {
-  if (!options.program.is_module && !options.program.inspects() &&
+  const std::optional<Program::Guest> guest = options.program.guest;
+  if (!options.program.is_module && !options.program.inspects() && !guest &&
       access(options.program.name.c_str(), F_OK) != 0) {
     console.notice(fmt::format("Error: {} does not exist", options.program.name));
     return kExitUsage;
@@ -32,7 +33,9 @@ int debug(Options options, const Installation& installation, StdioConsole& conso
   Session session(console, installation, std::move(options.program));
   session.shared().settings = options.settings;
   console.complete_with([&](const std::string& line) { return complete(session, line); });
-  for (std::string& command : read_rc_files()) session.enqueue(std::move(command));
+  if (!guest || !guest->is_test) {
+    for (std::string& command : read_rc_files()) session.enqueue(std::move(command));
+  }
   for (std::string& command : options.commands) session.enqueue(std::move(command));
   return give_verdict(session, session.run());
 }
@@ -40,7 +43,7 @@ int debug(Options options, const Installation& installation, StdioConsole& conso
 }  // namespace
 
 int run_command_line(const std::vector<std::string>& arguments, const Installation& installation,
-                     Terminal* terminal) {
+                     Terminal* terminal, const std::optional<Program::Guest>& guest) {
   reopen_closed_streams();
   if (!arguments.empty() && arguments[0] == "lines")
     return run_lines({arguments.begin() + 1, arguments.end()});
@@ -49,6 +52,11 @@ int run_command_line(const std::vector<std::string>& arguments, const Installati
   Options options;
   try {
     options = parse_options(arguments);
+    const Program& program = options.program;
+    const bool names_another = program.is_module || program.inspects() || !program.arguments.empty();
+    if (guest && (names_another || !program.launcher.empty()))
+      fail("the code to debug is here already, so give no script, -m or --launcher");
+    options.program.guest = guest;
   } catch (const Error& error) {
     console.notice(fmt::format("pkdb: {}\n\n{}", error.what(), kUsage));
     return kExitUsage;

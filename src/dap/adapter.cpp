@@ -62,14 +62,22 @@ Session& Adapter::running_session() {
 }
 
 Target& Adapter::target_of(int thread_id) {
-  const auto& targets = running_session().targets().all();
-  if (thread_id < 1 || static_cast<size_t>(thread_id) > targets.size() + groups.size())
-    fail("There is no thread {}", thread_id);
-  return *targets[static_cast<size_t>(thread_id) <= targets.size() ? thread_id - 1 : 0];
+  Targets& targets = running_session().targets();
+  for (const auto& target : targets.all()) {
+    if (thread_of(*target) == thread_id) return *target;
+  }
+  if (group_of(thread_id) == nullptr) fail("There is no thread {}", thread_id);
+  return *targets.all()[0];
+}
+
+const ThreadGroup* Adapter::group_of(int thread_id) {
+  return thread_id >= 2 && static_cast<size_t>(thread_id - 2) < groups.size() ? &groups[thread_id - 2]
+                                                                              : nullptr;
 }
 
 int Adapter::thread_of(const Target& target) {
-  const std::vector<uint64_t> ranks = session->targets().rank_numbers();
+  if (target.is_child()) return kChildThreads + static_cast<int>(target.rank());
+  const std::vector<uint64_t> ranks = session->targets().numbers();
   return static_cast<int>(std::find(ranks.begin(), ranks.end(), target.rank()) - ranks.begin()) + 1;
 }
 
@@ -86,7 +94,7 @@ Handle& Adapter::handle(int id) {
 
 void Adapter::forget_stop(Target& target) {
   std::erase_if(handles, [&](const auto& entry) { return entry.second.rank == target.rank(); });
-  groups.clear();
+  if (!target.is_child()) groups.clear();
   View& view = view_of(target);
   view.stopped = false;
   view.exception = nullptr;

@@ -2,7 +2,8 @@
 //
 // Each target is one of the editor's threads for the whole run, and in a kernel that thread is the focus. At
 // a kernel stop of a single program the other threads are listed too, those of a GPU in groups. Ranks stop
-// one by one, as threads do in an editor, so there is no `rank_wait`.
+// one by one, as threads do in an editor, so there is no `rank_wait`. So do child processes, which are
+// threads from their first launch to their end.
 #pragma once
 
 #include "dap/editor_console.hpp"
@@ -32,6 +33,9 @@ struct Handle {
   std::map<std::string, std::string> children;  // their expressions, by the names shown
 };
 
+// A child's thread has this id plus its number. The ranks' come first, and then the groups'.
+inline constexpr int kChildThreads = 100'000;
+
 // A thread other than a target's own.
 struct ThreadGroup {
   std::string name;
@@ -44,6 +48,7 @@ enum class Step { kNone, kIn, kOver, kOut };
 struct View {
   bool stopped = false;
   bool ended = false;
+  bool is_child = false;  // and the editor has been told that it has started
   Step step = Step::kNone;
   size_t goal_depth = 0;   // the step is over once the stack is no deeper
   bool is_astray = false;  // a log point has cut the step short
@@ -59,6 +64,8 @@ struct Adapter {
   // The target of a thread's id.
   Target& target_of(int thread_id);
   int thread_of(const Target& target);
+  // Null for a target's own thread.
+  const ThreadGroup* group_of(int thread_id);
   View& view_of(const Target& target) { return views[target.rank()]; }
   Target& target_of(const Handle& handle) { return running_session().targets().rank(handle.rank); }
   int add_handle(Handle handle);
@@ -88,7 +95,7 @@ struct Adapter {
   std::map<int, Handle> handles;
   int last_handle = 0;
   int console_frame = 0;            // the id that came with the console's last line
-  std::vector<ThreadGroup> groups;  // their ids follow the targets'
+  std::vector<ThreadGroup> groups;  // their ids follow the program's
 };
 
 // A handler returns its response's body, or throws Error.

@@ -9,7 +9,7 @@ constexpr auto kPauseTime = std::chrono::seconds(2);
 
 Json resume(Adapter& adapter, const Arguments& arguments) {
   const Target& named = adapter.target_of(arguments.number("threadId"));
-  const bool alone = arguments.flag("singleThread") && adapter.session->targets().are_ranks();
+  const bool alone = arguments.flag("singleThread") && adapter.session->targets().are_several();
   for (const auto& target : adapter.session->targets().all()) {
     // A stop that the editor has not heard of yet must not be lost.
     if ((alone && target.get() != &named) || (target->is_stopped() && target->news())) continue;
@@ -27,9 +27,8 @@ Json step(Adapter& adapter, const Arguments& arguments) {
   Target& target = adapter.target_of(thread);
   if (!target.is_stopped() || target.news())
     fail("This thread cannot step until it has stopped at a Python statement");
-  const int group = thread - 1 - static_cast<int>(adapter.session->targets().all().size());
-  if (group >= 0) {
-    const std::optional<uint32_t> member = adapter.groups[group].member;
+  if (const ThreadGroup* const group = adapter.group_of(thread)) {
+    const std::optional<uint32_t> member = group->member;
     if (!member) fail("These threads are not stopped at a statement; `thread N` in the console moves to one");
     target.kernel_stop()->focus_thread(*member);
   }
@@ -73,7 +72,7 @@ Json pause(Adapter& adapter, const Arguments& /*arguments*/) {
   Targets& targets = adapter.running_session().targets();
   for (const auto& target : targets.all()) {
     View& view = adapter.view_of(*target);
-    if (!view.stopped && !view.ended) view.pause_by = after(kPauseTime);
+    if (!view.stopped && !view.ended && target->has_launched()) view.pause_by = after(kPauseTime);
   }
   targets.interrupt(false);
   return nullptr;

@@ -15,14 +15,15 @@ Json list_threads(Adapter& adapter, const Arguments& /*arguments*/) {
   for (const auto& target : targets.all()) {
     if (target->state() == Target::State::kEnded) continue;
     const std::string focus = target->kernel_stop() != nullptr ? target->kernel_stop()->describe_focus() : "";
+    const std::string title = target->is_child()    ? fmt::format("Process {}", target->rank())
+                              : targets.are_ranks() ? fmt::format("Rank {}", target->rank())
+                                                    : "";
     const std::string name =
-        targets.are_ranks() ? fmt::format("Rank {}{}{}", target->rank(), focus.empty() ? "" : ": ", focus)
-        : focus.empty()     ? "Python"
-                            : focus;
+        title.empty() ? (focus.empty() ? "Python" : focus) : title + (focus.empty() ? "" : ": " + focus);
     threads.push_back({{"id", adapter.thread_of(*target)}, {"name", name}});
   }
   for (size_t i = 0; i < adapter.groups.size(); ++i)
-    threads.push_back({{"id", targets.all().size() + 1 + i}, {"name", adapter.groups[i].name}});
+    threads.push_back({{"id", 2 + i}, {"name", adapter.groups[i].name}});
   return {{"threads", threads}};
 }
 
@@ -30,9 +31,10 @@ Json stack_trace(Adapter& adapter, const Arguments& arguments) {
   const int thread = arguments.number("threadId");
   Target& target = adapter.target_of(thread);
   if (!adapter.view_of(target).stopped) fail("This thread is running");
-  const int group = thread - 1 - static_cast<int>(adapter.session->targets().all().size());
-  const std::optional<uint32_t> member = group >= 0 ? adapter.groups[group].member : std::nullopt;
-  const std::vector<Frame> frames = group < 0 || member ? frames_of(target, member) : std::vector<Frame>();
+  const ThreadGroup* const group = adapter.group_of(thread);
+  const std::optional<uint32_t> member = group != nullptr ? group->member : std::nullopt;
+  const std::vector<Frame> frames =
+      group == nullptr || member ? frames_of(target, member) : std::vector<Frame>();
   const size_t first = arguments.number("startFrame", 0);
   const size_t levels = arguments.number("levels", 0);
   Json shown = Json::array();

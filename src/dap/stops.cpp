@@ -48,7 +48,7 @@ Json apply_wishes(Adapter& adapter, Target& target, const std::vector<int>& hit)
     }
     if (const std::string message = wish->asked.text("logMessage", ""); !message.empty()) {
       const std::string rank =
-          adapter.session->targets().are_ranks() ? fmt::format("[{}] ", target.rank()) : "";
+          adapter.session->targets().are_several() ? fmt::format("[{}] ", target.rank()) : "";
       adapter.console.line(rank + filled_in(adapter, target, message));
       continue;
     }
@@ -134,10 +134,10 @@ void tell_of_stop(Adapter& adapter, Target& target, Json stop) {
   view.stopped = true;
   view.step = Step::kNone;
   view.pause_by.reset();
-  if (target.kernel_stop() != nullptr && !targets.are_ranks())
+  if (target.kernel_stop() != nullptr && !targets.are_ranks() && !target.is_child())
     adapter.groups = other_threads(*target.kernel_stop());
   stop.update({{"threadId", adapter.thread_of(target)},
-               {"allThreadsStopped", !targets.are_ranks()},
+               {"allThreadsStopped", !targets.are_several()},
                {"preserveFocusHint", !takes_focus}});
   adapter.connection.event("stopped", std::move(stop));
 }
@@ -167,7 +167,25 @@ void report_target(Adapter& adapter, Target& target) {
     // A command in the console has set it going.
     adapter.forget_stop(target);
     adapter.connection.event("continued", {{"threadId", adapter.thread_of(target)},
-                                           {"allThreadsContinued", !targets.are_ranks()}});
+                                           {"allThreadsContinued", !targets.are_several()}});
+  }
+}
+
+void report_children(Adapter& adapter) {
+  const Targets& targets = adapter.session->targets();
+  const std::vector<uint64_t> present = targets.numbers();
+  const auto tell = [&](const char* reason, uint64_t number) {
+    adapter.connection.event("thread", {{"reason", reason}, {"threadId", kChildThreads + number}});
+  };
+  std::erase_if(adapter.views, [&](const auto& view) {
+    if (std::ranges::binary_search(present, view.first)) return false;
+    std::erase_if(adapter.handles, [&](const auto& handle) { return handle.second.rank == view.first; });
+    tell("exited", view.first);
+    return true;
+  });
+  for (const auto& target : targets.all()) {
+    if (target->is_child() && !std::exchange(adapter.view_of(*target).is_child, true))
+      tell("started", target->rank());
   }
 }
 
@@ -184,16 +202,18 @@ void make_step(Target& target, Step step) {
 }
 
 void show_stop_again(Adapter& adapter, Target& target) {
-  if (!adapter.session->targets().are_ranks()) adapter.groups = other_threads(*target.kernel_stop());
+  if (!adapter.session->targets().are_ranks() && !target.is_child())
+    adapter.groups = other_threads(*target.kernel_stop());
   adapter.events_after_response.emplace_back(
       "stopped", Json{{"reason", "goto"},
                       {"threadId", adapter.thread_of(target)},
-                      {"allThreadsStopped", !adapter.session->targets().are_ranks()}});
+                      {"allThreadsStopped", !adapter.session->targets().are_several()}});
 }
 
 void report_changes(Adapter& adapter) {
   Targets& targets = adapter.session->targets();
   if (!adapter.configured && !targets.ended()) return;
+  report_children(adapter);
   for (const auto& target : targets.all()) report_target(adapter, *target);
   // Those of a breakpoint, or the lines after one that resumed.
   if (run_queued_commands(*adapter.session)) return report_changes(adapter);

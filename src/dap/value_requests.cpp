@@ -110,7 +110,7 @@ bool only_names_a_value(Adapter& adapter, const Handle& frame, const std::string
 // Returns what the lines have printed.
 std::string run_typed(Adapter& adapter, const std::string& lines) {
   Session& session = adapter.running_session();
-  if (!session.targets().are_ranks() && !session.target().is_stopped())
+  if (!session.targets().are_several() && !session.target().is_stopped())
     fail("The program is running; pause it first");
   for (const std::string& line : split(lines, '\n')) {
     if (!trim(line).empty()) session.enqueue(line);
@@ -192,8 +192,9 @@ bool run_queued_commands(Session& session) {
   for (bool any_ran = false;; any_ran = true) {
     const bool is_moving = any_ran && resumes_program(session.last_command);
     const std::optional<std::string> line =
-        !is_moving && (session.targets().are_ranks() || session.target().is_stopped()) ? session.next_line("")
-                                                                                       : std::nullopt;
+        !is_moving && (session.targets().are_several() || session.target().is_stopped())
+            ? session.next_line("")
+            : std::nullopt;
     if (!line) return any_ran;
     session.execute(*line);
     finish_commands(session.targets());

@@ -8,7 +8,8 @@
 namespace pkdb {
 
 bool Breakpoint::applies_to(uint64_t rank) const {
-  return ranks.empty() || std::binary_search(ranks.begin(), ranks.end(), rank);
+  if (ranks.empty()) return !watched || rank == 0;  // An address means nothing in a later child.
+  return std::binary_search(ranks.begin(), ranks.end(), rank);
 }
 
 std::string Breakpoint::title() const {

@@ -46,6 +46,15 @@ struct Program {
   std::string core;
   bool inspects() const { return process != 0 || !core.empty(); }
 
+  // A process that has started pkdb to debug a part of itself, a test or a notebook's cell, and outlives it.
+  struct Guest {
+    int pid = 0;
+    int link = -1;            // the other end of its agent's
+    bool is_test = false;     // It has no first stop, and starts itself afresh if a kernel is stuck.
+    bool is_relayed = false;  // The user's lines come through it, so it cannot prompt while it is frozen.
+  };
+  std::optional<Guest> guest;
+
   std::vector<std::string> launcher;  // the command that starts its ranks; empty: it runs alone
   std::string listen;                 // HOST[:PORT] for their links; empty: a private Unix socket
   bool observed = false;              // it has an observer (agent/observer.py), as every rank has

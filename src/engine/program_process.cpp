@@ -41,16 +41,19 @@ std::optional<Json> ProgramProcess::hear_starter(const Deadline& deadline) {
 }
 
 void ProgramProcess::signal(int number) {
+  if (is_guest()) return signal_guest_(number);
   child_.signal(number);
   if (rank_pid_ != 0) starter_.send(ranks::Signal{number});
 }
 
 void ProgramProcess::pass_on(const JobSignal& arrived) {
+  if (is_guest()) return;  // It is its own parent's to signal.
   // A rank is never in our process group, and its starter knows what it has had.
   if (rank_pid_ != 0 || !arrived.reached_group || getpgid(child_.pid()) != getpgrp()) signal(arrived.number);
 }
 
 std::optional<ExitStatus> ProgramProcess::wait(const Deadline& deadline) {
+  if (is_guest()) return ExitStatus{};
   if (rank_pid_ == 0) return child_.wait(deadline);
   while (hear_starter(deadline)) {
     // An answer that came too late.
@@ -63,7 +66,7 @@ int ProgramProcess::fd() const {
 }
 
 bool ProgramProcess::take_end() {
-  if (end_taken_) return false;
+  if (end_taken_ || is_guest()) return false;
   end_taken_ = rank_pid_ != 0 ? wait(Clock::now()).has_value() : wait_readable({fd()}, Clock::now());
   return end_taken_;
 }

@@ -1,6 +1,8 @@
-// The debugged process: pkdb's own child, or a rank, which is reached through its starter
-// (supervisor/starter.hpp).
+// The debugged process: pkdb's own child; a rank, which is reached through its starter
+// (supervisor/starter.hpp); or a guest, which is reached through its supervisor.
 #pragma once
+
+#include <functional>
 
 #include "protocol/ranks.hpp"
 #include "support/job_signals.hpp"
@@ -16,9 +18,13 @@ class ProgramProcess {
   explicit ProgramProcess(Process child, Link observer = {});
   // Has the starter start `command`. Throws Error if it cannot.
   ProgramProcess(Link starter, const std::vector<std::string>& command);
+  // A guest's status is its own parent's to hear. To `wait` it has always ended well.
+  ProgramProcess(pid_t guest, std::function<void(int)> signal)
+      : guest_pid_(guest), signal_guest_(std::move(signal)) {}
 
+  bool is_guest() const { return guest_pid_ != 0; }
   // On its own node.
-  pid_t pid() const { return rank_pid_ != 0 ? rank_pid_ : child_.pid(); }
+  pid_t pid() const { return is_guest() ? guest_pid_ : rank_pid_ != 0 ? rank_pid_ : child_.pid(); }
   void signal(int number);
   // Unless the program has had it already.
   void pass_on(const JobSignal& arrived);
@@ -48,6 +54,8 @@ class ProgramProcess {
   Fd child_ended_;
   Link starter_;  // for a child, its observer
   pid_t rank_pid_ = 0;
+  pid_t guest_pid_ = 0;
+  std::function<void(int)> signal_guest_;
   std::optional<ExitStatus> rank_status_;
   int questions_ = 0;
   bool end_taken_ = false;

@@ -38,7 +38,7 @@ Session::Session(Console& console, Installation installation, Program program)
       console_.progress(text);
     };
   targets_ = std::make_unique<Targets>(shared_, console_, installation_, std::move(program));
-  shared_.evaluator.warm_up();
+  if (!target().program().guest.value_or(Program::Guest{}).is_test) shared_.evaluator.warm_up();
 }
 
 KernelStop& Session::kernel_stop() {
@@ -51,8 +51,7 @@ int Session::run() {
   while (!targets().ended()) {
     try {
       targets().wait();
-      if (targets().are_ranks()) announce_ranks();
-      if (!targets().are_ranks() && target().news()) announce(*target().take_news());
+      announce_stops();
       if (!targets().ended()) prompt_once();
     } catch (const Error& error) {
       console().error(error.what());
@@ -62,6 +61,18 @@ int Session::run() {
     }
   }
   return verdict_.value_or(targets().exit_status());
+}
+
+void Session::announce_stops() {
+  if (targets().are_ranks()) return announce_ranks();
+  // Children that only run make no difference to the program's own stops.
+  const auto& all = targets().all();
+  if (std::any_of(all.begin() + 1, all.end(), [](const auto& each) { return each->is_stopped(); }))
+    return announce_ranks();
+  if (!all[0]->news()) return;
+  if (&target() != all[0].get()) console().line("Current process: 0");
+  targets().select(*all[0]);
+  announce(*target().take_news());
 }
 
 void Session::announce(StopNews news) {
@@ -94,7 +105,7 @@ void Session::announce_ranks() {
     pending_.push_front({std::move(*command)});
   if (news.text.empty()) return;
   next_line_to_list = 0;
-  std::this_thread::sleep_for(kOutputDelay);
+  if (targets().are_ranks()) std::this_thread::sleep_for(kOutputDelay);
   console().write(news.text);
   if (target().kernel_stop() != nullptr) console().write(changed_displays(*this));
 }
@@ -115,6 +126,8 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
     console().write(next.text);
   }
   if (target().program().batch) return std::nullopt;
+  if (target().program().guest.value_or(Program::Guest{}).is_relayed && target().is_diagnosed())
+    return std::nullopt;
   // A job that has been told to end waits for no typing, and one that is told so at its prompt ends there.
   if (job_signals_ && job_signals_->were_told_to_end()) return std::nullopt;
   if (job_signals_) job_signals_->set_fatal(true);
@@ -129,11 +142,17 @@ std::optional<std::string> Session::next_line(const std::string& prompt) {
 void Session::prompt_once() {
   const State asked_in = target().state();
   const bool raw = asked_in == State::kAtHost && target().host().prompt().raw;
+  const uint64_t asked_of = target().rank();
+  const bool was_alone = !targets().are_several();
   const std::optional<std::string> line = next_line(prompt_text());
+  const StopCause cause = target().stop_cause();
   targets().advance();
   if (line && interrupts::taken() > most_interrupts_) return;
   // In a job, a command for a rank that has died is refused like any other.
-  if ((target().state() != asked_in || target().news()) && !targets().are_ranks()) {
+  const bool has_gone = target().rank() != asked_of;
+  if (has_gone && !line && target().program().batch && cause == StopCause::kRequested) return;
+  if (has_gone && !line && target().program().batch) verdict_ = exit_status_after(cause);
+  if (has_gone || ((target().state() != asked_in || target().news()) && was_alone)) {
     // The stop that this line was meant for is gone. Only a wish to leave still makes sense.
     if (!line || trim(*line) == "quit" || trim(*line) == "q") targets().quit();
   } else if (raw && target().state() == asked_in) {
@@ -168,7 +187,7 @@ void Session::execute(const std::string& typed) {
 }
 
 void Session::restart(std::optional<std::vector<std::string>> arguments) {
-  Program program = target().program();
+  Program program = targets().all()[0]->program();
   if (arguments) program.arguments = std::move(*arguments);
   std::error_code ignored;
   const std::string name =

@@ -55,6 +55,7 @@ class Session {
   };
 
   void announce(StopNews news);
+  void announce_stops();
   void announce_ranks();
   void prompt_once();
   std::string prompt_text();

@@ -42,6 +42,35 @@ TargetLink::TargetLink(const Installation& installation, JoinedRank rank)
   request(supervisor::Watch{.pid = program_.pid(), .ours_to_end = true});
 }
 
+TargetLink::TargetLink(JoinedChild child)
+    : rank_(child.number), family_(child.family), link_(std::move(child.supervisor)) {
+  watch_guest(child.pid);
+}
+
+TargetLink::TargetLink(const Installation& installation, const Program::Guest& guest) {
+  auto [ours, supervisors] = socket_pair();
+  const Fd to_agent(guest.link);
+  supervisor_ =
+      Process(Spawn{.arguments = {installation.package_folder + "/pkdb-supervisor", "guest",
+                                  std::to_string(supervisors.get()), std::to_string(to_agent.get())},
+                    .inherit = {supervisors.get(), to_agent.get()},
+                    .own_session = true});
+  link_ = Link(std::move(ours));
+  supervisors.close();
+  watch_guest(guest.pid);
+}
+
+void TargetLink::watch_guest(pid_t pid) {
+  program_ = ProgramProcess(pid, [this](int number) {
+    try {
+      request(supervisor::Signal{number});
+    } catch (const Error&) {
+      return;  // The supervisor has gone, which is news of its own.
+    }
+  });
+  request(supervisor::Watch{.pid = pid});
+}
+
 void TargetLink::hang_up() {
   link_.close();
   program_.release();
@@ -59,7 +88,7 @@ TargetLink::TargetLink(const Installation& installation, Outsider process) {
 }
 
 TargetLink::~TargetLink() {
-  program_.signal(SIGKILL);
+  if (!program_.is_guest()) program_.signal(SIGKILL);
   link_.close();
   // The supervisor first: a traced process cannot be reaped until its debugger has gone.
   supervisor_.wait(after(std::chrono::seconds(10)));

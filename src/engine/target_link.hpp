@@ -17,6 +17,14 @@ struct JoinedRank {
   Link supervisor;
 };
 
+// A descendant of the program or of a rank, whose supervisor has proved itself.
+struct JoinedChild {
+  uint64_t number = 0;  // They follow the ranks'.
+  uint64_t family = 0;  // the rank that it descends from
+  pid_t pid = 0;
+  Link supervisor;
+};
+
 // A process that pkdb did not start; 0 for a core dump.
 struct Outsider {
   pid_t pid = 0;
@@ -27,18 +35,26 @@ class TargetLink {
   // Starts the two processes. The agent then says hello.
   TargetLink(const Installation& installation, bool observed);
   TargetLink(const Installation& installation, JoinedRank rank);
+  explicit TargetLink(JoinedChild child);
+  // Starts only a supervisor, which admits the guest.
+  TargetLink(const Installation& installation, const Program::Guest& guest);
   // Starts only a supervisor, which leaves the process running when it goes.
   TargetLink(const Installation& installation, Outsider process);
   // Starts nothing: whoever holds the other end stands for the supervisor.
   explicit TargetLink(Link link) : link_(std::move(link)) {}
-  // Leaves neither behind.
+  // Leaves neither behind, unless the process is a guest.
   ~TargetLink();
 
   ProgramProcess& program() { return program_; }
+  // Or a child's number.
   uint64_t rank() const { return rank_; }
+  bool is_child() const { return family_.has_value(); }
+  bool has_started_engine() const { return program_.is_guest() && !is_child(); }
+  // The rank that it is, or descends from.
+  uint64_t family() const { return family_.value_or(rank_); }
   // Empty unless it is a rank.
   const std::string& host() const { return host_; }
-  // Closes a rank's links. Its supervisor cleans up, and its starter then ends.
+  // Closes a rank's or a child's links. Its supervisor cleans up, and a rank's starter then ends.
   void hang_up();
 
   // Asks the supervisor. Throws Error if it refuses.
@@ -79,6 +95,7 @@ class TargetLink {
   void write(MemorySpace space, uint64_t address, std::string_view bytes);
 
  private:
+  void watch_guest(pid_t pid);
   Json receive();
   Json exchange(const Json& request);
   Json exchange_with_agent(const Json& question);
@@ -86,6 +103,7 @@ class TargetLink {
   Process supervisor_;
   ProgramProcess program_;
   uint64_t rank_ = 0;
+  std::optional<uint64_t> family_;
   std::string host_;
   Link link_;
   std::deque<Json> events_;  // They are decoded late, so that a bad one cannot break into a request.

@@ -2,6 +2,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "cli/command_line.hpp"
@@ -43,18 +44,22 @@ class PythonTerminal : public Terminal {
 
 int command_line_main(const std::vector<std::string>& arguments, const std::string& python,
                       const std::vector<std::string>& options, const std::string& package_folder,
-                      nanobind::handle terminal) {
+                      nanobind::handle terminal,
+                      const std::optional<std::tuple<int, int, bool, bool>>& guest) {
   PythonTerminal wrapped(terminal);
   Terminal* const chosen = terminal.is_none() ? nullptr : &wrapped;
   const nanobind::gil_scoped_release no_gil;
-  return run_command_line(arguments, {python, package_folder, options}, chosen);
+  const auto as_guest = [](auto... fields) { return std::optional(Program::Guest{fields...}); };
+  return run_command_line(arguments, {python, package_folder, options}, chosen,
+                          guest ? std::apply(as_guest, *guest) : std::nullopt);
 }
 
 }  // namespace
 
 void bind_command_line(nanobind::module_& module) {
   module.def("main", command_line_main, nanobind::arg("arguments"), nanobind::arg("python"),
-             nanobind::arg("options"), nanobind::arg("package_folder"), nanobind::arg("terminal").none());
+             nanobind::arg("options"), nanobind::arg("package_folder"), nanobind::arg("terminal").none(),
+             nanobind::arg("guest") = nanobind::none());
 }
 
 }  // namespace pkdb::python

@@ -7,6 +7,7 @@
 //
 // A slot is changed only if it is a function's import that still leads where the loader would have it lead.
 // Unless both kinds have been redirected, the driver is not asked to wait, and a fault is as in a plain run.
+#include <Python.h>
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
@@ -21,6 +22,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <optional>
 
 #include "python/reporter.hpp"
 #include "support/fd.hpp"
@@ -34,10 +36,24 @@ constexpr const char* kBlockingVariable = "CUDA_LAUNCH_BLOCKING";
 std::atomic<bool> launches_block = false;
 std::atomic<bool> holding_faults = false;
 std::atomic<bool> driver_holds = false;  // because we said so, rather than the user
+std::atomic<pid_t> cuda_started_in = 0;
+std::atomic<PyObject*> joining_function = nullptr;
+
+int join_for_cuda(void* /*unused*/) {
+  PyObject* const join = Py_XNewRef(joining_function.load());
+  PyObject* const result = join != nullptr ? PyObject_CallNoArgs(join) : Py_NewRef(Py_None);
+  Py_XDECREF(join);
+  Py_XDECREF(result);
+  return result != nullptr ? 0 : -1;
+}
 
 char* driver_getenv(const char* name) {
   char* const value = std::getenv(name);
-  if (name != kWaitVariable || !reporter_active()) return value;
+  if (name != kWaitVariable) return value;
+  cuda_started_in = getpid();
+  // Not here and now: the driver holds its lock, for which the GIL's owner may be waiting.
+  if (!reporter_active() && (joining_function == nullptr || Py_AddPendingCall(join_for_cuda, nullptr) != 0))
+    return value;
   start_heartbeat();              // The driver reads its settings as it starts.
   static std::once_flag started;  // A later change of the variable has no effect on the driver.
   std::call_once(started, [] {
@@ -217,23 +233,37 @@ void redirect_imports(const link_map& library, int64_t table_tag, int64_t size_t
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-}  // namespace
-
-bool hook_cuda_driver() {
+// Whether its faults can be held; none if there is no driver.
+std::optional<bool> redirect_driver() {
   // A library loads the driver and starts it in one breath, so the only moment to step between is beforehand.
   void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   link_map* library = nullptr;
   if (driver == nullptr || dlinfo(driver, RTLD_DI_LINKMAP, static_cast<void*>(&library)) != 0) {
     answer_if_in_driver(0, UINTPTR_MAX);  // Should a driver be loaded later, it could be anywhere.
-    return false;
+    return std::nullopt;
   }
   // A library's code lies before its dynamic section.
   answer_if_in_driver(library->l_addr, reinterpret_cast<uintptr_t>(library->l_ld));
   Redirected done;
   redirect_imports(*library, DT_JMPREL, DT_PLTRELSZ, done);
   redirect_imports(*library, DT_RELA, DT_RELASZ, done);
-  holding_faults = done.getenv && done.printing && !done.has_missed_one;
-  return true;
+  return done.getenv && done.printing && !done.has_missed_one;
+}
+
+}  // namespace
+
+bool hook_cuda_driver() {
+  static const std::optional<bool> kCanHold = redirect_driver();
+  holding_faults = kCanHold.value_or(false);
+  return kCanHold.has_value();
+}
+
+void when_cuda_starts(void* join) {
+  Py_XDECREF(joining_function.exchange(Py_XNewRef(static_cast<PyObject*>(join))));
+}
+
+bool has_cuda_started() {
+  return cuda_started_in == getpid();
 }
 
 void stop_holding_cuda_faults() {

@@ -13,6 +13,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -27,6 +28,7 @@ namespace {
 
 PyObject* describe_python_stack = nullptr;
 PyObject* flush_program_files = nullptr;
+std::atomic<bool> heartbeat_has_started = false;
 std::atomic<bool> python_is_ending = false;
 std::atomic<bool> beat_awaited = false;
 std::atomic<uint64_t> beats = 0;
@@ -99,7 +101,7 @@ std::optional<char> next_question(const Fd& connection) {
 }
 
 void* answer_for_python(void* descriptor) {
-  const Fd connection(*static_cast<int*>(descriptor));
+  const Fd connection(*std::unique_ptr<int>(static_cast<int*>(descriptor)));
   std::optional<PyGILState_STATE> gil;
   while (const std::optional<char> question = next_question(connection)) {
     if (question == 's') {
@@ -128,7 +130,7 @@ void* answer_for_python(void* descriptor) {
 }
 
 void* answer_for_libraries(void* descriptor) {
-  const Fd connection(*static_cast<int*>(descriptor));
+  const Fd connection(*std::unique_ptr<int>(static_cast<int*>(descriptor)));
   while (const std::optional<char> question = next_question(connection)) {
     // This takes the loader's lock, and so waits for any library that is being loaded.
     void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
@@ -144,22 +146,27 @@ void* answer_for_libraries(void* descriptor) {
   return nullptr;
 }
 
-void start_deaf_thread(void* (*serve)(void*), int* connection) {
+void start_deaf_thread(void* (*serve)(void*), int connection) {
   const BlockedSignals blocked;
   pthread_t thread{};
-  if (pthread_create(&thread, nullptr, serve, connection) == 0) pthread_detach(thread);
+  if (pthread_create(&thread, nullptr, serve, new int(connection)) == 0) pthread_detach(thread);
 }
 
 }  // namespace
 
 void start_heartbeat() {
-  static std::atomic<bool> started = false;
-  if (!reporter_active() || started.exchange(true)) return;
+  if (!reporter_active() || heartbeat_has_started.exchange(true)) return;
   // Connected here, so that the supervisor has the heartbeat before it can hear of a fault.
-  static int libraries = tell_supervisor(as_line(reporter::LibrariesThread{}));
-  static int python = tell_supervisor(as_line(reporter::PythonThread{}));
-  start_deaf_thread(answer_for_libraries, &libraries);
-  start_deaf_thread(answer_for_python, &python);
+  start_deaf_thread(answer_for_libraries, tell_supervisor(as_line(reporter::LibrariesThread{})));
+  start_deaf_thread(answer_for_python, tell_supervisor(as_line(reporter::PythonThread{})));
+}
+
+void renew_heartbeat() {
+  heartbeat_has_started = false;
+  // A notebook may have started the driver before there was a hook.
+  void* const driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  const bool can_be_asked = driver != nullptr && dlsym(driver, "cuDevicePrimaryCtxGetState") != nullptr;
+  if (has_cuda_started() || (can_be_asked && has_primary_context(driver))) start_heartbeat();
 }
 
 void bind_heartbeat(nb::module_& module) {

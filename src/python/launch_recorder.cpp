@@ -37,6 +37,15 @@ class LaunchRecorder {
   LaunchRecorder& operator=(const LaunchRecorder&) = delete;
   ~LaunchRecorder() { munmap(ring_, kLaunchRingBytes); }
 
+  // To a new supervisor's ring; with -1, to memory of its own.
+  void move_to(int fd) {
+    const int kind = fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    if (mmap(ring_, kLaunchRingBytes, PROT_READ | PROT_WRITE, kind | MAP_FIXED, fd, 0) == MAP_FAILED)
+      fail_errno("cannot map the launch ring");
+    counts_.assign(counts_.size(), 0);
+    tell_at_next_launch();
+  }
+
   void look_inside(nb::type_object type, nb::tuple attributes) {
     arguments_.look_inside(std::move(type), std::move(attributes));
   }
@@ -285,6 +294,7 @@ void bind_launch_recorder(nb::module_& module) {
       {{Py_tp_traverse, reinterpret_cast<void*>(&LaunchRecorder::traverse)}}};
   nb::class_<LaunchRecorder>(module, "LaunchRecorder", nb::type_slots(kSlots.data()))
       .def(nb::init<int, nb::callable>())
+      .def("move_to", &LaunchRecorder::move_to)
       .def("look_inside", &LaunchRecorder::look_inside)
       .def("describe_with", &LaunchRecorder::describe_with)
       .def_prop_ro("all_contiguous", &LaunchRecorder::all_contiguous)

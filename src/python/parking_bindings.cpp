@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <memory>
@@ -62,9 +63,12 @@ Fd connect_service(uint64_t orders) {
   return supervisor;
 }
 
-char* map_board(int ring) {
-  void* const memory =
-      mmap(nullptr, LaunchBoard::kBytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring, kLaunchRingBytes);
+// With no ring, in memory of its own.
+char* map_board(int ring, char* in_place_of = nullptr) {
+  const int kind =
+      (ring < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED) | (in_place_of != nullptr ? MAP_FIXED : 0);
+  void* const memory = mmap(in_place_of, LaunchBoard::kBytes, PROT_READ | PROT_WRITE, kind, ring,
+                            ring < 0 ? 0 : kLaunchRingBytes);
   if (memory == MAP_FAILED) fail_errno("cannot map the launch ring");
   return static_cast<char*>(memory);
 }
@@ -72,21 +76,27 @@ char* map_board(int ring) {
 // Python calls these with the GIL, and so one at a time.
 class PostedLaunches {
  public:
-  explicit PostedLaunches(int ring) : board_(map_board(ring)) {}
+  explicit PostedLaunches(int ring) : memory_(map_board(ring)) {}
+
+  void move_to(int ring) {
+    board_ = LaunchBoard(map_board(ring, memory_));
+    // A forked child lacks the old one's thread, so it cannot be destroyed.
+    if (std::exchange(process_, getpid()) != getpid()) lookout_ = new_lookout();
+  }
 
   void watch(uint64_t mailbox, uint64_t orders, uint64_t orders_bytes,
              const std::optional<DriverCalls>& calls) {
     try {
-      lookout_.begin(*reinterpret_cast<probe::Mailbox*>(mailbox),
-                     {calls ? parking::Space::kDevice : parking::Space::kHost, orders, orders_bytes},
-                     calls ? std::make_unique<DriverGpu>(*calls) : nullptr);
+      lookout_->begin(*reinterpret_cast<probe::Mailbox*>(mailbox),
+                      {calls ? parking::Space::kDevice : parking::Space::kHost, orders, orders_bytes},
+                      calls ? std::make_unique<DriverGpu>(*calls) : nullptr);
     } catch (const std::system_error& error) {
       fail("cannot start a thread: {}", error.what());
     }
   }
-  std::string unwatch() { return lookout_.end(); }
+  std::string unwatch() { return lookout_->end(); }
   void rest() {
-    if (reporter_active()) lookout_.rest();  // A forked child has no such thread.
+    if (process_ == getpid()) lookout_->rest();  // A forked child has no such thread.
   }
 
   uint64_t post(const nb::bytes& note) { return board_.post({note.c_str(), note.size()}); }
@@ -97,8 +107,14 @@ class PostedLaunches {
   }
 
  private:
-  LaunchBoard board_;
-  parking::Lookout lookout_{[this] { return board_.is_heard(); }, connect_service};
+  parking::Lookout* new_lookout() {
+    return new parking::Lookout([this] { return board_.is_heard(); }, connect_service);
+  }
+
+  char* memory_;
+  LaunchBoard board_{memory_};
+  pid_t process_ = getpid();
+  parking::Lookout* lookout_ = new_lookout();
 };
 
 // The findings and the arena are nearly all of it, and are written before they are read.
@@ -118,6 +134,7 @@ void bind_parking(nb::module_& module) {
   module.def("clear_control", clear_control);
   nb::class_<PostedLaunches>(module, "PostedLaunches")
       .def("watch", &PostedLaunches::watch, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("move_to", &PostedLaunches::move_to)
       .def("unwatch", &PostedLaunches::unwatch)
       .def("rest", &PostedLaunches::rest)
       .def("post", &PostedLaunches::post)

@@ -30,6 +30,7 @@ void start_reporter(const std::string& address) {
   address.copy(supervisor_address.sun_path + 1, address.size());  // an abstract name starts with a zero
   supervisor_address_size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + address.size());
   debugged_process = getpid();
+  renew_heartbeat();
 }
 
 }  // namespace
@@ -65,6 +66,7 @@ void wait_for_supervisor(int connection) {
 
 void bind_reporter(nb::module_& module) {
   module.def("start_reporter", &start_reporter);
+  module.def("stop_reporter", [] { debugged_process = 0; });
   module.def("prepare_rescue", [](nb::callable clean_up) { prepare_rescue(clean_up.release().ptr()); });
   module.def("report_unwinding", [] { report_to_supervisor(as_line(reporter::Unwinding{})); });
   module.def("report_cleaned_up", [] { report_to_supervisor(as_line(reporter::CleanedUp{})); });
@@ -74,6 +76,11 @@ void bind_reporter(nb::module_& module) {
   module.attr("EXIT_FAULT") = kExitFault;
   module.def("hook_cuda_driver", &hook_cuda_driver);
   module.def("stop_holding_cuda_faults", &stop_holding_cuda_faults);
+  module.def(
+      "when_cuda_starts", [](nb::handle join) { when_cuda_starts(join.is_none() ? nullptr : join.ptr()); },
+      nb::arg().none());
+  module.def("has_cuda_started", &has_cuda_started);
+  module.def("ignore_terminal_interrupts", &ignore_terminal_interrupts);
 }
 
 }  // namespace pkdb::python

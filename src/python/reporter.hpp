@@ -2,7 +2,7 @@
 //
 // Each report is a connection of its own to the supervisor's socket. So a signal handler needs no lock and no
 // descriptor that the program might have closed, and a thread that is held goes free when the supervisor
-// hangs up, whether on purpose or by dying. A forked child never reports.
+// hangs up, whether on purpose or by dying. A forked child reports only once it has a supervisor of its own.
 //
 // python/pkdb/protocol/reporter.py declares the reports. A signal handler must not allocate, so it writes its
 // own by hand.
@@ -43,6 +43,8 @@ void copy_program();
 
 // Starts the threads that say what the program is doing. Once is enough.
 void start_heartbeat();
+// For a new supervisor: they start again, now if CUDA has started.
+void renew_heartbeat();
 
 // --- fault_signals.cpp. Call these with the GIL. ---
 
@@ -56,5 +58,14 @@ void unguard_kernel();
 bool hook_cuda_driver();
 // A driver that has not started yet will not hold its faults.
 void stop_holding_cuda_faults();
+// For a process with no supervisor yet: has the main thread call `join`, a Python function or null, soon
+// after the driver starts. Its faults are held meanwhile.
+void when_cuda_starts(void* join);
+// As far as the hook has seen.
+bool has_cuda_started();
+
+// --- terminal_interrupts.cpp ---
+
+void ignore_terminal_interrupts(bool on);
 
 }  // namespace pkdb::python

@@ -18,7 +18,7 @@ namespace {
 constexpr auto kBetweenLooks = std::chrono::milliseconds(10);
 // A new process may yet show by its environment, after an exec, that it is a child.
 constexpr uint64_t kLooksAtAStranger = 64;
-constexpr std::string_view kCountsLaunches = "/pkdb/children/tally.py";
+constexpr std::string_view kIsReached = "/pkdb/children/mark.py";
 constexpr std::string_view kIsPkdbs = "PKDB_CHILD_EXEMPT=";
 constexpr std::string_view kFrameworks[] = {"/pkdb/_core.", "/libpykokkos", "/libtriton", "/_cutlass_ir",
                                             "/numba/",      "/warp/bin/",   "/cupy/",     "/libtorch_python"};
@@ -44,11 +44,19 @@ bool is_of_another_user(pid_t pid) {
   return stat(fmt::format("/proc/{}", pid).c_str(), &folder) == 0 && folder.st_uid != geteuid();
 }
 
+// Abstract sockets belong to a network namespace.
+bool is_cut_off(pid_t pid) {
+  std::error_code unknown;
+  const std::filesystem::path theirs =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/ns/net", pid), unknown);
+  return !unknown && theirs != std::filesystem::read_symlink("/proc/self/ns/net", unknown);
+}
+
 enum class Reach { kAccounted, kHarmless, kLost };
 
 Reach reach_of(pid_t pid, bool is_foreign, bool is_python) {
   const std::string maps = of_process(pid, "maps");
-  if ((holds(maps, kCountsLaunches) && !is_foreign) || holds(of_process(pid, "environ"), kIsPkdbs))
+  if ((holds(maps, kIsReached) && !is_foreign) || holds(of_process(pid, "environ"), kIsPkdbs))
     return Reach::kAccounted;
   return (maps.empty() ? is_foreign && is_python : has_framework(maps)) ? Reach::kLost : Reach::kHarmless;
 }
@@ -69,7 +77,7 @@ std::optional<std::string> Descendants::look() {
     constexpr size_t kSize = 20;
     constexpr size_t kStack = 25;
     if (fields.size() <= kStack) continue;
-    const bool is_foreign = is_of_another_user(pid);
+    const bool is_foreign = is_of_another_user(pid) || is_cut_off(pid);
     const std::vector<std::string> command = split(of_process(pid, "cmdline"), '\0');
     const std::string text = fmt::format("{}", fmt::join(command, " "));
     const std::string state =
@@ -82,6 +90,15 @@ std::optional<std::string> Descendants::look() {
     // Twice, as an exec or an exit cuts a reading short.
     if (reach == Reach::kLost && reach_of(pid, is_foreign, is_python) == reach)
       return std::string(trim(text));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Descendants::one_with_framework() const {
+  for (const auto& [pid, known] : processes_) {
+    if (!known.is_ours || pid == program_ || holds(of_process(pid, "environ"), kIsPkdbs)) continue;
+    const std::string command = fmt::format("{}", fmt::join(split(of_process(pid, "cmdline"), '\0'), " "));
+    if (has_framework(of_process(pid, "maps"))) return std::string(trim(command));
   }
   return std::nullopt;
 }
@@ -105,7 +122,7 @@ bool Descendants::is_ours(pid_t pid) const {
   const auto parent = static_cast<pid_t>(parse_integer(process_status(pid, "PPid").value_or("")).value_or(0));
   const auto known = processes_.find(parent);
   return parent == program_ || (known != processes_.end() && known->second.is_ours) ||
-         holds(of_process(pid, "environ"), tally_);
+         holds(of_process(pid, "environ"), door_);
 }
 
 }  // namespace pkdb

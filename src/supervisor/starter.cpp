@@ -39,17 +39,6 @@ Message next_from_engine(Link& link) {
   return message->get<Message>();
 }
 
-// Each side proves that it has read the contact file. Returns the link and the rank's ticket.
-std::pair<Link, uint64_t> join_engine(const ranks::Contact& contact, const ranks::Greeting& greeting) {
-  Fd socket = connect_to({contact.path, contact.host, contact.port});
-  write_all(socket.get(), contact.rank_secret);
-  Link link(std::move(socket));
-  link.send(greeting);
-  const auto welcome = next_from_engine<ranks::Welcome>(link);
-  if (welcome.secret != contact.engine_secret) fail("whatever answered is not this run's pkdb");
-  return {std::move(link), welcome.ticket};
-}
-
 class Starter {
  public:
   explicit Starter(const ranks::Contact& contact) {
@@ -144,6 +133,16 @@ class Starter {
 };
 
 }  // namespace
+
+std::pair<Link, uint64_t> join_engine(const ranks::Contact& contact, const ranks::Greeting& greeting) {
+  Fd socket = connect_to({contact.path, contact.host, contact.port});
+  write_all(socket.get(), contact.rank_secret);
+  Link link(std::move(socket));
+  link.send(greeting);
+  const auto welcome = next_from_engine<ranks::Welcome>(link);
+  if (welcome.secret != contact.engine_secret) fail("whatever answered is not this run's pkdb");
+  return {std::move(link), welcome.ticket};
+}
 
 int keep_rank(const std::string& contact_file) {
   ExitStatus status;

@@ -9,9 +9,13 @@
 // meanwhile.
 #pragma once
 
-#include <string>
+#include "protocol/ranks.hpp"
+#include "support/link.hpp"
 
 namespace pkdb {
+
+// Each side proves that it knows the run's secrets. Returns the link and the rank's ticket. Throws Error.
+std::pair<Link, uint64_t> join_engine(const ranks::Contact& contact, const ranks::Greeting& greeting);
 
 // Returns the rank's exit status, unless it ends this process by the rank's signal.
 int keep_rank(const std::string& contact_file);

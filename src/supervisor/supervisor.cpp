@@ -1,5 +1,6 @@
 #include "supervisor/supervisor.hpp"
 
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -11,11 +12,12 @@ namespace pkdb {
 
 using namespace std::chrono_literals;
 
-Supervisor::Supervisor(Link engine, Link agent, char* ring)
-    : engine_(std::move(engine)), agent_(std::move(agent)) {
-  if (ring == nullptr) return;
-  ring_ = {ring, kLaunchRingBytes};
-  board_.emplace(ring + kLaunchRingBytes);
+Supervisor::Supervisor(Link engine, Link agent, const Fd& ring, bool is_guest)
+    : engine_(std::move(engine)), agent_(std::move(agent)), is_guest_(is_guest) {
+  void* const memory = mmap(nullptr, kRingFileBytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring.get(), 0);
+  if (memory == MAP_FAILED) return;
+  ring_ = {static_cast<char*>(memory), kLaunchRingBytes};
+  board_.emplace(static_cast<char*>(memory) + kLaunchRingBytes);
 }
 
 void Supervisor::serve() {
@@ -25,11 +27,17 @@ void Supervisor::serve() {
       std::vector<int> fds = reporter_.fds();
       fds.insert(fds.end(), {engine_.fd(), agent_.fd(), debugger_ ? debugger_->fd() : -1});
       for (const MailboxLink& launch : launches_) fds.push_back(launch.fd());
+      if (door_) door_->add_fds(fds);
+      // Nobody else waits for a guest, and a child of its may keep its link open.
+      const int guests_end = is_guest_ && agent_.open() ? pidfd_.get() : -1;
+      fds.push_back(guests_end);
       const Deadline look = descendants_ && agent_.open() ? descendants_->next_look() : Deadline();
       const bool awaits_death = had_agent && !agent_.open() && debugger_;
       wait_readable(fds, awaits_death ? after(100ms) : earlier(look, copy_.expiry()));
+      if (door_) door_->attend();
       if (passed(look)) watch_descendants();
       pass_on_agent_messages();
+      if (guests_end >= 0 && wait_readable({guests_end}, Clock::now())) notice_death();
       watch_reporter();
       while (const std::optional<Json> message = engine_.poll()) {
         // All that the agent said before a request comes before its reply. Once the program has died, the
@@ -54,15 +62,7 @@ void Supervisor::pass_on_agent_messages() {
   try {
     while (std::optional<Json> message = agent_.poll()) {
       if (agent::Hello::matches(*message)) awaits_greeting_ = true;
-      if (agent::Exiting::matches(*message)) watch_descendants();
-      if (agent::WatchChildren::matches(*message)) {
-        const std::optional<std::string> tally = message->get<agent::WatchChildren>().tally;
-        watch_descendants();
-        descendants_ = tally ? std::optional(Descendants(pid_, *tally)) : std::nullopt;
-        watch_descendants();
-        continue;
-      }
-      engine_.send(supervisor::Relayed{std::move(*message)});
+      if (!hear_of_children(*message)) engine_.send(supervisor::Relayed{std::move(*message)});
     }
   } catch (const Error& error) {
     engine_.send(supervisor::Notice{std::string("The program's link is damaged: ") + error.what()});
@@ -72,18 +72,11 @@ void Supervisor::pass_on_agent_messages() {
 }
 
 void Supervisor::report_agent_gone() {
+  await_orphans();
+  if (door_) door_->close();
   // A rank's launcher may end this process before the engine has asked.
   engine_.send(supervisor::LastBoard{answer(supervisor::HearBoard{})});
   engine_.send(supervisor::AgentGone{});
-}
-
-void Supervisor::watch_descendants() {
-  const std::optional<std::string> command = descendants_ ? descendants_->look() : std::nullopt;
-  if (!command) return;
-  descendants_.reset();
-  const std::string what = "whatever runs in a child process that pkdb has not reached";
-  engine_.send(supervisor::Notice{fmt::format("pkdb: {} is not checked: {:.200}", what, *command)});
-  engine_.send(supervisor::Relayed{agent::Unseen{what}});
 }
 
 // A request can fail on a killed program before its link has closed. The death is the news, not the failure.
@@ -132,6 +125,7 @@ void Supervisor::signal_agent_thread(int64_t thread, int number) const {
 
 void Supervisor::clean_up() {
   copy_.end();
+  if (door_) door_->close();
   launches_.clear();  // Their kernels go on.
   if (ours_to_end_) {
     // A frozen program cannot run its handlers. Any other gets a moment to save its work.
@@ -149,6 +143,16 @@ void Supervisor::clean_up() {
     }
   }
   debugger_.reset();
+  if (!is_guest_ || !agent_.open()) return;
+  // Its launches may cost no message, so it would not learn that they are checked for nobody.
+  agent_.close();
+  answer(supervisor::Signal{agent_signals::take_orders()});
+}
+
+Done Supervisor::answer(const supervisor::Signal& request) {
+  // After an exec there is no handler, and the agent's signals would kill.
+  if (request.number < SIGRTMIN || process_catches(pid_, request.number)) signal_program(request.number);
+  return {};
 }
 
 Done Supervisor::answer(const supervisor::Watch& request) {

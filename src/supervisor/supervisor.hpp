@@ -13,6 +13,7 @@
 
 #include "ring/launch_ring.hpp"
 #include "supervisor/descendants.hpp"
+#include "supervisor/door.hpp"
 #include "supervisor/loader_code.hpp"
 #include "supervisor/program_copy.hpp"
 #include "supervisor/reporter_socket.hpp"
@@ -24,15 +25,15 @@ namespace pkdb {
 
 class Supervisor {
  public:
-  // `ring` is the launch ring's file; null, like `agent`, where pkdb did not start the program.
-  Supervisor(Link engine, Link agent, char* ring);
+  // `ring` is the launch ring's file; closed, like `agent`, for a process that has no agent. A guest is a
+  // process that has joined the run, and may outlive it.
+  Supervisor(Link engine, Link agent, const Fd& ring, bool is_guest);
 
   // Returns once the engine has gone and nothing is left behind.
   void serve();
 
  private:
   void pass_on_agent_messages();
-  void watch_descendants();
   void handle(const Json& message);
   void report_agent_gone();
   bool notice_death();
@@ -42,6 +43,15 @@ class Supervisor {
 
   Done answer(const supervisor::Watch& request);
   Done answer(const supervisor::Rescue& request);
+  Done answer(const supervisor::Signal& request);
+
+  // supervisor_children.cpp
+  // Returns whether the agent's message was for the supervisor alone.
+  bool hear_of_children(const Json& message);
+  void watch_descendants();
+  void await_orphans();
+  void report_unchecked(const std::string& what, const std::string& detail);
+  Done answer(const supervisor::AdmitChildren& request);
 
   // supervisor_debugger.cpp
   void watch_debugger();
@@ -100,7 +110,10 @@ class Supervisor {
   std::optional<LaunchBoard> board_;
   pid_t pid_ = 0;
   Fd pidfd_;  // so that no later owner of the pid is signalled
+  bool is_guest_;
   bool ours_to_end_ = false;
+  bool is_exiting_ = false;
+  std::optional<Door> door_;
   std::optional<Debugger> debugger_;
   std::optional<Descendants> descendants_;  // while a check is set, until one is found
   LoaderCode loader_;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <functional>
 #include <memory>
 
@@ -39,8 +40,10 @@ Fd open_socket(const SocketAddress& address, int flags, const std::string& purpo
     sockaddr_un local{.sun_family = AF_UNIX};
     if (address.path.size() >= sizeof local.sun_path) fail("{}: the path is too long", what);
     address.path.copy(local.sun_path, address.path.size());
+    if (address.path[0] == '@') local.sun_path[0] = '\0';
+    const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + address.path.size());
     Fd made(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
-    if (!made || !use(made, reinterpret_cast<const sockaddr*>(&local), sizeof local)) fail_errno(what);
+    if (!made || !use(made, reinterpret_cast<const sockaddr*>(&local), size)) fail_errno(what);
     return made;
   }
   const addrinfo hints{.ai_socktype = SOCK_STREAM};

@@ -8,7 +8,7 @@
 namespace pkdb {
 
 struct SocketAddress {
-  std::string path;  // of a Unix socket; empty for TCP
+  std::string path;  // of a Unix socket, with `@` before an abstract name; empty for TCP
   std::string host;
   int port = 0;
 

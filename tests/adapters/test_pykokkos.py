@@ -89,8 +89,9 @@ def test_threads_take_turns_at_a_debug_launch(start):
     assert "done" in pkdb.send("continue")
 
 
-def test_a_forked_child_launches_undebugged():
-    result = run(*EMBEDDED, LAUNCHES, "fork", commands=[f"break {FILL}", "run"])
+def test_a_forked_child_launches_under_the_same_breakpoints():
+    result = run(*EMBEDDED, LAUNCHES, "fork", commands=[f"tbreak {FILL}", "run", "continue"])
+    assert "[1] Deleted breakpoint 1" in result.output
     assert "child 7\ndone" in result.output
 
 

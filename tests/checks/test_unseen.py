@@ -14,7 +14,6 @@ from driver import PROGRAMS, run
 CLEAN, POOLED = PROGRAMS / "robustness" / "clean.py", PROGRAMS / "children" / "pooled.py"
 CHILD = shlex.join([str(POOLED), "here"])
 PYTHON = shlex.quote(sys.executable)
-ALL_CHECKED = "pkdb: checked 1 launches of 1 kernels; not checked: nothing"
 
 installed = pytest.mark.skipif(
     not Path(pkdb.__file__).is_relative_to(sys.prefix), reason="needs pkdb installed from its wheel"
@@ -25,7 +24,7 @@ installed = pytest.mark.skipif(
 def verdict(tmp_path):
     """Runs one checked launch and then the statements. With `late`, they run before the check is set."""
 
-    def verdict(statements, late=None):
+    def verdict(statements, late=None, launches=1):
         launch = f"runpy.run_path({str(CLEAN)!r})"
         lines = [statements, launch, late] if late is not None else [launch, statements]
         (tmp_path / "program.py").write_text("import os, runpy, subprocess, sys\n" + "\n".join(lines))
@@ -33,8 +32,9 @@ def verdict(tmp_path):
         options = ["--check=bounds"] if late is None else [part for each in commands for part in ("-c", each)]
         done = run("--batch", "--runtime=embedded", *options, "program.py", cwd=tmp_path)
         last = done.output.splitlines()[-1]
-        assert last.startswith("pkdb: checked 1 launches") and "Traceback" not in done.output, done.output
-        assert done.status == (0 if last == ALL_CHECKED else 69), done.output
+        assert last.startswith(f"pkdb: checked {launches} launches"), done.output
+        assert "Traceback" not in done.output
+        assert done.status == (0 if last.endswith("not checked: nothing") else 69), done.output
         return last.partition("not checked: ")[2]
 
     return verdict
@@ -46,7 +46,7 @@ def verdict(tmp_path):
 )
 def test_a_child_that_ignores_or_loses_its_pythonpath(verdict, tmp_path, python):
     (tmp_path / "job.sh").write_text(f"{python} {CHILD}")
-    assert verdict("os.system('sh job.sh')") == "scale (3 launches: it runs in a child process)"
+    assert verdict("os.system('sh job.sh')", launches=4) == "nothing"
 
 
 @installed
@@ -118,9 +118,9 @@ def test_a_child_that_hides_no_kernel(verdict, tmp_path, python, before):
 
 
 def test_a_child_that_is_older_than_the_check(verdict):
-    fork = "end = os.pipe(); os.fork() or (os.close(end[1]), os.read(end[0], 1), os._exit(0))"
-    assert verdict(fork, late="os.close(end[1]); os.wait()") == NOT_REACHED
-    assert verdict(f"{fork}; os.close(end[1]); os.wait()", late="") == "nothing"
+    launch = f"runpy.run_path({str(CLEAN)!r})"
+    fork = f"end = os.pipe(); os.fork() or (os.close(end[1]), os.read(end[0], 1), {launch}, os._exit(0))"
+    assert verdict(fork, late="os.close(end[1]); os.wait()", launches=2) == "nothing"
     assert verdict(until_the_end("echo; cat"), late="") == "nothing"
 
 
@@ -142,7 +142,7 @@ def needs(package):
 def test_numba_in_a_child_or_compiled_before_the_check(verdict):
     arguments = [str(PROGRAMS / "other_languages.py"), "numba"]
     in_child = f"subprocess.run([sys.executable, *{arguments}])"
-    assert verdict(in_child) == "fill (1 launch: it runs in a child process)"
+    assert verdict(in_child) == "fill (1 launch: pkdb does not support Numba's parallel loops)"
     here = f"sys.argv = {arguments}; runpy.run_path(sys.argv[0])"
     assert verdict(here, late="") == "fill (1 launch: pkdb does not support Numba's parallel loops)"
 

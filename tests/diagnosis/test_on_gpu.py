@@ -263,15 +263,15 @@ def test_a_detached_program_is_not_left_waiting_at_a_fault(start):
     assert pkdb.finish()[0] != 0
 
 
-def test_a_child_that_faults_fails_as_it_would_alone(batch, tmp_path):
+def test_a_fault_in_a_child(batch, tmp_path):
     parent = tmp_path / "parent.py"
     parent.write_text(
         "import subprocess, sys, torch\ntorch.ones(1, device='cuda')\n"
         "print('child', subprocess.run([sys.executable, sys.argv[1]], timeout=50).returncode)\n"
     )
     status, output = batch(parent, EXAMPLES / "bad_gather.py")
-    assert "child 1" in output
-    assert status == 0
+    assert f"[1] {BAD_GATHER}" in output
+    assert status == 70
 
 
 def attach_to(start, command):

@@ -85,11 +85,15 @@ def test_a_program_that_the_driver_never_lets_go_is_ended_after_detach(gpu_is):
     assert result.status == 70
 
 
-@pytest.mark.parametrize(
-    ("case", "expected"), [("spawn", "visible False\nerror 700\n"), ("fork", "error 700\n")]
-)
-def test_children_do_not_wait(gpu_is, case, expected):
-    assert run("--batch", PROGRAM, case).output == expected
+def test_a_child_with_no_kernel_framework_does_not_wait(gpu_is):
+    assert run("--batch", PROGRAM, "spawn").output == "visible False\nerror 700\n"
+
+
+def test_a_child_that_starts_cuda_has_its_fault_diagnosed(gpu_is):
+    gpu_is("bad_gather")
+    result = run("--batch", PROGRAM, "fork")
+    assert f"[1] {FAULT}" in result.output
+    assert result.status == 70
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shlex
 import shutil
 import socket
@@ -48,8 +49,16 @@ def test_a_link_needs_the_runs_secret(start, tmp_path, listen):
         assert "[0] > " in pkdb.answer()
         assert silent.recv(100) == b""
     assert not file.parent.exists()
-    with pytest.raises(OSError):
-        connect()
+    if listen:  # It stays open for the ranks' children, but admits no more ranks.
+        with connect() as late:
+            join = {"type": "join", "host": "late", "rank": 1, "size": 2, "local_size": None}
+            late.sendall(f"{contact['rank_secret']}{json.dumps(join)}\n".encode())
+            while not select.select([late], [], [], 0)[0]:
+                pkdb.send("p 1")
+            assert late.recv(100) == b""
+    else:
+        with pytest.raises(OSError):
+            connect()
     for pid in [pkdb.process.pid, *pkdb.processes()]:
         shown = b"".join(Path(f"/proc/{pid}/{part}").read_bytes() for part in ("cmdline", "environ"))
         assert contact["rank_secret"].encode() not in shown

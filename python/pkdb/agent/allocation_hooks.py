@@ -98,8 +98,7 @@ class _Marker:
         launcher.session.on_settings.append(self._resume)
 
     def _follow_orders(self) -> None:
-        checks = self._launcher.session.settings["checks"]
-        self._is_on = bool(checks and "init" in checks["kinds"])
+        self._is_on = self._launcher.session.marks_allocations()
         if self._is_on and not self._is_hooked:
             self._is_hooked = True
             for owner, names in self._library.allocators().items():

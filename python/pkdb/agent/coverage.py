@@ -73,6 +73,7 @@ class Coverage:
         `why` is a clause, such as "it runs in a CUDA graph".
         """
         name, session = kernel.names[0], self._session
+        session.before_launch()
         for each, _ in breakpoints_in(session, kernel):
             place = f"{os.path.basename(each['file'])}:{each['line']}"
             session.notice_once(f"pkdb: breakpoint {each['id']} at {place} cannot stop in {name}: {why}.")
@@ -96,12 +97,14 @@ class Coverage:
 
     def unseen(self, what: str) -> None:
         """For what may launch any kernel without a trace. `what` begins with "whatever"."""
+        self._session.before_launch()
         if self._session.is_checking():
             self._session.notice_once(f"pkdb: {what} is not checked.")
             self._session.send({"type": "unseen", "what": what})
 
     def from_now_on(self, key: object, report: Callable[[], None]) -> None:
         """Calls `report` now and whenever a check is set, for what shows once and then runs unseen."""
+        self._session.before_launch()
         self._standing[key] = report
         report()
 

@@ -68,7 +68,9 @@ def place_of(frame: FrameType) -> HostFrame:
 class Visibility:
     def __init__(self) -> None:
         self.main_frame: FrameType | None = None
-        self._bootstrap = list(callers(sys._getframe()))[-1].f_code
+        outermost = list(callers(sys._getframe()))[-1].f_code
+        # The agent's own command line. A guest has none.
+        self._bootstrap = outermost if "pkdb.agent.main" in outermost.co_names else None
 
     def is_agent(self, frame: FrameType) -> bool:
         return frame.f_code is self._bootstrap or is_own(frame.f_code.co_filename)

@@ -20,19 +20,22 @@ from pkdb import _core
 from pkdb.agent import stdin
 from pkdb.agent.debugger import INTERRUPTED, HostDebugger
 from pkdb.agent.frames import callers
+from pkdb.children import signals
 
 
 class Interrupts:
     def __init__(self, debugger: HostDebugger) -> None:
-        self._debugger = debugger
+        self.debugger = debugger
         self._session = debugger.session
         self._original = signal.getsignal(signal.SIGINT)
+        signals.handle(_core.TAKE_ORDERS_SIGNAL, self._take_orders)
+        debugger.while_stopped = self._at_prompt
 
-    def install(self) -> None:
+    def take_ctrl_c(self) -> None:
+        """Until the session is over. A child leaves SIGINT as it is, and the engine calls it instead."""
+        self._original = signal.getsignal(signal.SIGINT)
         signal.signal(signal.SIGINT, self._handle)
-        signal.signal(_core.TAKE_ORDERS_SIGNAL, self._take_orders)
-        self._debugger.while_stopped = self._at_prompt
-        self._debugger.on_release.append(self._uninstall)
+        self.debugger.on_release.append(self._uninstall)
 
     def _uninstall(self) -> None:
         if _in_main_thread() and signal.getsignal(signal.SIGINT) == self._handle:
@@ -55,11 +58,11 @@ class Interrupts:
         """The handler of Ctrl-C asks the engine whether to stop, and the answer brings new breakpoints."""
         if self._session.talking():
             self._session.defer(lambda: self._take_orders(number, frame))
-        elif self._session.active and self._debugger.stopped_thread is None:
+        elif self._session.active and self.debugger.stopped_thread is None:
             self._handle(number, frame)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        debugger = self._debugger
+        debugger = self.debugger
         if not self._session.active:
             if callable(self._original):
                 self._original(number, frame)
@@ -71,13 +74,13 @@ class Interrupts:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(debugger.stopped_thread or 0), ctypes.py_object(KeyboardInterrupt)
             )
-        elif self._session.request({"type": "interrupted"}).get("stop"):
+        elif self._session.request({"type": "interrupted", "is_called": number != signal.SIGINT}).get("stop"):
             if debugger.stopped_thread is not None:
                 raise KeyboardInterrupt
             self._stop(frame)
 
     def _stop(self, innermost: FrameType | None) -> None:
-        debugger = self._debugger
+        debugger = self.debugger
         must_wait = _inside_a_write()
         for frame in callers(innermost):
             if debugger.shows(frame):

@@ -25,7 +25,7 @@ from pkdb.agent.coverage import Coverage
 from pkdb.agent.frames import host_frames, locate, place_of
 from pkdb.agent.kernel_breakpoints import breakpoints_in, may_stop, plan_to_pass, plan_to_stop
 from pkdb.agent.session import Session
-from pkdb.common.descriptors import memory_file
+from pkdb.common.descriptors import memory_file, set_aside
 from pkdb.languages.interface import DirectLaunch, Launch, Missed, Plan, Variant, Where
 
 if TYPE_CHECKING:
@@ -93,6 +93,8 @@ class Launcher:
         is_errand = launch.repetition is not None and launch.repetition.errand is not None
         is_awaited = stops and session.awaits_launch
         epoch, plan = session.epoch, None
+        if session.join is not None:
+            session.join(True)
         if session.active:
             breakpoints, stepping = breakpoints_in(session, kernel), session.stepping_into()
             if not (breakpoints or stepping or session.settings["checks"] or kernel.idle_block_bytes):
@@ -134,6 +136,18 @@ class Launcher:
     def ended(self, serial: int) -> None:
         if serial:
             self.recorder.end(serial)
+
+    def move_to(self, ring_fd: int) -> None:
+        """For a guest's new supervisor; with -1, for none."""
+        self.recorder.move_to(ring_fd)  # type: ignore[attr-defined]
+        self.posted.move_to(ring_fd)  # type: ignore[attr-defined]
+
+    def forget_parent(self) -> None:
+        """In a fork. The ring is the parent's, and so are the launches that its other threads were making."""
+        self.move_to(-1)
+        self.followed, self.coverage.ending = [], None
+        if self._debug_launches is not None:
+            self._debug_launches.depth = 0
 
     def debugging(self, launch: Launch, plan: Plan, variant: Variant) -> DebugLaunch:
         """For a `with` round a variant's launch."""
@@ -180,7 +194,7 @@ def _announcement(launch: Launch, plan: Plan, variant: Variant, slot: int) -> ag
 
 def _ring(session: Session) -> int:
     if session.ring_fd < 0:  # no supervisor is there to read it
-        session.ring_fd = memory_file("pkdb-launches")
+        session.ring_fd = set_aside(memory_file("pkdb-launches"))
         os.ftruncate(session.ring_fd, _core.LAUNCH_RING_BYTES)
     os.set_inheritable(session.ring_fd, False)
     return session.ring_fd

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NoReturn
 
 import pkdb
 from pkdb import _core
-from pkdb.agent import entry_points, frameworks, observer, program, reporter, stdin
-from pkdb.agent.children import Children
+from pkdb.agent import entry_points, frameworks, observer, program, quitting, reporter, stdin
+from pkdb.agent.children import Children, Door
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
+from pkdb.agent.joining import Guest
 from pkdb.agent.launcher import Launcher
-from pkdb.agent.quitting import Quit, exit_after_quit
 from pkdb.agent.session import Session
 from pkdb.common import devices
 from pkdb.common.callbacks import at_any_exit
@@ -34,14 +34,15 @@ def main() -> NoReturn:
     except BaseException:
         if not session.quitting:
             raise
-        Quit.arrived = True
-    exit_after_quit()
+        quitting.Quit.arrived = True
+    quitting.exit_after_quit()
 
 
 def _debug(session: Session) -> NoReturn:
     debugger, launcher = HostDebugger(session), Launcher(session)
     live = Live(launcher)
-    Interrupts(debugger).install()
+    interrupts = Interrupts(debugger)
+    interrupts.take_ctrl_c()
     if len(sys.argv) > 4:
         observer.start(debugger, *map(set_aside, map(int, sys.argv[4:])))
     # Registered first, so it runs last: the program's own exit handlers can still be debugged.
@@ -53,9 +54,13 @@ def _debug(session: Session) -> NoReturn:
     session.terminal = bool(greeting.get("terminal"))
     if not session.batch:
         stdin.share_with_prompt()
+    quitting.install(session)
     reporter.install(debugger, launcher, greeting)
     frameworks.install(launcher)
-    Children(debugger, launcher.coverage).install()
+    children = Children(session, door := Door.new())
+    children.tell_them_the_way()
+    children.open_door()
+    Guest(launcher, str(door), interrupts)
     entry_points.replace(debugger)
     _run(session, debugger, live, greeting)
 

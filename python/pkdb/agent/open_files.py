@@ -7,7 +7,33 @@ import contextlib
 import ctypes
 import gc
 import io
+import os
+import sys
 from typing import Any
+
+# The files that a fork has from its parent, by device and inode. What their buffers hold is the parent's.
+_inherited: set[tuple[int, int]] | None = None
+
+
+def _note_inherited() -> None:
+    global _inherited
+    _inherited = set()
+    with contextlib.suppress(OSError):
+        for fd in os.listdir("/proc/self/fd"):
+            with contextlib.suppress(OSError):  # The listing's own has been closed.
+                _inherited.add(_identity(int(fd)))
+
+
+os.register_at_fork(after_in_child=_note_inherited)
+
+
+def _identity(fd: int) -> tuple[int, int]:
+    status = os.fstat(fd)
+    return status.st_dev, status.st_ino
+
+
+def is_fork() -> bool:
+    return _inherited is not None
 
 
 def flush_files() -> None:
@@ -25,13 +51,22 @@ def finish_files() -> None:
                 file.close()
     _flush(files)
     # It flushes C's streams as exit() does. fflush(NULL) would wait for a thread that is reading one.
-    with contextlib.suppress(AttributeError):
-        ctypes.CDLL(None).fcloseall()
+    if not is_fork():
+        with contextlib.suppress(AttributeError):
+            ctypes.CDLL(None).fcloseall()
 
 
 def _open_files() -> list[Any]:
     # By type: `isinstance` would ask each of the program's objects for its `__class__`.
-    return [each for each in gc.get_objects() if issubclass(type(each), _io._IOBase)]
+    files = [each for each in gc.get_objects() if issubclass(type(each), _io._IOBase)]
+    return list(filter(_is_own, files)) if is_fork() else files
+
+
+def _is_own(file: Any) -> bool:
+    try:
+        return file is sys.stdout or file is sys.stderr or _identity(file.fileno()) not in (_inherited or ())
+    except Exception:
+        return False
 
 
 def _flush(files: list[Any]) -> None:

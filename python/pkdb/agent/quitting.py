@@ -2,7 +2,7 @@
 
 The thread that hears of it raises `Quit`. If that is not the main thread, the main thread does so next. A
 program that catches the exception and goes on is ended there, after its exit handlers and with its files
-saved.
+saved. In a fork those are the parent's, so only the files that the fork has opened are saved.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from types import FrameType
 from typing import NoReturn, Protocol
 
 from pkdb import _core
-from pkdb.agent.open_files import finish_files, flush_files
+from pkdb.agent.open_files import finish_files, flush_files, is_fork
+from pkdb.children import signals
 from pkdb.common import patching
 from pkdb.common.callbacks import until_exit
 
@@ -30,6 +31,7 @@ _LOOKS, _SECONDS_A_LOOK = 300, 0.01
 
 _unwinding_threads: set[int | None] = set()
 _exits_abruptly = False
+_is_installed = False
 
 
 class Quit(SystemExit):
@@ -55,6 +57,10 @@ class _Session(Protocol):
 
 def install(session: _Session) -> None:
     """Lets the engine end a program that is running, or stuck."""
+    global _is_installed
+    if _is_installed:
+        return
+    _is_installed = True
 
     def on_signal(number: int, frame: FrameType | None) -> None:
         Quit.status = max(Quit.status, _STATUS_BY_SIGNAL[number])
@@ -85,7 +91,7 @@ def install(session: _Session) -> None:
             _core.report_cleaned_up()
 
     for number in _STATUS_BY_SIGNAL:
-        signal.signal(number, on_signal)
+        signals.handle(number, on_signal)
     _core.prepare_rescue(until_exit(rescue))
     atexit.register(at_exit)  # before the program's, so that it runs after them
 
@@ -170,7 +176,8 @@ def _clean_up() -> None:
     global _exits_abruptly
     _exits_abruptly = True
     flush_files()  # Also beforehand, since an exit handler may never return.
-    atexit._run_exitfuncs()
+    if not is_fork():
+        atexit._run_exitfuncs()
     finish_files()
 
 

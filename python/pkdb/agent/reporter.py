@@ -15,7 +15,6 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from pkdb import _core
-from pkdb.agent import quitting
 from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.frames import locate, place_of
 from pkdb.agent.open_files import flush_files
@@ -29,20 +28,24 @@ if TYPE_CHECKING:
 
 _DEEPEST_STACK = 64
 _WAITING_FILES = ("threading.py", "queue.py", "selectors.py")
+_is_prepared = False
 
 
 def install(debugger: HostDebugger, launcher: Launcher, greeting: Greeting) -> None:
-    quitting.install(debugger.session)
+    """A guest does so each time that it joins."""
+    global _is_prepared
     if not greeting.get("reporter"):
         return
-    _core.start_reporter(greeting["reporter"])
-    _prepare_copies(launcher)
-    _core.prepare_heartbeat(until_exit(_python_stack), until_exit(flush_files))
-    atexit.register(_core.end_heartbeat)
-    if _core.hook_cuda_driver():
-        # For when the main thread is stuck with the GIL: see src/supervisor/python_dump.hpp.
+    if not _is_prepared:
+        _is_prepared = True
+        _prepare_copies(launcher)
+        _core.prepare_heartbeat(until_exit(_python_stack), until_exit(flush_files))
+        atexit.register(_core.end_heartbeat)
+        # For a main thread that is running, or stuck with the GIL: see src/supervisor/python_dump.hpp.
         dump = set_aside(memory_file("pkdb-python-stack"))
         faulthandler.register(signal.SIGRTMAX - 3, dump, all_threads=False)
+    _core.start_reporter(greeting["reporter"])
+    _core.hook_cuda_driver()
     debugger.on_release.append(_core.stop_holding_cuda_faults)
 
 

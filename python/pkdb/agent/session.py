@@ -4,6 +4,8 @@ The link carries one conversation at a time, and the program can break into it i
 waits its turn on `lock`. A signal handler runs on the very thread that is waiting for a reply, so it cannot
 wait: its own request is answered with an empty reply, and an exception that it raises is kept until the
 engine's reply is in, so that the two ends never fall out of step.
+
+A guest's session (joining.py) is at times active with no link. Every request then gets an empty reply.
 """
 
 from __future__ import annotations
@@ -149,7 +151,7 @@ class Tracing(threading.local):
 class Session:
     live: LiveControl  # which puts itself here, before the first request
 
-    def __init__(self, link: Link, ring_fd: int = -1) -> None:
+    def __init__(self, link: Link | None, ring_fd: int = -1) -> None:
         self.ring_fd = ring_fd
         self.active = True
         self.quitting = False
@@ -178,17 +180,53 @@ class Session:
         self.host = HostControl()
         self.on_settings: list[Callable[[], None]] = []
         self.on_breakpoints: list[Callable[[], None]] = []  # at `detach` too
+        self.on_linked: list[Callable[[], None]] = []  # before a guest says hello
+        # Until a guest's first launch. It is told whether that is now.
+        self.join: Callable[[bool], None] | None = None
+        self.expects_init = False  # While a guest has no link: its run has the init check.
+        self.unwind: Callable[[], NoReturn] = unwind
         self.tracing = Tracing()
         # Hold it to keep other threads off the link for several messages, or for a whole debug launch.
         self.lock = threading.RLock()
         self._link = link
         self._noticed: set[str] = set()
-        self._link_status = os.fstat(link.fd)
+        self._link_status = link and os.fstat(link.fd)
+        self._on_loss: Callable[[], None] | None = None
         self._talking: int | None = None
         self._deferred: list[Callable[[], None]] = []
         self._postponed: BaseException | None = None
         os.register_at_fork(after_in_child=until_exit(self._leave_to_parent))
 
+    @property
+    def is_linked(self) -> bool:
+        return self._link is not None
+
+    def await_launch(self, join: Callable[[bool], None], on_loss: Callable[[], None]) -> None:
+        """Makes it a guest's, with no link yet. `on_loss` takes the place of the process's end."""
+        self.hang_up()
+        self.active, self.quitting, self.join, self._on_loss = True, False, join, on_loss
+        self.epoch += 1
+
+    def connect(self, link: Link) -> None:
+        self._link, self._link_status = link, os.fstat(link.fd)
+        self._noticed.clear()
+        for listener in self.on_linked:
+            listener()
+
+    def hang_up(self) -> None:
+        """Closes the link, and forgets all that the engine has set."""
+        if self._link is not None and self._has_link():
+            os.close(self._link.fd)
+        self._link = None
+        self.detach()
+        self._apply_orders({"settings": {**self.settings, "checks": None, "swaps": [], "profile": False}})
+
+    def before_launch(self) -> None:
+        if self.join is not None:
+            self.join(True)
+
+    @overload
+    def request(self, message: agent.FirstLaunch) -> Orders: ...
     @overload
     def request(self, message: agent.Hello) -> agent.Greeting: ...
     @overload
@@ -218,12 +256,12 @@ class Session:
     def ask(self, prompt: agent.Prompt, answer: Callable[[Question], Answer]) -> Command:
         """Answers the engine's questions until it gives a command; an empty one if the session is over."""
         message = self._talk(prompt, answered=True)
-        while message["type"] != "command" and self.active:
+        while message["type"] != "command" and self.active and self.is_linked:
             message = self._talk({"type": "reply", **answer(message)}, answered=True)
         self.orders_version += 1
-        return cast("Command", message)
+        return cast("Command", message if self.is_linked else {"type": "command", "action": "continue"})
 
-    def send(self, message: agent.Event | agent.WatchChildren) -> None:
+    def send(self, message: agent.Event | agent.OpenDoor | agent.WatchChildren) -> None:
         if self.talking():
             self.defer(lambda: self.send(message))
         else:
@@ -232,7 +270,7 @@ class Session:
     def raise_pending(self) -> None:
         postponed, self._postponed = self._postponed, None
         if self.quitting:
-            unwind()
+            self.unwind()
         if postponed is not None:
             raise postponed
 
@@ -249,6 +287,8 @@ class Session:
             self.raise_pending()
 
     def notice_once(self, text: str) -> None:
+        if self.join is not None and not self.is_linked:
+            self.join(False)
         if text not in self._noticed:
             self._noticed.add(text)
             self.notice(text)
@@ -258,9 +298,14 @@ class Session:
         checks = self.settings["checks"]
         return bool(checks and checks["on"])
 
+    def marks_allocations(self) -> bool:
+        """For the init check. A guest's first launch reads what it has allocated before it joined."""
+        checks = self.settings["checks"]
+        return bool(checks and "init" in checks["kinds"]) or (self.expects_init and not self.is_linked)
+
     def is_attentive(self) -> bool:
-        """Whether the user has set anything that a launch could defeat."""
-        return bool(self.breakpoints or self.settings["checks"])
+        """Whether the user has set anything that a launch could defeat. A guest may not know yet."""
+        return bool(self.breakpoints or self.settings["checks"] or (self.join and not self.is_linked))
 
     @contextlib.contextmanager
     def progress(self, text: str) -> Iterator[None]:
@@ -291,14 +336,15 @@ class Session:
 
     def announce_exit(self) -> None:
         """It neither fails nor waits long, since the program's end must not depend on it."""
-        if self.active and not self.talking() and self._has_link() and self.lock.acquire(timeout=1):
+        link = self._link
+        if link and self.active and not self.talking() and self._has_link() and self.lock.acquire(timeout=1):
             with contextlib.suppress(LinkClosed):
-                self._link.send({"type": "exiting"})
+                link.send({"type": "exiting"})
             self.lock.release()
 
     def detach(self) -> None:
         if self.active:
-            self.active = False
+            self.active, self.join = False, None
             self.breakpoints = []
             self.breakpoints_version += 1
             self.orders_version += 1
@@ -309,23 +355,21 @@ class Session:
 
     def _talk(self, message: Mapping[str, object], answered: bool) -> Any:
         reply: Any = {"type": "reply"}
-        if not self.active or self.talking():
+        if not self.active or self.talking() or not self.is_linked:
             return reply
         with self.lock:
-            if self.active and not self._has_link():
-                self.detach()
-                with contextlib.suppress(OSError):
-                    os.write(2, b"pkdb: the program closed pkdb's file descriptor, and runs on undebugged\n")
-            if not self.active:
+            if self.active and self.is_linked and not self._has_link():
+                self._lose_descriptor()
+            if not self.active or (link := self._link) is None:
                 return reply
             self._talking = threading.get_ident()
             try:
-                self._link.send(message)
+                link.send(message)
                 if answered:
-                    reply = self._receive()
+                    reply = self._receive(link)
                     self._apply_orders(reply)
             except LinkClosed:
-                exit_now(1)
+                self._on_loss() if self._on_loss else exit_now(1)
             finally:
                 self._talking = None
                 self.epoch += 1
@@ -333,17 +377,25 @@ class Session:
                 self._deferred.pop(0)()
         return reply
 
+    def _lose_descriptor(self) -> None:
+        if self._on_loss is not None:
+            return self._on_loss()
+        self.detach()
+        with contextlib.suppress(OSError):
+            os.write(2, b"pkdb: the program closed pkdb's file descriptor, and runs on undebugged\n")
+
     def _has_link(self) -> bool:
         """A program may close every descriptor, and the link's number may by now be one of its files."""
+        link, status = self._link, self._link_status
         try:
-            return os.path.samestat(os.fstat(self._link.fd), self._link_status)
+            return bool(link and status and os.path.samestat(os.fstat(link.fd), status))
         except OSError:
             return False
 
-    def _receive(self) -> Any:
+    def _receive(self, link: Link) -> Any:
         while True:
             try:
-                return self._link.receive()
+                return link.receive()
             except (LinkClosed, RecursionError, MemoryError):
                 raise
             except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -376,6 +428,5 @@ class Session:
     def _leave_to_parent(self) -> None:
         # Whichever thread held the lock does not exist in the child.
         self.lock = threading.RLock()
-        if self._has_link():
-            os.close(self._link.fd)
-        self.detach()
+        self._talking, self._deferred = None, []
+        self.hang_up()

@@ -19,16 +19,19 @@ if TYPE_CHECKING:
     from typing import Any
 
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
-RUNTIME = "PKDB_CHILD_RUNTIME"  # "embedded", or "auto" for wherever PyKokkos is not installed
-TALLY = "PKDB_CHILD_TALLY"  # see tally.py
-_EXEMPT = "PKDB_CHILD_EXEMPT"  # see src/supervisor/descendants.hpp
+RUNTIME = "PKDB_CHILD_RUNTIME"  # "stock", "embedded", or "auto" for the latter where PyKokkos is missing
+DOOR = "PKDB_CHILD_DOOR"  # see agent/children.py
+# Something is set, so any program may be the way to a Python. It is "init" if that check is, or else "any".
+ATTENTION = "PKDB_CHILD_ATTENTION"
+EXEMPT = "PKDB_CHILD_EXEMPT"  # see src/supervisor/descendants.hpp
 
 _SIGNS_OF_PYTHON = (b"python", b".py", b"pytest")
 
 
 class _State:
-    runtime: str | None = None
-    tally: Callable[[], str | None] | None = None  # None until `install`
+    runtime: str | None = None  # None until `install`
+    door: Callable[[], str | None]
+    attention: Callable[[], str | None]
     exempt: set[int] = set()  # noqa: RUF012
 
 
@@ -46,11 +49,15 @@ def is_exempt() -> bool:
     return _thread.get_ident() in _State.exempt
 
 
-def install(runtime: str | None, tally: Callable[[], str | None] = lambda: None) -> None:
-    """`tally` is asked at each start whether, and where, launches are to be counted. The first call holds."""
-    if _State.tally is not None:
+def install(
+    runtime: str,
+    door: Callable[[], str | None] = lambda: None,
+    attention: Callable[[], str | None] = lambda: None,
+) -> None:
+    """The two functions are asked at each start. The first call holds."""
+    if _State.runtime is not None:
         return
-    _State.runtime, _State.tally = runtime, tally
+    _State.runtime, _State.door, _State.attention = runtime, door, attention
     patching.BuiltIn(_posixsubprocess, "fork_exec", _fork_exec)
     if hasattr(sys.modules.get("subprocess"), "_fork_exec"):
         patching.BuiltIn(sys.modules["subprocess"], "_fork_exec", _fork_exec)
@@ -61,19 +68,22 @@ def install(runtime: str | None, tally: Callable[[], str | None] = lambda: None)
 
 
 def _additions(command: Sequence[Any], executables: Sequence[Any] = ()) -> dict[str, str]:
-    if _State.tally is None:
+    if _State.runtime is None:
         return {}
     if is_exempt():
-        return {_EXEMPT: "1"}
-    tally, runtime = _State.tally(), _State.runtime
-    imported = getattr(sys.modules.get("pykokkos"), "__name__", None)
-    if runtime == "auto" and imported != "pkdb.kokkos":
-        # Most programs have no use for PyKokkos. Only a Python takes the additions out again.
-        words = b" ".join(map(os.fsencode, [*executables[-1:], *command]))
-        signs = (*_SIGNS_OF_PYTHON, os.fsencode(sys.executable))
-        if imported is not None or not (tally or any(sign in words for sign in signs)):
-            runtime = None
-    return {name: value for name, value in ((RUNTIME, runtime), (TALLY, tally)) if value is not None}
+        return {EXEMPT: "1"}
+    door, runtime = _State.door(), _State.runtime
+    attention = door and _State.attention()
+    is_embedded = (
+        runtime == "embedded" or getattr(sys.modules.get("pykokkos"), "__name__", "") == "pkdb.kokkos"
+    )
+    # Only a Python takes the additions out again, and most programs never lead to one.
+    words = b" ".join(map(os.fsencode, [*executables[-1:], *command]))
+    signs = (*_SIGNS_OF_PYTHON, os.fsencode(sys.executable))
+    if not (attention or is_embedded or any(sign in words for sign in signs)):
+        return {}
+    additions = (RUNTIME, runtime), (DOOR, door), (ATTENTION, attention)
+    return {name: value for name, value in additions if value is not None}
 
 
 def _extended(environment: Mapping[Any, Any] | None, additions: dict[str, str]) -> dict[bytes, bytes]:
@@ -81,7 +91,7 @@ def _extended(environment: Mapping[Any, Any] | None, additions: dict[str, str]) 
     given = _split(_own_environment()) if environment is None else environment
     result = {os.fsencode(name): os.fsencode(given[name]) for name in given}
     path, startup = result.get(b"PYTHONPATH"), os.fsencode(STARTUP)
-    if _EXEMPT not in additions:
+    if EXEMPT not in additions:
         result[b"PYTHONPATH"] = startup + b":" + path if path else startup
     return result | {os.fsencode(name): os.fsencode(value) for name, value in additions.items()}
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import os
 import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +21,44 @@ def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
     watcher = next((each for each in sys.meta_path if isinstance(each, _Watcher)), None) or _Watcher()
     watcher.hooks.setdefault(name, []).append(hook)
     sys.meta_path[:] = [watcher, *(each for each in sys.meta_path if each is not watcher)]
+
+
+@contextlib.contextmanager
+def standard_library_first() -> Iterator[None]:
+    """For pkdb's own imports in a running program, whose folder may hold a `code.py` or a `socket.py`."""
+    try:
+        names = os.listdir(sys.path[0] or os.curdir)
+    except (OSError, IndexError, TypeError):
+        names = []
+    library = os.path.dirname(os.__file__)
+    shadowed = {name.removesuffix(".py") for name in names} & sys.stdlib_module_names
+    shadowed -= {name for name in shadowed if _file_of(name).startswith(library)} | set(
+        sys.builtin_module_names
+    )
+    finder = _StandardFinder(shadowed, [each for each in sys.path[1:] if str(each).startswith(library)])
+    programs = {name: sys.modules.pop(name) for name in shadowed if name in sys.modules}
+    if shadowed:
+        sys.meta_path = [finder, *sys.meta_path]
+    try:
+        yield
+    finally:
+        if shadowed:
+            sys.meta_path = [each for each in sys.meta_path if each is not finder]
+        for name in shadowed:
+            sys.modules.pop(name, None)
+        sys.modules.update(programs)
+
+
+def _file_of(module: str) -> str:
+    return str(getattr(sys.modules.get(module), "__file__", ""))
+
+
+class _StandardFinder:
+    def __init__(self, names: set[str], folders: list[str]) -> None:
+        self._names, self._folders = names, folders
+
+    def find_spec(self, name: str, _path: object = None, _target: object = None, /) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, self._folders) if name in self._names else None
 
 
 def _find_after(

@@ -54,6 +54,7 @@ class Live(LiveControl):
         self._has_reloaded = False
         self._profile: Profile | None = None
         self.session.live = self
+        self.session.on_linked.append(self._forget_profile)
 
     @staticmethod
     def of(launcher: Launcher) -> Live:
@@ -155,6 +156,10 @@ class Live(LiveControl):
         if self._profile is not None:
             self._recorder.time_with(self._profile if profiling else None)
         self._update()
+
+    def _forget_profile(self) -> None:
+        self._profile = None
+        self._recorder.time_with(None)
 
     def _reload(self, name: str) -> None:
         with self.session.untraced():

@@ -55,6 +55,12 @@ class Inventory:
         self._files: set[str] = set()
         self._path: list[str] = []
         recorder.tell(self.send)
+        session.on_linked.append(self._start_again)
+
+    def _start_again(self) -> None:
+        self._modules, self._files, self._path = set(), set(), []
+        for entries in self._by_file.values():
+            self._changed.extend(entries)
 
     def _add(self, name: str, language: str, file: str, first: int, line: int) -> _Entry:
         entry = _Entry(next(self._ids), name, language, file, first, line)
@@ -108,7 +114,8 @@ class Inventory:
     def send(self) -> None:
         session = self._session
         # A launch does not wait for another thread's stop.
-        if not session.active or session.talking() or not session.lock.acquire(blocking=False):
+        can_talk = session.active and session.is_linked and not session.talking()
+        if not can_talk or not session.lock.acquire(blocking=False):
             self._recorder.tell_at_next_launch()
             return
         try:

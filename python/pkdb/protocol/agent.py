@@ -121,6 +121,13 @@ class Interrupted(TypedDict):
     """Asks whether this SIGINT is to stop the program. It is not if a kernel stop has answered it."""
 
     type: Literal["interrupted"]
+    is_called: bool  # by the engine, and not by SIGINT
+
+
+class FirstLaunch(TypedDict):
+    """Of a guest. The reply brings a child the host breakpoints, which it has not had so far."""
+
+    type: Literal["first_launch"]
 
 
 class WhetherToStop(Orders):
@@ -222,11 +229,19 @@ class Unseen(TypedDict):
     what: str  # such as "whatever AOTInductor's models launch"
 
 
+class OpenDoor(TypedDict):
+    """For the supervisor alone: see src/supervisor/door.hpp."""
+
+    type: Literal["open_door"]
+    name: str
+    token: str
+
+
 class WatchChildren(TypedDict):
     """For the supervisor alone: see src/supervisor/descendants.hpp."""
 
     type: Literal["watch_children"]
-    tally: str | None  # None while no check is set
+    on: bool  # while a check is set
 
 
 class Exiting(TypedDict):
@@ -326,10 +341,11 @@ Event = (
 Request = (
     Hello | Prompt | Hit | Found | Interrupted | DebugLaunch | LaunchEnd | WatchEnded | SwapRefused | Reloaded
 )
-Message = Event | Request | WatchElement | ReadTrace
+Message = Event | Request | FirstLaunch | WatchElement | ReadTrace
 
 REPLIES = {
     Hello: Greeting,
+    FirstLaunch: Orders,
     Hit: WhetherToStop,
     Found: WhetherToStop,
     Interrupted: WhetherToStop,

@@ -13,9 +13,9 @@ Int = Annotated[int, "int"]
 
 
 class Contact(TypedDict):
-    """The contact file."""
+    """The contact file. A door gets the same on its link."""
 
-    path: str  # of a Unix socket; empty for TCP
+    path: str  # of a Unix socket, with `@` before an abstract name; empty for TCP
     host: str
     port: Int
     rank_secret: str
@@ -37,11 +37,19 @@ class JoinAsSupervisor(TypedDict):
     ticket: Count
 
 
-Greeting = Join | JoinAsSupervisor
+class JoinAsChild(TypedDict):
+    """The first message of a child process's supervisor. A child has no starter."""
+
+    type: Literal["child"]
+    pid: Int
+    family: Count  # the rank that it descends from; 0 where there are no ranks
+
+
+Greeting = Join | JoinAsSupervisor | JoinAsChild
 
 
 class Welcome(TypedDict):
-    """Answers either."""
+    """Answers each."""
 
     type: Literal["welcome"]
     secret: str  # `engine_secret`

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypedDict
 
-from pkdb.protocol import agent, copies, native
+from pkdb.protocol import agent, copies, native, ranks
 from pkdb.protocol.basics import Address, Count, Device, Done, Hex, MemorySpace, Opaque, Read, Write
 from pkdb.protocol.launches import RecordedLaunch
 from pkdb.protocol.questions import Frames
@@ -22,6 +22,14 @@ class Watch(TypedDict):
     type: Literal["watch"]
     pid: Pid  # Only the first counts.
     ours_to_end: bool  # The supervisor is to end the program when the engine has gone.
+
+
+class AdmitChildren(TypedDict):
+    """Once the agent has named the door. See src/supervisor/door.hpp."""
+
+    type: Literal["admit_children"]
+    engine: ranks.Contact
+    family: Count  # the program's rank
 
 
 class WriteOrders(TypedDict):
@@ -155,6 +163,13 @@ class PythonStack(TypedDict):
     type: Literal["python_stack"]
 
 
+class Signal(TypedDict):
+    """For a guest, which has no parent or starter of pkdb's."""
+
+    type: Literal["signal_guest"]
+    number: Annotated[int, "int"]
+
+
 class Rescue(TypedDict):
     """See src/python/rescue.cpp."""
 
@@ -164,6 +179,8 @@ class Rescue(TypedDict):
 
 REPLIES = {
     Watch: Done,
+    AdmitChildren: Done,
+    Signal: Done,
     WriteOrders: Written,
     HearBoard: Board,
     GoOn: Done,
@@ -184,7 +201,8 @@ REPLIES = {
 _Memory = Read | Write | WriteOrders | HearBoard | GoOn
 _Attachment = Attach | OpenCore | Detach | Freeze | Resume
 _Diagnosis = ReadRing | ListFaults | ReleaseFaults | AskActivity | HoldPython | AskInDriver | PythonStack
-Request = Watch | Rescue | _Memory | _Attachment | _Diagnosis | native.Request | copies.Request
+_Process = Watch | AdmitChildren | Signal | Rescue
+Request = _Process | _Memory | _Attachment | _Diagnosis | native.Request | copies.Request
 
 
 class Parked(TypedDict):

@@ -9,7 +9,7 @@ namespace pkdb {
 namespace {
 
 void run_python(Session& session, const std::string& statement) {
-  if (session.targets().are_ranks() && run_for_job(session, nullptr, statement)) return;
+  if (session.targets().are_several() && run_for_job(session, nullptr, statement)) return;
   if (session.target().kernel_stop() != nullptr) return run_python_in_kernel(session, statement);
   session.target().host_command(statement, true);
 }
@@ -45,7 +45,7 @@ void run_command(Session& session, const std::string& line) {
   const auto [name, rest] = split_name(line);
   const Command* const command = is_python_statement(line) ? nullptr : find_command(name);
   if (command == nullptr) return run_python(session, line);
-  if (session.targets().are_ranks() && run_for_job(session, command, std::string(trim(rest)))) return;
+  if (session.targets().are_several() && run_for_job(session, command, std::string(trim(rest)))) return;
 
   const bool in_kernel = session.target().kernel_stop() != nullptr;
   const Handler handler = in_kernel ? command->in_kernel : command->at_host;

@@ -34,7 +34,7 @@ void finish_at_host(Session& session, const std::string& argument) {
 }
 
 void restart(Session& session, const std::string& argument) {
-  if (session.target().program().inspects())
+  if (const Program& program = session.targets().all()[0]->program(); program.inspects() || program.guest)
     fail("pkdb did not start this program, so it cannot start it again");
   session.restart(argument.empty() ? std::nullopt : std::optional(split_quoted(argument)));
 }

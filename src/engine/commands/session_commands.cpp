@@ -62,6 +62,8 @@ void send_to_debugger(Session& session, const std::string& argument) {
     fail("That would take the program out of pkdb's hands; use continue, step, detach or quit");
   }
   KernelStop& stop = session.kernel_stop();
+  if (session.target().program().guest.value_or(Program::Guest{}).is_relayed)
+    fail("`send` freezes the process, which in a notebook would freeze this prompt too");
   session.target().attach_at_stop();
   stop.focus_native_debugger();
   const native::Sent reply = session.target().link().request(

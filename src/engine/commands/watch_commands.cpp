@@ -37,7 +37,7 @@ Breakpoint& add_watchpoint(Session& session, const std::string& expression, cons
   Breakpoint watchpoint{.in_kernel = true, .condition = condition};
   watchpoint.watched = Watched::from(locate_elements(session, expression));
   // An address means something in one process only.
-  if (session.targets().are_ranks()) watchpoint.ranks = {session.target().rank()};
+  if (session.targets().are_several()) watchpoint.ranks = {session.target().rank()};
   return session.shared().breakpoints.add(std::move(watchpoint));
 }
 

@@ -21,20 +21,22 @@ std::string merge_answers(const Answers& answers) {
   return merged;
 }
 
-std::vector<uint64_t> parse_ranks(const std::string& text, const std::vector<uint64_t>& known) {
+std::vector<uint64_t> parse_ranks(const std::string& text, const std::vector<uint64_t>& known,
+                                  std::string_view noun) {
+  const char* const plural = noun.ends_with('s') ? "es" : "s";
   std::set<uint64_t> named;
   for (const std::string& part : split(text, ',')) {
     const size_t dash = part.find('-');
     const int64_t first = parse_integer(part.substr(0, dash)).value_or(-1);
     const int64_t last = parse_integer(part.substr(dash + 1)).value_or(-1);
-    if (first < 0 || last < first) fail("'{}' is not a rank, or a list of them such as 0-2,5", text);
+    if (first < 0 || last < first) fail("'{}' is not a {}, or a list of them such as 0-2,5", text, noun);
     for (auto rank = static_cast<uint64_t>(first); rank <= static_cast<uint64_t>(last); ++rank) {
       if (!std::binary_search(known.begin(), known.end(), rank))
-        fail("There is no rank {}; the ranks are {}", rank, number_ranges(known));
+        fail("There is no {0} {1}; the {0}{2} are {3}", noun, rank, plural, number_ranges(known));
       named.insert(rank);
     }
   }
-  if (named.empty()) fail("Give a rank; they are {}", number_ranges(known));
+  if (named.empty()) fail("Give a {}; they are {}", noun, number_ranges(known));
   return {named.begin(), named.end()};
 }
 

@@ -1,6 +1,7 @@
 // The console of a run, which can keep what several ranks say apart and then show equal answers once.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <set>
 #include <utility>
@@ -16,7 +17,8 @@ using Answers = std::map<uint64_t, std::string>;  // by rank
 std::string merge_answers(const Answers& answers);
 
 // The ranks that "0-2,5" names, in order. Throws Error unless each is one of `known`.
-std::vector<uint64_t> parse_ranks(const std::string& text, const std::vector<uint64_t>& known);
+std::vector<uint64_t> parse_ranks(const std::string& text, const std::vector<uint64_t>& known,
+                                  std::string_view noun = "rank");
 
 class AnswerConsole : public Console {
  public:

@@ -8,7 +8,6 @@
 #include <csignal>
 
 #include "engine/interrupts.hpp"
-#include "engine/ranks/reception.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -23,8 +22,8 @@ bool is_torchrun(const std::string& word) {
 
 }  // namespace
 
-std::vector<JoinedRank> Launcher::start(const Installation& installation, const Program& program) {
-  Reception reception(program.listen);
+std::vector<JoinedRank> Launcher::start(const Installation& installation, const Program& program,
+                                        Reception& reception) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("pipe");
   errors_ = Fd(ends[0]);

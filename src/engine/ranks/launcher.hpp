@@ -1,8 +1,8 @@
-// The user's launcher (mpirun, torchrun, srun), and the door through which its ranks join.
+// The user's launcher (mpirun, torchrun, srun), and how its ranks join.
 //
 // The launcher's command line names only a contact file, which its owner alone can read. That holds the
 // address and two secrets made for the run: one that a rank shows before anything it says is parsed, and one
-// that pkdb shows in return. The file and the listening socket go as soon as every rank has joined.
+// that pkdb shows in return. The file goes as soon as every rank has joined.
 //
 // The launcher has a session of its own and no standard input, so Ctrl-C and typed lines are pkdb's.
 #pragma once
@@ -10,7 +10,7 @@
 #include <atomic>
 #include <thread>
 
-#include "engine/target_link.hpp"
+#include "engine/ranks/reception.hpp"
 
 namespace pkdb {
 
@@ -23,7 +23,8 @@ class Launcher {
   ~Launcher();
 
   // Starts it and returns its ranks, lowest first, once all have joined. Throws Error, also on Ctrl-C.
-  std::vector<JoinedRank> start(const Installation& installation, const Program& program);
+  std::vector<JoinedRank> start(const Installation& installation, const Program& program,
+                                Reception& reception);
   // None while it is still running at the deadline.
   std::optional<ExitStatus> wait(const Deadline& deadline) { return process_.wait(deadline); }
   void signal(int number) const { process_.signal(number); }

@@ -9,7 +9,6 @@
 #include <filesystem>
 
 #include "support/error.hpp"
-#include "support/sockets.hpp"
 #include "support/text.hpp"
 
 namespace pkdb {
@@ -17,6 +16,7 @@ namespace {
 
 constexpr size_t kSecretBytes = 16;
 constexpr size_t kMostCallers = 4096;
+constexpr int kFewDescriptors = 512;
 constexpr size_t kLongestSocketFolder = 80;
 // For a launcher that does not tell its ranks how many they are.
 constexpr auto kWaitForMore = std::chrono::seconds(1);
@@ -60,24 +60,42 @@ Reception::PrivateFolder::~PrivateFolder() {
   std::filesystem::remove_all(path, ignored);
 }
 
-Reception::Reception(const std::string& address)
-    : folder_(contact_parent(address.empty())),
-      local_only_(address.empty()),
-      rank_secret_(new_secret()),
-      engine_secret_(new_secret()) {
-  SocketAddress where = local_only_ ? SocketAddress{folder_.path + "/socket"} : parse_tcp_address(address);
-  listener_ = listen_on(where);
-  const ranks::Contact contact{where.path, where.host, where.port, rank_secret_, engine_secret_};
+Reception::Reception(const Program& program)
+    : local_only_(program.listen.empty()),
+      contact_{.rank_secret = new_secret(), .engine_secret = new_secret()} {
+  if (program.launcher.empty()) {
+    listen_for_children();
+    return;
+  }
+  const std::string& folder = folder_.emplace(contact_parent(local_only_)).path;
+  listen(local_only_ ? SocketAddress{folder + "/socket"} : parse_tcp_address(program.listen));
   const Fd file(open(contact_file().c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file || !write_all(file.get(), dump_json(contact))) fail_errno("cannot write " + contact_file());
+  if (!file || !write_all(file.get(), dump_json(contact_))) fail_errno("cannot write " + contact_file());
+}
+
+void Reception::listen(SocketAddress where) {
+  listener_ = listen_on(where);
+  contact_ = {where.path, where.host, where.port, contact_.rank_secret, contact_.engine_secret};
+}
+
+// An abstract socket leaves nothing behind, however pkdb ends.
+void Reception::listen_for_children() {
+  if (local_only_) listen({"@pkdb-engine-" + new_secret()});
+}
+
+void Reception::add_fds(std::vector<int>& fds) const {
+  fds.push_back(listener_.get());
+  for (const Caller& caller : callers_) fds.push_back(std::max(caller.socket.get(), caller.link.fd()));
 }
 
 void Reception::admit(const Deadline& deadline) {
-  std::vector<int> fds = {listener_.get()};
-  for (const Caller& caller : callers_) fds.push_back(std::max(caller.socket.get(), caller.link.fd()));
+  std::vector<int> fds;
+  add_fds(fds);
   if (!wait_readable(fds, deadline)) return;
-  allow_a_link_for_every_rank();  // Not sooner: the launcher would hand the limit on to the program.
+  // Not sooner: the launcher would hand the limit on to the program.
+  if (folder_) allow_a_link_for_every_rank();
   while (Fd socket = accept_from(listener_)) {
+    if (socket.get() > kFewDescriptors) allow_a_link_for_every_rank();
     callers_.push_back({std::move(socket)});
     if (callers_.size() > kMostCallers) callers_.pop_front();
   }
@@ -86,23 +104,24 @@ void Reception::admit(const Deadline& deadline) {
 
 bool Reception::hear(Caller& caller) {
   if (caller.socket) {
-    std::string piece(rank_secret_.size() - caller.shown.size(), '\0');
+    std::string piece(contact_.rank_secret.size() - caller.shown.size(), '\0');
     const ssize_t count = recv(caller.socket.get(), piece.data(), piece.size(), MSG_DONTWAIT);
     if (count <= 0) return count == 0 || (errno != EAGAIN && errno != EINTR);
     caller.shown.append(piece, 0, static_cast<size_t>(count));
-    if (caller.shown.size() < rank_secret_.size()) return false;
-    if (!same_secret(caller.shown, rank_secret_)) return true;
+    if (caller.shown.size() < contact_.rank_secret.size()) return false;
+    if (!same_secret(caller.shown, contact_.rank_secret)) return true;
     caller.link = Link(std::move(caller.socket));
   }
   const std::optional<Json> greeting = caller.link.poll();
   if (!greeting) return !caller.link.open();
+  if (!folder_ && !ranks::JoinAsChild::matches(*greeting)) return true;
   no_more_at_ = after(kWaitForMore);
   match(greeting->get<ranks::Greeting>(), [&](const auto& join) { welcome(std::move(caller.link), join); });
   return true;
 }
 
 void Reception::welcome(Link link, ranks::JoinAsSupervisor join) {
-  link.send(ranks::Welcome{engine_secret_, join.ticket});
+  link.send(ranks::Welcome{contact_.engine_secret, join.ticket});
   ranks_.at(join.ticket).supervisor = std::move(link);
 }
 
@@ -111,8 +130,13 @@ void Reception::welcome(Link link, const ranks::Join& join) {
   if (ranks_.contains(number)) fail("the launcher has started two processes as rank {}", number);
   // torchrun starts one node's share of a job, and no other node can reach a Unix socket.
   expected_ = (local_only_ && join.local_size ? join.local_size : join.size).value_or(expected_);
-  link.send(ranks::Welcome{engine_secret_, number});
+  link.send(ranks::Welcome{contact_.engine_secret, number});
   ranks_[number] = {number, join.host, std::move(link)};
+}
+
+void Reception::welcome(Link link, ranks::JoinAsChild join) {
+  link.send(ranks::Welcome{contact_.engine_secret});
+  children_.push_back({.family = join.family, .pid = join.pid, .supervisor = std::move(link)});
 }
 
 size_t Reception::joined() const {
@@ -132,7 +156,15 @@ std::string Reception::describe_progress() const {
 std::vector<JoinedRank> Reception::take_ranks() {
   std::vector<JoinedRank> ranks;
   for (auto& entry : ranks_) ranks.push_back(std::move(entry.second));
+  folder_.reset();
+  callers_.clear();
+  listen_for_children();
   return ranks;
+}
+
+std::vector<JoinedChild> Reception::take_children() {
+  admit(Clock::now());
+  return std::exchange(children_, {});
 }
 
 }  // namespace pkdb

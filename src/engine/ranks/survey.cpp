@@ -46,6 +46,12 @@ std::string headline_of(const Standing& standing) {
   return standing.what + (standing.frames.empty() ? "" : " " + standing.frames[0].describe());
 }
 
+std::string describe_current(Targets& targets) {
+  Target& current = targets.current();
+  return fmt::format("Current {}: {} (process {} on {})\n", targets.noun_for(current), current.rank(),
+                     current.link().program().pid(), targets.rank(current.link().family()).link().host());
+}
+
 }  // namespace
 
 std::vector<Frame> python_stack(Target& target) {
@@ -56,6 +62,8 @@ std::vector<Frame> python_stack(Target& target) {
       if (!reply) reply = rank.ask_observer(ranks::Dump{}, after(kObserversChance));
       return reply ? host_frames(reply->frames, 0) : std::vector<Frame>();
     }
+    if (target.state() == Target::State::kRunning && !target.program().observed)
+      return host_frames(target.link().request(supervisor::PythonStack{}).frames, 0);
     return host_frames(inspect_program(target, questions::Stack{}).frames, 0);
   } catch (const Error&) {
     return {};
@@ -64,10 +72,22 @@ std::vector<Frame> python_stack(Target& target) {
 
 std::string list_ranks(Targets& targets) {
   Answers places;
-  for (const auto& target : targets.all()) places[target->rank()] = headline_of(standing_of(*target));
-  return merge_answers(places) +
-         fmt::format("Current rank: {} (process {} on {})\n", targets.current().rank(),
-                     targets.current().link().program().pid(), targets.current().link().host());
+  for (const uint64_t rank : targets.rank_numbers())
+    places[rank] = headline_of(standing_of(targets.rank(rank)));
+  return merge_answers(places) + describe_current(targets);
+}
+
+std::string list_processes(Targets& targets) {
+  std::string text;
+  for (const auto& target : targets.all()) {
+    if (!target->has_launched() && !target->is_stopped()) continue;
+    const std::string parent = target->is_child() && targets.are_ranks()
+                                   ? fmt::format(", under rank {}", target->link().family())
+                                   : "";
+    text += fmt::format("[{}] pid {}{}: {}\n", target->rank(), target->link().program().pid(), parent,
+                        headline_of(standing_of(*target)));
+  }
+  return text + fmt::format("Current process: {}\n", targets.current().rank());
 }
 
 std::string diagnose_job(SharedState& shared, Targets& targets) {
@@ -76,7 +96,10 @@ std::string diagnose_job(SharedState& shared, Targets& targets) {
     std::vector<uint64_t> ranks;
   };
   std::map<std::string, Group> by_text;
+  size_t count = 0;
   for (const auto& target : targets.all()) {
+    if (!target->has_launched() && !target->is_stopped()) continue;
+    ++count;
     const Standing standing = standing_of(*target);
     std::string text = headline_of(standing) + "\n" + describe_stack(standing.frames, "  ");
     if (target->kernel_stop() != nullptr) {
@@ -96,8 +119,10 @@ std::string diagnose_job(SharedState& shared, Targets& targets) {
   };
   std::sort(groups.begin(), groups.end(),
             [&](const auto& a, const auto& b) { return order(a.second) < order(b.second); });
-  std::string report =
-      fmt::format("{} in {}:\n", counted(targets.all().size(), "rank"), counted(groups.size(), "place"));
+  const std::string who = count == targets.rank_numbers().size() && targets.are_ranks()
+                              ? counted(count, "rank")
+                              : fmt::format("{} process{}", count, count == 1 ? "" : "es");
+  std::string report = fmt::format("{} in {}:\n", who, counted(groups.size(), "place"));
   for (const auto& [text, group] : groups) report += fmt::format("[{}] {}", number_ranges(group.ranks), text);
   return report;
 }

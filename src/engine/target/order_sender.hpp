@@ -1,7 +1,7 @@
 // Keeps one agent up to date with the user's wishes.
 //
 // The agent reads its link only when it has asked something, so orders ride on whatever is sent to it next,
-// and only the parts that have changed. An agent with an observer can also be called while the program runs.
+// and only the parts that have changed. The agent can also be called while the program runs.
 // It ignores a call that comes as it leaves its prompt, so an unanswered one is repeated. Ever more seldom,
 // because a call that waits behind a blocked thread is not lost.
 #pragma once
@@ -27,7 +27,10 @@ class OrderSender {
   // With no name, every kernel.
   void order_reload(const std::string& kernel) { reloads_.push_back(kernel); }
 
-  void call(bool is_repeat);
+  bool sends_host_breakpoints() const { return !link_.is_child() || has_launched_; }
+  void note_first_launch() { has_launched_ = true; }
+
+  void call(bool is_repeat, bool is_observed);
   void stop_calling() { call_again_at_.reset(); }
   const Deadline& call_again_at() const { return call_again_at_; }
 
@@ -41,6 +44,7 @@ class OrderSender {
   std::vector<std::string> reloads_;
   Deadline call_again_at_;
   std::chrono::milliseconds patience_{};
+  bool has_launched_ = false;
 };
 
 }  // namespace pkdb

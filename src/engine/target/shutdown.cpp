@@ -69,7 +69,9 @@ void Shutdown::hurry(bool program_has_signal) {
 
 Deadline Shutdown::end_of_stage() const {
   const bool is_stuck = obstacle_ >= Obstacle::kHang;
-  if (obstacle_ == Obstacle::kFault && stage_ < Stage::kRescuing) return stage_began_;
+  // A process that is not rescued dies of its fault, and must show the diagnosis first.
+  if (obstacle_ == Obstacle::kFault && stage_ < Stage::kRescuing)
+    return stage_began_ + (can_be_rescued_ ? 0s : kTimeForHang);
   switch (stage_) {
     case Stage::kAsked:
       return stage_began_ + (is_stuck                         ? kTimeForHang
@@ -96,6 +98,11 @@ Deadline Shutdown::next_deadline() const {
 }
 
 void Shutdown::rescue() {
+  if (!can_be_rescued_) {
+    if (obstacle_ != Obstacle::kFault)
+      console_.notice("pkdb: a call that has not returned cannot be cut short; the cell ends when it does");
+    return enter(Stage::kOver);
+  }
   if (stage_ == Stage::kUnwinding) {
     console_.notice(
         "pkdb: the program's clean-up has not finished; running its exit handlers and flushing its files");

@@ -30,6 +30,8 @@ class Shutdown {
   bool is_cleaning_up() const { return stage_ < Stage::kExiting; }
   bool was_rescued() const { return was_rescued_; }
 
+  // For a notebook, whose process is worth more than an end to its kernel.
+  void never_rescue() { can_be_rescued_ = false; }
   void note_unwinding();
   void note_cleaned_up();
   // A kernel has faulted since the program was asked.
@@ -58,6 +60,7 @@ class Shutdown {
   Clock::time_point stage_began_ = Clock::now();
   bool is_attended_;
   Deadline explain_at_;
+  bool can_be_rescued_ = true;
   bool was_rescued_ = false;
   bool was_interrupted_ = false;
   bool peers_are_cleaning_up_ = false;

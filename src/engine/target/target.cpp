@@ -5,6 +5,7 @@
 #include "engine/diagnosis/report.hpp"
 #include "engine/interrupts.hpp"
 #include "engine/target/inspection.hpp"
+#include "support/agent_signals.hpp"
 #include "support/exit_status.hpp"
 
 namespace pkdb {
@@ -13,6 +14,7 @@ Target::Target(SharedState& shared, const Installation& installation, Program pr
     : shared_(shared),
       program_(std::move(program)),
       link_(program_.inspects() ? TargetLink(installation, Outsider{program_.process})
+            : program_.guest    ? TargetLink(installation, *program_.guest)
                                 : TargetLink(installation, program_.observed)) {
   if (!program_.inspects()) return;
   shared_.evaluator.warm_up();
@@ -22,6 +24,9 @@ Target::Target(SharedState& shared, const Installation& installation, Program pr
 
 Target::Target(SharedState& shared, const Installation& installation, Program program, JoinedRank rank)
     : shared_(shared), program_(std::move(program)), link_(installation, std::move(rank)) {}
+
+Target::Target(SharedState& shared, Program program, JoinedChild child)
+    : shared_(shared), program_(std::move(program)), link_(std::move(child)) {}
 
 void Target::advance() {
   // Bounded, so that a flood of stops keeps out neither Ctrl-C nor the other ranks.
@@ -92,8 +97,12 @@ const Inventory& Target::inventory() {
 
 void Target::call_agent(bool is_repeat) {
   // The end of a debug launch brings the agent its orders anyway.
-  const bool is_needed = program_.observed && launches_.empty() && (is_detached_ || orders_.has_news());
-  is_needed ? orders_.call(is_repeat) : orders_.stop_calling();
+  const bool is_needed = !program_.inspects() && launches_.empty() && (is_detached_ || orders_.has_news());
+  is_needed ? orders_.call(is_repeat, program_.observed) : orders_.stop_calling();
+}
+
+void Target::pass_on_orders() {
+  if (is_under_way() && !is_leaving() && !orders_.call_again_at()) call_agent();
 }
 
 void Target::run_on() {
@@ -112,7 +121,9 @@ void Target::reload(const std::string& kernel) {
 void Target::interrupt(bool program_has_signal) {
   if (program_.inspects()) return enter(inspect_process(shared_, link_, debugger_, program_.process));
   if (shutdown_) return shutdown_->hurry(program_has_signal);
-  if (!program_has_signal) link_.program().signal(SIGINT);
+  // To a child SIGINT means KeyboardInterrupt, as it does without pkdb.
+  if (is_child() || !program_has_signal)
+    link_.program().signal(is_child() ? agent_signals::take_orders() : SIGINT);
   if (!is_detached_) interruption_.begin();
 }
 
@@ -125,8 +136,12 @@ void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
   const std::optional<Finding>& finding = stop_->finding();
   if (!finding || stop_cause() != StopCause::kFailedCheck || told.is_revisit) return;
   if (program_.batch) told.commands = {"backtrace", "locals"};
-  if (!program_.report.empty())
-    add_to_report(shared_, finding_as_json(shared_, *stop_, *finding), program_.report);
+  if (!program_.report.empty()) report(finding_as_json(shared_, *stop_, *finding));
+}
+
+void Target::report(Json entry) {
+  if (is_child()) entry["process"] = {{"number", rank()}, {"pid", link_.program().pid()}};
+  add_to_report(shared_, std::move(entry), program_.report);
 }
 
 void Target::enter(std::optional<Diagnosis> diagnosis) {
@@ -134,8 +149,7 @@ void Target::enter(std::optional<Diagnosis> diagnosis) {
   launches_.catch_up();
   if (diagnosis->kind == StopCause::kFault)
     diagnosis->advice = advise_on_fault(shared_, program_, *diagnosis);
-  if (!program_.report.empty())
-    add_to_report(shared_, diagnosis_as_json(shared_, *diagnosis), program_.report);
+  if (!program_.report.empty()) report(diagnosis_as_json(shared_, *diagnosis));
   enter(std::make_unique<NativeStop>(shared_, link_, std::move(*diagnosis)), {});
   if (stop_cause() == StopCause::kFault && stop_->on_gpu()) faults_.note_gpu_fault_seen();
 }

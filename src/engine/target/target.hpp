@@ -17,6 +17,7 @@ class Target {
 
   Target(SharedState& shared, const Installation& installation, Program program);
   Target(SharedState& shared, const Installation& installation, Program program, JoinedRank rank);
+  Target(SharedState& shared, Program program, JoinedChild child);
 
   State state() const { return state_; }
   bool is_stopped() const { return state_ == State::kAtHost || state_ == State::kInKernel; }
@@ -26,6 +27,9 @@ class Target {
   }
   // It is compiling, or the like.
   bool is_working() const { return is_working_; }
+  bool is_child() const { return link_.is_child(); }
+  // False for a child that has only started CUDA. It gets no host breakpoint and no Ctrl-C.
+  bool has_launched() const { return orders_.sends_host_breakpoints(); }
   // It has had Ctrl-C, and has not stopped.
   bool ignores_interrupt() const { return state_ == State::kRunning && interruption_.is_pending(); }
   // No further stop is expected of it.
@@ -70,20 +74,27 @@ class Target {
   // For `send`.
   void attach_at_stop();
   void interrupt(bool program_has_signal);
-  // For a running program with an observer: forgets a Ctrl-C, and passes changed breakpoints on.
+  // For a running program: forgets a Ctrl-C, and passes changed breakpoints on.
   void run_on();
+  // Only the latter.
+  void pass_on_orders();
   // Has the agent reload a kernel, or with no name all of them, as soon as it listens.
   void reload(const std::string& kernel);
   void detach();
   // Begins the program's end; `advance` sees it through. `status` is as Shutdown's. `job_is_stuck` says that
   // another rank hangs or has faulted, so that this one is likely to be waiting for it.
   void quit(std::optional<int> status, bool job_is_stuck = false);
+  // A child leaves the run at once, and goes on alone.
+  void let_go();
+
+  std::function<void()> on_losing_agent;  // before the wait for the program's end, which serves nobody else
 
  private:
   void check_timers();
   void call_agent(bool is_repeat = false);
   void enter(std::unique_ptr<KernelStop> stop, StopNews news);
   void enter(std::optional<Diagnosis> diagnosis);
+  void report(Json entry);
   void leave_diagnosis(bool was_fault, bool on_gpu);
 
   // target_events.cpp

@@ -40,15 +40,23 @@ void Target::dispatch(supervisor::Event event) {
   match(
       event,
       // Host code.
-      [&](const agent::Hello&) { reply<agent::Hello>(greeting_for(program_)); },
+      [&](const agent::Hello&) {
+        if (link_.program().is_guest()) host_.leave();  // It is under way already.
+        reply<agent::Hello>(greeting_for(program_));
+      },
+      [&](agent::FirstLaunch) {
+        orders_.note_first_launch();
+        reply<agent::FirstLaunch>();
+      },
       [&](const agent::Hit& hit) { reply<agent::Hit>({.stop = host_.count(hit)}); },
       [&](const agent::Found& found) {
-        const bool stops =
-            !is_detached_ && host_.expect_finding(take_host_finding(shared_, program_, rank(), found));
+        const bool stops = !is_detached_ &&
+                           host_.expect_finding(take_host_finding(shared_, program_, link_.family(), found));
         reply<agent::Found>({.stop = stops});
       },
-      [&](agent::Interrupted) {
-        reply<agent::Interrupted>(interruption_.answer_agent(program_.observed, is_under_way()));
+      [&](agent::Interrupted asked) {
+        const bool only_if_pressed = program_.observed || asked.is_called;
+        reply<agent::Interrupted>(interruption_.answer_agent(only_if_pressed, is_under_way()));
       },
       [&](const agent::Stopped& stopped) {
         interruption_.note_host_stop();

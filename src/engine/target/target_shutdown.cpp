@@ -22,6 +22,8 @@ void Target::quit(std::optional<int> status, bool job_is_stuck) {
   launches_.catch_up();
   try {
     shutdown_.emplace(link_, shared_.console, obstacle_to_quitting(job_is_stuck), status);
+    if (program_.guest && !program_.guest->is_test) shutdown_->never_rescue();
+    if (is_child()) link_.request(supervisor::Watch{.ours_to_end = true});
     if (has_cleaned_up_) shutdown_->note_cleaned_up();
     is_detached_ = true;
     interruption_.forget();
@@ -36,6 +38,14 @@ void Target::quit(std::optional<int> status, bool job_is_stuck) {
   } catch (const Error&) {
     if (!shutdown_) kill();  // The supervisor has gone.
   }
+}
+
+void Target::let_go() {
+  if (state_ == State::kEnded) return;
+  stop_.reset();
+  launches_.end_all("pkdb had let its process go");
+  link_.hang_up();
+  state_ = State::kEnded;
 }
 
 void Target::quit_at_prompt() {
@@ -86,6 +96,7 @@ void Target::await_end(bool supervisor_died) {
     link_.program().signal(SIGCONT);
   }
   stop_.reset();
+  if (on_losing_agent) on_losing_agent();
   if (program_.inspects()) return kill();
   if (shutdown_ && shutdown_->status()) {
     const std::optional<ExitStatus> end = link_.program().wait(after(kTimeToDie));
@@ -107,7 +118,9 @@ void Target::await_end(bool supervisor_died) {
     for (const JobSignal& signal : JobSignals::take()) link_.program().pass_on(signal);
   }
   is_working_ = false;
-  if (shared_.settings.checks.kinds != 0 && !has_announced_exit_ && !is_detached_ && status->signal == 0)
+  // A child that has lost its link joins again at its next launch.
+  const bool may_run_on = is_child() ? supervisor_died : status->signal == 0;
+  if (shared_.settings.checks.kinds != 0 && !has_announced_exit_ && !is_detached_ && may_run_on)
     shared_.coverage.note_unseen(
         "whatever ran after pkdb lost the program (to exec, or a closed descriptor)");
   if (link_.host().empty() && status->signal != 0 && status->signal != SIGINT && status->signal != SIGPIPE) {
@@ -119,7 +132,7 @@ void Target::await_end(bool supervisor_died) {
 }
 
 void Target::kill() {
-  link_.program().signal(SIGKILL);
+  if (!link_.has_started_engine()) link_.program().signal(SIGKILL);
   if (shutdown_) exit_status_ = shutdown_->status().value_or(128 + SIGINT);
   if (!profile_.empty()) shared_.console.write(profile_);
   stop_.reset();

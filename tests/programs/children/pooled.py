@@ -1,4 +1,7 @@
-"""Three launches in child processes. The first argument says how they are started; `own` adds one here first."""
+"""Three launches in child processes. The first argument says how they are started; `own` adds one here first.
+
+With $BAD_TASK, that task also reads past the end of an array.
+"""
 import concurrent.futures
 import multiprocessing
 import os
@@ -25,10 +28,17 @@ def unused(i: int, v: pk.View1D[float]):
     v[i] = 0  # unused
 
 
+@pk.workunit
+def shift(i: int, v: pk.View1D[float], w: pk.View1D[float]):
+    v[i] = w[i + 1]  # overrun
+
+
 def work(n):
     v = np.arange(4.0) + n
     pk.parallel_for(4, scale, v=v)
-    return float(v.sum())
+    if os.environ.get("BAD_TASK") == str(n):
+        pk.parallel_for(4, shift, v=np.zeros(4), w=np.arange(8.0)[:4])
+    return float(v.sum())  # result
 
 
 def pool(method):
@@ -44,6 +54,13 @@ def futures():
 def script(*arguments, **options):
     done = subprocess.run([sys.executable, __file__, *arguments], stdout=subprocess.PIPE, text=True, **options)
     return done.stdout.strip()
+
+
+def in_a_thread():
+    """Even the import is not the main thread's."""
+    code = "import pooled; print([pooled.work(n) for n in range(3)])"
+    code = f"import threading; threading.Thread(target=exec, args=({code!r}, {{}})).start()"
+    return subprocess.check_output([sys.executable, "-c", code], cwd=os.path.dirname(__file__), text=True).strip()
 
 
 def killed():
@@ -64,6 +81,7 @@ WAYS = {
     "subprocess": lambda: script("here"),
     "grandchildren": lambda: script("spawn"),
     "bare_environment": bare_environment,
+    "thread": in_a_thread,
     "killed": lambda: script("kill"),
     "kill": killed,
     "idle": lambda: script("nothing"),

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType
 
 from pkdb.agent.launcher import Launcher
-from pkdb.children.unsupported import HOOKS
 from pkdb.common.files import real_path
 from pkdb.languages.interface import Kernel, Scope
+from pkdb.languages.unsupported.noticing import HOOKS
 
 _kernels: weakref.WeakKeyDictionary[FunctionType, Kernel] = weakref.WeakKeyDictionary()
 

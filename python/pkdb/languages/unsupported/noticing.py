@@ -1,4 +1,4 @@
-"""Notices the launches that pkdb has no adapter for, in the program and in its children alike."""
+"""Notices the launches that pkdb has no adapter for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
-from ..common import patching
+from pkdb.common import patching
 
 
 class Listener(Protocol):
