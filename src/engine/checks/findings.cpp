@@ -100,7 +100,7 @@ void Findings::account(uint64_t launches, uint64_t bad_accesses, const std::stri
 }
 
 std::string Findings::key_of(uint8_t kind, const std::string& file, int line) const {
-  return fmt::format("{} {} {}:{}", context_->target->rank(), name_of_finding(kind), file, line);
+  return fmt::format("{} {} {}:{}", context_->target->family(), name_of_finding(kind), file, line);
 }
 
 void Findings::arm(probe::CheckOrders& orders) {
