@@ -142,7 +142,7 @@ class Visit {
     stop.place = place();
     stop.gathered = 0;
     stop.group = iteration_.position.group;
-    stop.group_size = group_size();
+    stop.group_size = stop.loop.threads != 0 ? stop.loop.threads : group_size();
     stop.team_size = iteration_.team_size;
     describe_geometry(stop);
     take_part();

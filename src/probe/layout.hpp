@@ -221,6 +221,18 @@ struct Orders {
 
 enum Phase : uint32_t { kFree, kClaimed, kOpen, kSealed, kClosing, kHolding };
 
+// The number of a launch's own thread while it runs no iteration of a Loop.
+constexpr uint64_t kSerialCode = kAny - 2;
+
+// Where a launch that is serial code with parallel loops in it has come to (lowered_loops.hpp).
+struct Loop {
+  uint64_t first;  // the number of its first iteration, for they go on from loop to loop
+  int64_t begin;
+  uint64_t extent;   // 0 between loops
+  uint32_t threads;  // 0 in any other kind of launch
+  uint32_t index;    // the name of its variable
+};
+
 struct Stop {
   uint32_t phase;
   uint32_t serial;  // of the open stop
@@ -236,6 +248,7 @@ struct Stop {
   uint32_t team_size;
   uint32_t grid[3];
   uint32_t block[3];
+  Loop loop;
 };
 
 // One thread of the stop's group: an OpenMP thread, or a thread of the GPU block that stopped.

@@ -61,6 +61,12 @@ void ControlBlock::read_step() {
   std::memcpy(&orders_->step_depth, &head[offsetof(Orders, step_depth)], sizeof orders_->step_depth);
 }
 
+void ControlBlock::read_focus() {
+  constexpr size_t kFirst = offsetof(Orders, focus_iteration);
+  constexpr size_t kBytes = offsetof(Orders, focus_pass) - kFirst;
+  read(orders_offset_ + kFirst, kBytes).copy(reinterpret_cast<char*>(orders_.get()) + kFirst, kBytes);
+}
+
 OpenStop ControlBlock::read_members(std::optional<uint32_t> count) {
   // A group is nearly always as large as the last, so one round trip fetches it with its stop.
   constexpr size_t kMembersAt = offsetof(Control, members) - offsetof(Control, stop);

@@ -14,6 +14,7 @@ class ControlBlock : public ProbeLink {
   agent::Opening opening() override;
   bool write_orders() override;
   void read_step() override;
+  void read_focus() override;
   OpenStop read_stop() override;
   std::vector<probe::Finding> read_findings(uint32_t member) override;
   std::vector<Frame> frames(const OpenStop& open, uint32_t member) const override;

@@ -288,6 +288,8 @@ std::optional<Arrival> DebugLaunch::arrive(OpenStop& open) {
   }
   probe::Orders& orders = control_->orders();
   iterations_.set_team_size(open.stop.team_size);
+  iterations_.enter(open.stop.loop);
+  if (open.stop.loop.threads != 0 && !errand_ && !awaiting_gather_) control_->read_focus();
   std::fill(std::begin(orders.reported), std::end(orders.reported), false);
   std::optional<Arrival> arrival = std::exchange(awaiting_gather_, std::nullopt);
   if (!arrival && errand_ && !(arrival = arrive_on_errand(open))) return std::nullopt;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "probe/layout.hpp"
 #include "support/error.hpp"
 
 namespace pkdb {
@@ -33,6 +32,13 @@ void IterationSpace::set_team_size(uint32_t size) {
   if (is_team() && size != 0) extent_[1] = size;
 }
 
+void IterationSpace::enter(const probe::Loop& loop) {
+  if (loop.threads == 0) return;
+  begin_ = {loop.begin};
+  extent_ = {loop.extent};
+  first_ = loop.extent != 0 ? loop.first : probe::kSerialCode;
+}
+
 std::optional<uint64_t> IterationSpace::count() const {
   if (extent_.empty()) return std::nullopt;
   uint64_t count = 1;
@@ -50,6 +56,7 @@ std::vector<int64_t> IterationSpace::end() const {
 
 std::vector<int64_t> IterationSpace::index_of(uint64_t number) const {
   if (extent_.empty()) return {static_cast<int64_t>(number)};
+  number -= first_;
   std::vector<int64_t> index = begin_;
   for (size_t axis = index.size(); axis-- > 1 && extent_[axis] != 0; number /= extent_[axis]) {
     index[axis] += static_cast<int64_t>(number % extent_[axis]);
@@ -59,6 +66,7 @@ std::vector<int64_t> IterationSpace::index_of(uint64_t number) const {
 }
 
 uint64_t IterationSpace::number_of(std::vector<int64_t> index) const {
+  if (first_ == probe::kSerialCode) fail("The kernel is in serial code. Only a parallel loop has iterations");
   if (extent_.empty() && index.size() == 1) return index[0];
   if (is_team() && index.size() == 1) index.push_back(0);
   if (index.size() != extent_.size()) {
@@ -75,15 +83,21 @@ uint64_t IterationSpace::number_of(std::vector<int64_t> index) const {
     }
     number = number * extent_[axis] + static_cast<uint64_t>(index[axis] - begin_[axis]);
   }
-  return number;
+  return first_ + number;
 }
 
 std::string IterationSpace::name(uint64_t number) const {
   return tuple_text(index_of(number));
 }
 
+std::string IterationSpace::title(uint64_t number) const {
+  return number == probe::kSerialCode ? "serial code"
+                                      : (is_grid() ? "program " : "iteration ") + name(number);
+}
+
 std::string IterationSpace::describe(uint64_t number) const {
-  std::string text = (is_grid() ? "program " : "iteration ") + name(number);
+  if (number == probe::kSerialCode) return title(number);
+  std::string text = title(number);
   if (extent_.empty()) return text;
   if (is_team()) {
     const std::vector<int64_t> index = index_of(number);

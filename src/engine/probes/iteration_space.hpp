@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "probe/layout.hpp"
 #include "protocol/launches.hpp"
 
 namespace pkdb {
@@ -20,6 +21,8 @@ class IterationSpace {
   const std::vector<uint64_t>& extent() const { return extent_; }
   // A team policy may leave this to the runtime, so it is known only at a stop.
   void set_team_size(uint32_t size);
+  // For a launch that comes to one parallel loop after another: the iterations are that loop's from now on.
+  void enter(const probe::Loop& loop);
   // None if the policy is unknown; an upper bound while the team size is.
   std::optional<uint64_t> count() const;
 
@@ -29,6 +32,8 @@ class IterationSpace {
 
   // "200", or "(2, 3)".
   std::string name(uint64_t number) const;
+  // "iteration 200", or "serial code".
+  std::string title(uint64_t number) const;
   // "iteration 200 of 256".
   std::string describe(uint64_t number) const;
 
@@ -38,6 +43,7 @@ class IterationSpace {
   launches::PolicyKind kind_;
   std::vector<int64_t> begin_;
   std::vector<uint64_t> extent_;
+  uint64_t first_ = 0;  // the number of `begin_`
 };
 
 }  // namespace pkdb

@@ -46,6 +46,8 @@ class ProbeLink {
   virtual void begin_move() {}
   // Takes in what the focus has done to the step in progress.
   virtual void read_step() {}
+  // Likewise where a kernel with parallel loops has moved the focus to (probe/lowered_loops.hpp).
+  virtual void read_focus() {}
 
   virtual OpenStop read_stop() = 0;
   // What a check has found in this member: one thing, or a write for each watchpoint.

@@ -96,6 +96,7 @@ std::string ProbeStop::describe_return() {
 // It is unless the user has just stepped it.
 bool ProbeStop::focus_is_news() const {
   const Focus& asked = debug_launch_.next_stop().focus;
+  if (open_.stop.loop.threads != 0 && asked.iteration != member().iteration) return true;
   return (asked.iteration == probe::kAny || asked.thread == probe::kAny) && !debug_launch_.is_outer();
 }
 
@@ -159,6 +160,7 @@ std::string ProbeStop::diagnosis() {
 std::string ProbeStop::describe_focus() {
   const std::string kernel = frames_[kernel_depth_ - 1].function;
   if (debug_launch_.is_outer()) return kernel + ", between launches";
+  if (member().iteration == probe::kSerialCode) return kernel + ", in serial code";
   return fmt::format(
       "{}, {}, {}{}", kernel, debug_launch_.iterations().describe(member().iteration),
       on_device() ? grid_.describe(open_.stop.group, member_) : fmt::format("thread {}", member_),
@@ -188,7 +190,7 @@ std::vector<KernelThread> ProbeStop::threads() {
   if (is_in_past()) {  // Nothing is known of the others then.
     return {{member_,
              true,
-             "iteration " + debug_launch_.iterations().name(member().iteration),
+             debug_launch_.iterations().title(member().iteration),
              "",
              {frames_.begin(), frames_.begin() + static_cast<ptrdiff_t>(kernel_depth_)}}};
   }
@@ -205,7 +207,7 @@ std::vector<KernelThread> ProbeStop::threads() {
     if (!beside_focus)
       thread.standing = number < standing.size() ? describe_standing(standing[number]) : "<not tracked>";
     if (parked || (!on_device() && is_in_kernel(standing[number]))) {
-      thread.iteration = "iteration " + debug_launch_.iterations().name(open_.members[number].iteration);
+      thread.iteration = debug_launch_.iterations().title(open_.members[number].iteration);
     }
     threads.push_back(std::move(thread));
   }
@@ -280,6 +282,7 @@ std::string ProbeStop::how_to_catch(uint64_t iteration) const {
   std::vector<std::string> names = frames_[kernel_depth_ - 1].parameters;
   if (iterations.is_threads()) return "break with a condition on its thread and block";
   std::erase(names, "self");
+  if (open_.stop.loop.threads != 0) names = {debug_launch_.tables().names.at(open_.stop.loop.index)};
   if (iterations.is_team() && !names.empty())
     names = {names[0] + ".league_rank()", names[0] + ".team_rank()"};
   const std::vector<int64_t> index = iterations.index_of(iteration);
