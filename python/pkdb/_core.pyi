@@ -113,6 +113,39 @@ EXIT_FAULT: int
 LAYOUT: dict[str, int]
 """Of src/probe: a constant by its name, a struct's size by its name, an offset by `Struct.field`."""
 
+LOWERED_FUNCTIONS: dict[str, int]
+"""The addresses of those in src/python/lowered_probes.cpp."""
+
+def begin_lowered(control: int, table: int, tests_numbers: bool, /) -> None:
+    """This thread is about to call a variant of src/probe/lowered.hpp's."""
+
+def end_lowered() -> tuple[bool, int]:
+    """Whether the user has seen it stop, and its lapses."""
+
+def prepare_gates(recorder: LaunchRecorder, session: object, /) -> None:
+    """This and the next five are those of src/python/native_calls.hpp."""
+
+def make_gate(
+    entry: object,
+    route: Callable[[tuple[Any, ...]], object],
+    kernel: object,
+    where: tuple[str, str, int, str, str, str],
+    parameters: tuple[str, ...],
+    may_wait: bool,
+    /,
+) -> Any:
+    """A built-in function that calls `entry` while `kernel` is idle, and otherwise `route`."""
+
+def unrecorded_calls(gate: object, /) -> int: ...
+def end_burst() -> None:
+    """Every gate asks again whether its kernel is idle."""
+
+def rest_gates() -> None:
+    """Also ends their thread."""
+
+def open_gates() -> None:
+    """From now on they only call their entries."""
+
 BOARD_SLOTS: int
 BOARD_NOTE_BYTES: int
 

@@ -22,9 +22,13 @@
 #include <cstdint>
 #include <string>
 
+#include "python/native_calls.hpp"
 #include "python/reporter.hpp"
 
 namespace pkdb::python {
+
+bool fault_handlers_stay_on = false;
+
 namespace {
 
 using Action = struct sigaction;
@@ -50,7 +54,6 @@ volatile sig_atomic_t highest_reporting_layer = 0;  // in this kernel
 GuardClock::time_point last_guarded;
 GuardClock::time_point last_put_on;
 int burst_length = 0;
-bool left_on = false;
 
 class FaultReport {
  public:
@@ -101,8 +104,9 @@ template <int kLayer>
 void on_fatal_signal(int number, siginfo_t* info, void* context) {
   const int saved_errno = errno;
   // `kill -ABRT` from outside is not the kernel's doing.
-  if (running_kernels > 0 && kLayer >= highest_reporting_layer &&
-      (info->si_code > 0 || info->si_pid == getpid())) {
+  const bool is_own = info->si_code > 0 || info->si_pid == getpid();
+  if (is_own) record_native_call();
+  if (is_own && running_kernels > 0 && kLayer >= highest_reporting_layer) {
     highest_reporting_layer = kLayer;
     FaultReport report;
     report.add(R"({"type":"fault","device":"cpu","thread":)", gettid())
@@ -218,7 +222,7 @@ void guard_kernel(bool openmp, std::string_view library) {
   burst_length = now - last_guarded < kBurstGap ? std::min(burst_length + 1, kBurstLaunches) : 0;
   last_guarded = now;
   if (running_kernels == 1) highest_reporting_layer = 0;
-  const bool are_on = left_on && now - last_put_on < kBurstGap;
+  const bool are_on = fault_handlers_stay_on && now - last_put_on < kBurstGap;
   if (!are_on && !reporter_active()) return;
   give_spare_stack(nullptr);
   if (openmp) give_pool_spare_stacks(library);
@@ -230,8 +234,8 @@ void guard_kernel(bool openmp, std::string_view library) {
 void unguard_kernel() {
   running_kernels = running_kernels - 1;
   if (running_kernels > 0) return;
-  left_on = burst_length == kBurstLaunches && !hides_an_ignored_signal();
-  if (!left_on) std::ranges::for_each(guarded_signals, take_handler_off);
+  fault_handlers_stay_on = burst_length == kBurstLaunches && !hides_an_ignored_signal();
+  if (!fault_handlers_stay_on) std::ranges::for_each(guarded_signals, take_handler_off);
 }
 
 }  // namespace pkdb::python

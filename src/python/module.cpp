@@ -12,6 +12,8 @@ void bind_frame_locals(nanobind::module_& module);
 void bind_kernels(nanobind::module_& module);
 void bind_launch_recorder(nanobind::module_& module);
 void bind_layout(nanobind::module_& module);
+void bind_lowered_probes(nanobind::module_& module);
+void bind_native_calls(nanobind::module_& module);
 void bind_outermost(nanobind::module_& module);
 void bind_parking(nanobind::module_& module);
 void bind_program_copy(nanobind::module_& module);
@@ -30,6 +32,8 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_kernels(module);
   pkdb::python::bind_launch_recorder(module);
   pkdb::python::bind_layout(module);
+  pkdb::python::bind_lowered_probes(module);
+  pkdb::python::bind_native_calls(module);
   pkdb::python::bind_outermost(module);
   pkdb::python::bind_parking(module);
   pkdb::python::bind_program_copy(module);

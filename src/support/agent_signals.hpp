@@ -38,4 +38,9 @@ inline int copy_program() {
   return SIGRTMAX - 9;
 }
 
+// The thread records the call that it is in: see python/native_calls.hpp.
+inline int record_call() {
+  return SIGRTMAX - 10;
+}
+
 }  // namespace pkdb::agent_signals
