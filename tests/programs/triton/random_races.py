@@ -13,7 +13,7 @@ import numpy as np
 from device import tensor
 
 from pkdb.languages.interface import Where
-from pkdb.languages.triton.arguments import array_at, pointers_of
+from pkdb.languages.triton.arguments import arrays_of, pointers_of
 from pkdb.languages.triton.lean import shadow
 from pkdb.languages.triton.lean.arranging import arrange
 from pkdb.languages.triton.lean.build import Flavour, build
@@ -107,7 +107,7 @@ def launch(kernel, built, steps, random):
         where = Where("kernel", "", 0, "cuda", "CUDA", "")
         built += Lean(build(ordinary, pointers, Flavour((0,) * 5, True)), ordinary, where), pointers
     lean, pointers = built
-    arranged = arrange(lean, pointers, [array_at(given, each.path) for each in pointers], [programs], ["race"], {}, False)
+    arranged = arrange(lean, pointers, arrays_of(given, pointers), [programs], ["race"], {}, False)
     assert not arranged.gap
     lean.space.gpu.clear(arranged.aims.shadow.address, arranged.aims.shadow.size)
     lean.launch((programs, 1, 1, 0, *[None] * 5, *given.values()), arranged.table, True)

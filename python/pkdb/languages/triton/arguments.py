@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ Path = tuple[Any, ...]
 """A parameter's name, and indices if it is a tuple."""
 
 ANYWHERE = (0, 2**63 - 1)
+_MOST_TENSORS = 16384
+
+_tensors: dict[object, Array | None] = {}
 
 
 class Pointer(NamedTuple):
@@ -50,9 +54,27 @@ def argument_at(arguments: dict[str, Any], path: Path) -> Any:
     return argument
 
 
-def array_at(arguments: dict[str, Any], path: Path) -> Array | None:
-    argument = argument_at(arguments, path)
+def _array_of(argument: Any) -> Array | None:
     return describe(argument) or describe(tensor_in(tensor_in(argument)))
+
+
+def arrays_of(arguments: dict[str, Any], pointers: Sequence[Pointer]) -> list[Array | None]:
+    """A description is slow to make, and a training step meets the same tensors again and again."""
+    given = [argument_at(arguments, each.path) for each in pointers]
+    torch = sys.modules.get("torch")
+    if torch is None or not hasattr(torch, "nn"):
+        return list(map(_array_of, given))
+    if len(_tensors) > _MOST_TENSORS:
+        _tensors.clear()
+    arrays = []
+    with torch._C.DisableTorchFunction():
+        for each in given:
+            if type(each) is torch.Tensor or type(each) is torch.nn.Parameter:
+                key = each.data_ptr(), each.dtype, each.shape, each.stride()
+                arrays.append(_tensors.get(key) or _tensors.setdefault(key, describe(each)))
+            else:
+                arrays.append(_array_of(each))
+    return arrays
 
 
 def hull(arrays: Sequence[Array | None]) -> tuple[int, int]:

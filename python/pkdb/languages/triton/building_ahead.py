@@ -16,7 +16,7 @@ import triton
 
 from pkdb.agent.launcher import Launcher
 from pkdb.common import builds
-from pkdb.languages.triton.arguments import array_at, pointers_of
+from pkdb.languages.triton.arguments import arrays_of, pointers_of
 from pkdb.languages.triton.lean.build import Flavour, build
 from pkdb.languages.triton.probing.build import Ordinary
 
@@ -53,7 +53,7 @@ def _compile(tuner: Any, arguments: Sequence[Any], settings: list[dict[str, Any]
 
 def _build_lean(kernel: Any, arguments: dict[str, Any], kinds: Sequence[str]) -> None:
     pointers = pointers_of(kernel.src)
-    arrays = [array_at(arguments, each.path) for each in pointers]
+    arrays = arrays_of(arguments, pointers)
     build(Ordinary(kernel.src, kernel.metadata, kernel.metadata_group), pointers, Flavour.of(arrays, kinds))
 
 

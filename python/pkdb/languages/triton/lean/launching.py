@@ -18,7 +18,7 @@ from pkdb.common.arrays import Array
 from pkdb.common.gpu import GpuError
 from pkdb.common.snapshots import Snapshot
 from pkdb.languages.interface import Launch, Plan, Where
-from pkdb.languages.triton.arguments import argument_at, array_at, keeps_inside, name_of, pointers_of
+from pkdb.languages.triton.arguments import argument_at, arrays_of, keeps_inside, name_of, pointers_of
 from pkdb.languages.triton.lean.arranging import Arrangement, arrange
 from pkdb.languages.triton.lean.build import Flavour, build
 from pkdb.languages.triton.lean.ptx import Unsupported
@@ -55,7 +55,7 @@ class CheckedLaunches:
         """`given` are the arguments of Triton's launcher."""
         launcher, session = self._launcher, self._launcher.session
         kinds = launcher.coverage.checks_on(launch.kernel.names)
-        arrays = [array_at(launch.arguments, each.path) for each in self._pointers]
+        arrays = arrays_of(launch.arguments, self._pointers)
         unwritten: dict[int, Unwritten] = {}
         if "init" in kinds:
             found = (each and launcher.allocations.unwritten(each) for each in arrays)

@@ -14,7 +14,7 @@ from pkdb.common.arrays import Array
 from pkdb.common.control_block import ControlBlock
 from pkdb.languages import interface
 from pkdb.languages.interface import Kernel, Launch, Missed, Plan, Policy, Where
-from pkdb.languages.triton.arguments import Path, array_at, name_of, pointers_of
+from pkdb.languages.triton.arguments import Path, arrays_of, name_of, pointers_of
 from pkdb.languages.triton.probing import layout, words
 from pkdb.languages.triton.probing.build import Ordinary
 from pkdb.languages.triton.probing.filters import form_of
@@ -142,11 +142,14 @@ class Prober:
         self.ordinary = ordinary
         self._where = where
         self._variants = Variants(ordinary, kernel.find_scopes)
-        self._paths = [each.path for each in pointers_of(ordinary.source)]
+        self._pointers = pointers_of(ordinary.source)
         self._latest: tuple[object, _Choice, dict[Hashable, _Pointers]] | None = None  # after its reasons
 
     def _arrays(self, launch: Launch) -> dict[Path, Array | None]:
-        return {path: array_at(launch.arguments, path) for path in self._paths}
+        return {
+            each.path: array
+            for each, array in zip(self._pointers, arrays_of(launch.arguments, self._pointers), strict=True)
+        }
 
     def trace_values(
         self,
