@@ -73,10 +73,12 @@ if DEVICE == "cpu":
     driver.CudaDriver.is_active = staticmethod(lambda: True)
     _triton.has_triton = lambda *_, **__: True
 
+    from torch._dynamo.device_interface import CpuInterface
     from torch._inductor import config
     from torch._inductor.runtime import hints, static_triton_launcher as static, triton_helpers, triton_heuristics
 
     config.cpu_backend = "triton"
+    CpuInterface.raise_if_triton_unavailable = staticmethod(lambda *_: None)
     config.cpp.vec_isa_ok = False  # which saves compiling C++ to find out
     properties = hints.DeviceProperties("cuda", 0, 132, 90, 9, 65536, 2048, 1024, 32)
     hints.DeviceProperties.create = staticmethod(lambda device: properties)
