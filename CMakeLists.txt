@@ -126,7 +126,7 @@ install(TARGETS _core pkdb-supervisor DESTINATION pkdb)
 install(FILES python/pkdb-children.pth DESTINATION .)
 
 # Kernels are compiled on the user's machine, against these headers.
-install(DIRECTORY src/probe DESTINATION pkdb/include FILES_MATCHING PATTERN "*.hpp")
+install(DIRECTORY src/probe src/operations DESTINATION pkdb/include FILES_MATCHING PATTERN "*.hpp")
 install(DIRECTORY src/compiler/runtime DESTINATION pkdb/include/compiler FILES_MATCHING PATTERN "*.hpp")
 
 if(PKDB_IN_PLACE)

@@ -7,6 +7,7 @@ from driver import ROOT, run
 MAY_INCLUDE = {
     "support": set(),
     "probe": set(),
+    "operations": set(),
     "debuginfo": {"support"},
     "parking": {"support", "probe"},
     "ring": {"support", "protocol"},

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, TypedDict
 
 class Error(Exception):
     """A failure that the user can act on. Its text says what to do next."""
@@ -95,6 +95,41 @@ class LaunchRecorder:
         """The user's frames from there outwards, as the items of a JSON list; and those with these names."""
     def read(self, most: int, /) -> str:
         """The latest launches as JSON, newest first."""
+
+class OperationStep(TypedDict):
+    operation: str
+    site: int
+    node: str
+    forward_site: int
+
+class OperationFinding(TypedDict):
+    producer: OperationStep
+    is_nan: bool
+    on_gpu: bool
+    was_in_input: bool
+    source: OperationStep
+    masked_at: int
+    revived_by: str
+    overwritten_at: int
+    fate: str
+    fate_site: int
+
+class OperationObserver:
+    """As src/operations/interface.hpp has it. `deliver` is called when there is something to take."""
+
+    def __init__(self, library: str, deliver: Callable[[], object], /) -> None: ...
+    def watch(self, nan: bool, infinity: bool, /) -> None: ...
+    def settle(self, is_end: bool, /) -> None: ...
+    def hand_over(self, begin: int, end: int, /) -> None: ...
+    def set_resting(self, is_resting: bool, /) -> None: ...
+    def set_capturing(self, is_capturing: bool, /) -> None: ...
+    def begin_graph(self, inputs: Sequence[int], /) -> None: ...
+    def end_graph(self, results: Sequence[int], are_used: bool, /) -> None: ...
+    def take_finding(self) -> OperationFinding | None: ...
+    def take_count(self) -> int: ...
+    def take_gap(self) -> str: ...
+    def frames_of(self, site: int, /) -> list[tuple[CodeType, int, Any, Any]]:
+        """Innermost first: the code, the line, and weak references to a running module and its class."""
 
 def read_locals(frame: FrameType, /) -> dict[str, Any]:
     """A copy of a frame's variables that leaves the frame holding nothing it did not hold before."""

@@ -14,6 +14,7 @@ void bind_launch_recorder(nanobind::module_& module);
 void bind_layout(nanobind::module_& module);
 void bind_lowered_probes(nanobind::module_& module);
 void bind_native_calls(nanobind::module_& module);
+void bind_operations(nanobind::module_& module);
 void bind_outermost(nanobind::module_& module);
 void bind_parking(nanobind::module_& module);
 void bind_program_copy(nanobind::module_& module);
@@ -34,6 +35,7 @@ NB_MODULE(_core, module) {
   pkdb::python::bind_layout(module);
   pkdb::python::bind_lowered_probes(module);
   pkdb::python::bind_native_calls(module);
+  pkdb::python::bind_operations(module);
   pkdb::python::bind_outermost(module);
   pkdb::python::bind_parking(module);
   pkdb::python::bind_program_copy(module);

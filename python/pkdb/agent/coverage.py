@@ -25,6 +25,7 @@ class Coverage:
     def __init__(self, session: Session) -> None:
         self.accounted: set[str] = set()  # kernels whose next record the engine's count already has
         self.ending: LaunchEnd | None = None  # of the innermost debug launch
+        self.before_launches: list[Callable[[Launch], None]] = []  # while anything is checked or watched
         self._session = session
         self._watches = Watches(session)
         self._standing: dict[object, Callable[[], None]] = {}
@@ -57,6 +58,8 @@ class Coverage:
 
     def needs_checked_variant(self, launch: Launch) -> bool:
         """Asked as a launch begins, which no earlier report, such as a child's or a graph's, accounts for."""
+        for listener in self.before_launches:
+            listener(launch)
         kernel = launch.kernel
         self.accounted.difference_update(kernel.names)
         if any(kind not in kernel.lacks for kind in self.checks_on(kernel.names)):

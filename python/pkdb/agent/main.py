@@ -14,6 +14,7 @@ from pkdb.agent.debugger import HostDebugger
 from pkdb.agent.interrupts import Interrupts
 from pkdb.agent.joining import Guest
 from pkdb.agent.launcher import Launcher
+from pkdb.agent.operations.checks import OperationChecks
 from pkdb.agent.session import Session
 from pkdb.common import devices
 from pkdb.common.callbacks import at_any_exit
@@ -62,10 +63,12 @@ def _debug(session: Session) -> NoReturn:
     children.open_door()
     Guest(launcher, str(door), interrupts)
     entry_points.replace(debugger)
-    _run(session, debugger, live, greeting)
+    _run(session, debugger, live, OperationChecks(debugger, launcher), greeting)
 
 
-def _run(session: Session, debugger: HostDebugger, live: Live, greeting: Greeting) -> NoReturn:
+def _run(
+    session: Session, debugger: HostDebugger, live: Live, operations: OperationChecks, greeting: Greeting
+) -> NoReturn:
     try:
         code, namespace = program.load(
             greeting.get("module"), greeting.get("script", ""), greeting["arguments"]
@@ -95,6 +98,7 @@ def _run(session: Session, debugger: HostDebugger, live: Live, greeting: Greetin
     if session.active:
         devices.wait()  # so that a last kernel that hangs or faults is diagnosed
     if session.active:
+        operations.finish()
         live.at_end()
     if not session.batch:
         debugger.stop_at_end(ending)

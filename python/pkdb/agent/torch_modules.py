@@ -94,6 +94,12 @@ def running_module(frames: Iterable[FrameType]) -> RunningModule | None:
     return _describe(calls)[1] if calls else None
 
 
+def module_of(running: Iterable[tuple[weakref.ref[object], type]]) -> RunningModule | None:
+    """The same, of modules that were running earlier, each with its class."""
+    calls = [_Call(*each) for each in running]
+    return _describe(calls)[1] if calls else None
+
+
 def running_module_json(frames: Iterable[FrameType]) -> bytes:
     """Searching a model takes long, so an answer stands while its paths lead to the module."""
     calls = _calls(frames)
