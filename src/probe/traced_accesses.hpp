@@ -90,7 +90,11 @@ __device__ inline const uint64_t* words_at(Thread& thread, int64_t place) {
 
 // Past the caches, since an atomic may have changed it.
 __device__ inline uint64_t element_at(uint64_t address, int64_t bytes) {
-  if (bytes == 1) return *reinterpret_cast<const volatile uint8_t*>(address);
+  if (bytes == 1 || (address & (bytes - 1)) != 0) {  // A kernel may move floats as bytes.
+    uint64_t bits = 0;
+    while (bytes-- > 0) bits = bits << 8 | reinterpret_cast<const volatile uint8_t*>(address)[bytes];
+    return bits;
+  }
   if (bytes == 2) return *reinterpret_cast<const volatile uint16_t*>(address);
   if (bytes == 4) return *reinterpret_cast<const volatile uint32_t*>(address);
   return *reinterpret_cast<const volatile uint64_t*>(address);
@@ -158,6 +162,19 @@ __device__ inline bool leaves(Thread& thread, const Access& access, const Owner&
   return true;
 }
 
+// The finding is about the owner that it is nearest to.
+__device__ inline bool leaves_all(Thread& thread, const Access& access, uint64_t start, Finding& finding) {
+  const Owner* const owners = &entry_at<Owner>(thread, access.owners);
+  int64_t nearest = 0;
+  for (int64_t i = 0, least = INT64_MAX; i < access.owner_count; ++i) {
+    if (!leaves(thread, access, owners[i], start, finding)) return false;
+    if (llabs(finding.index[0]) >= least) continue;
+    least = llabs(finding.index[0]);
+    nearest = i;
+  }
+  return access.owner_count != 0 && leaves(thread, access, owners[nearest], start, finding);
+}
+
 __device__ inline bool has_bad_index(Thread& thread, const Indexing& indexing, Finding& finding) {
   const uint64_t* const index = words_at(thread, indexing.place);
   const uint64_t* const extent = index + indexing.rank;
@@ -181,10 +198,7 @@ __device__ inline bool is_outside(Thread& thread, const Access& access, Finding&
     if (has_bad_index(thread, (&entry_at<Indexing>(thread, access.indexings))[i], finding)) return true;
   }
   for (int64_t run = 0; run < access.runs; ++run) {
-    bool is_stray = access.owner_count != 0 && starts[run] != kMasked;
-    for (int64_t i = 0; is_stray && i < access.owner_count; ++i)
-      is_stray = leaves(thread, access, (&entry_at<Owner>(thread, access.owners))[i], starts[run], finding);
-    if (is_stray) return true;
+    if (starts[run] != kMasked && leaves_all(thread, access, starts[run], finding)) return true;
   }
   return false;
 }

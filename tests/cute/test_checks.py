@@ -38,19 +38,20 @@ def test_each_way_out_of_a_tensor(start, device):
             "pair reaches byte 48 of an allocation of 48 bytes",
         ),
         ("skip", "", "register", "registers[6] is outside registers (6 elements)"),
-        ("skip", "staged [1.0, 1.0,", "copy", "tiles[40] is outside tiles (40 elements)"),
+        ("skip", "staged [1.0, 1.0,", "either", "sums[6] is outside sums (6 elements)"),
+        ("continue", "either [0.0,", "copy", "tiles[40] is outside tiles (40 elements)"),
     ]:
         said = pkdb.send(command)
         assert results in said and failure("Bounds", OVERRUNS, marker, detail) in said
     assert "The access is through mine." in said and "doubled 992.0" in pkdb.send("continue")
-    assert "checked 6 launches of 6 kernels; not checked: nothing; 2 more findings" in pkdb.finish()[1]
+    assert "checked 7 launches of 7 kernels; not checked: nothing; 2 more findings" in pkdb.finish()[1]
 
 
 def test_masked_accesses_and_unused_slices_pass_in_the_lean_variant(device):
     result = run("--batch", "--check", "bounds,nan", OVERRUNS, "mended", env=device)
     assert result.status == 0 and "for debugging" not in result.output
     assert "row_sums [106.0, 122.0, 138.0, 154.0," in result.output and "doubled 992.0" in result.output
-    assert result.output.endswith("checked 6 launches of 6 kernels; not checked: nothing\n")
+    assert result.output.endswith("checked 7 launches of 7 kernels; not checked: nothing\n")
 
 
 def test_a_stored_nan_stops_where_it_was_made(start, device):

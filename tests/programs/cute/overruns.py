@@ -58,6 +58,15 @@ def staged(table: cute.Tensor, sums: cute.Tensor, extra: Int32):
     sums[thread] = registers[thread + extra] * 0 + 1  # register
 
 
+@cute.kernel
+def either(table: cute.Tensor, sums: cute.Tensor, extra: Int32):
+    thread, _, _ = cute.arch.thread_idx()
+    source = sums.iterator
+    if thread < 3:
+        source = table.iterator
+    sums[thread] = cute.make_tensor(source + extra, 6)[thread] * 0  # either
+
+
 @cute.jit
 def launch(kernel: cutlass.Constexpr, table: cute.Tensor, sums: cute.Tensor, extra: Int32):
     kernel(table, sums, extra).launch(grid=(1, 1, 1), block=(6, 1, 1))
@@ -88,7 +97,7 @@ def launch_tiles(values: cute.Tensor, out: cute.Tensor, limit: Int32):
 
 numbers = torch.tensor([float(n) for n in range(64)], device="cuda")
 table = torch.tensor([[4.0 * row + column for column in range(4)] for row in range(8)], device="cuda")[:6]
-for kernel, given in [(row_sums, table), (sliced, table), (by_pointer, numbers[:12:2]), (counted, table), (staged, table)]:
+for kernel, given in [(row_sums, table), (sliced, table), (by_pointer, numbers[:12:2]), (counted, table), (staged, table), (either, table)]:
     sums = torch.tensor([100.0] * 8, device="cuda")
     given = from_dlpack(given)
     launch(kernel, given.mark_layout_dynamic() if kernel is row_sums else given, from_dlpack(sums[:6]), EXTRA)

@@ -70,8 +70,8 @@ class Survey:
             is_ordered = any(each.is_global and (each.is_ordered or each.obstacle) for each in found)
             if is_noticed(operation) or (is_ordered and _ACROSS_DEVICES.search(words_of(operation))):
                 self.is_noticed = True
-        used = (owner for access in self.accesses for owner in access.owners if owner and owner.is_argument)
-        self.arguments = list(dict.fromkeys(used))
+        used = {owner for access in self.accesses for owner in access.owners}
+        self.arguments = [each for each in self.finder.order if each and each.is_argument and each in used]
 
     def _place(self, access: Access) -> None:
         access.owners = frozenset({None}) if access.target is None else self.finder.owners(access.target)

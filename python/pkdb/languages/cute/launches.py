@@ -31,7 +31,7 @@ from pkdb.common.control_block import ControlBlock
 from pkdb.common.gpu import GpuError
 from pkdb.common.snapshots import Snapshot
 from pkdb.languages import interface
-from pkdb.languages.cute import callbacks, lean, reruns, table
+from pkdb.languages.cute import callbacks, lean, notices, reruns, table
 from pkdb.languages.cute.calls import KernelLaunch
 from pkdb.languages.cute.extents import Extent
 from pkdb.languages.cute.table import Table, Tracing
@@ -64,7 +64,11 @@ class HostCall:
         def choose(
             serial: int, kernel: int, words: Iterator[int], then: contextlib.ExitStack
         ) -> Sequence[int] | None:
-            return _Launch(self, variant, serial, kernel, words).begin(then)
+            try:
+                return _Launch(self, variant, serial, kernel, words).begin(then)
+            except Exception as error:
+                self.launcher.coverage.miss(self.parts[kernel], f"its variant could not be set up ({error})")
+                return variant.idle_arguments(kernel)
 
         return _Pass(self, variant, choose).run()
 
@@ -274,11 +278,14 @@ class _Launch:
 
     def _debug(self, tracing: Tracing | None = None) -> None:
         variant = self._call.build({self._kernel: "checked"})
-        if isinstance(variant, str):
-            self._coverage.miss(self._launch, f"it needs a closer look, but {variant}")
-            return self._again(self._variant, functools.partial(self._begin_unchecked, self._variant))
-        found = self._trace(variant, tracing) if tracing else Tracing()
-        return self._again(variant, functools.partial(self._begin_debug, variant, found))
+        if not isinstance(variant, str):
+            try:
+                found = self._trace(variant, tracing) if tracing else Tracing()
+                return self._again(variant, functools.partial(self._begin_debug, variant, found))
+            except Exception as error:  # The driver has refused its launch, or the device has had a fault.
+                variant = notices.reason(error)
+        self._coverage.miss(self._launch, f"it needs its debug variant, which has failed ({variant})")
+        return self._again(self._variant, functools.partial(self._begin_unchecked, self._variant))
 
     def _trace(self, variant: Variant, tracing: Tracing) -> Tracing:
         """Makes a run in which nothing stops, and learns where the next is to."""

@@ -53,6 +53,7 @@ class Finder:
         self._launch = launch
         self._given = operands(launch)[1:]
         self._found: dict[Any, Owners] = {}
+        self.order: dict[Owner | None, None] = {}  # of their finding, which is the same in every trace
 
     def owners(self, value: Any) -> Owners:
         """Of a tensor, a pointer, an integer, or the atom of a TMA copy."""
@@ -69,6 +70,7 @@ class Finder:
             value = pending.pop()
             ends, sources = self._step(value)
             found |= ends
+            self.order |= dict.fromkeys(ends)
             pending += [each for each in dict.fromkeys(sources) if each not in seen]
             seen.update(sources)
         return found

@@ -10,8 +10,8 @@ from cutlass._mlir.dialects import arith
 
 from pkdb import _core
 from pkdb.evaluate import layouts
-from pkdb.languages.cute import addresses, dataflow, emitting
-from pkdb.languages.cute.accesses import Access, Survey
+from pkdb.languages.cute import addresses, assembly, dataflow, emitting
+from pkdb.languages.cute.accesses import Access, Survey, words_of
 from pkdb.languages.cute.addresses import Runs, Unlocated
 from pkdb.languages.cute.checking import Checker, Here
 from pkdb.languages.cute.dataflow import bits_of, maker, memory_of
@@ -36,9 +36,15 @@ def _element_bytes(element: str) -> int:
 
 
 def _may_be_remote(access: Access) -> bool:
+    """In a kernel that takes the addresses of other blocks' shared memory."""
     makers = filter(None, map(maker, dataflow.views(access.target)))
-    is_mapped = any(each.name.endswith(("mapa", "inttoptr")) for each in makers)
-    return is_mapped or "dsmem" in str(access.target.type) or memory_of(access.target) is None
+    return memory_of(access.target) is None or any(
+        each.name.endswith(("mapa", "inttoptr")) for each in makers
+    )
+
+
+def _sets_up_mbarrier(access: Access) -> bool:
+    return access.is_mbarrier and "mbarrier.init" in words_of(access.operation)
 
 
 class Shadower(Checker):
@@ -60,6 +66,11 @@ class Shadower(Checker):
         self._allocation_sites: dict[Owner | None, int] = {}
         sizes = [_element_bytes(each.element) for each in shared if each.element and not each.is_mbarrier]
         self._cell_bytes = min(sizes, default=4)
+        self._has_peers = any("mapa" in f"{each.name} {assembly.text_of(each)}" for each in survey.operations)
+        self._sees_mbarriers = not any(
+            each.obstacle or None in each.owners or (self._has_peers and _may_be_remote(each))
+            for each in filter(_sets_up_mbarrier, survey.accesses)
+        )
         self._direct_loads: list[Point] = []
         into.shared_cell_bytes = self._cell_bytes if shared and not ordering.within_blocks else 0
         into.race_obstacle = ordering.between_blocks
@@ -121,7 +132,7 @@ class Shadower(Checker):
             why = access.obstacle or "is to memory that these checks cannot follow"
             miss(access, why, "race", *(("init",) if access.reads else ()))
             return
-        if access.space == "shared" and _may_be_remote(access):
+        if access.space == "shared" and self._has_peers and _may_be_remote(access):
             miss(
                 access,
                 "may be to another block's shared memory",
@@ -137,10 +148,10 @@ class Shadower(Checker):
         touch, values = self._touch(access, runs, size, skips, held)
         name, shared = self._in_shared_memory(here, access, evidence, held)
         check = self._table.check(f"the mbarrier {name}" if access.is_mbarrier else name)
-        initialises = access.is_mbarrier and "mbarrier.init" in access.operation.name
+        initialises = _sets_up_mbarrier(access)
         is_lockstep = bool(self._ordering.within_blocks)
         shadowed = self._table.entry(entry, check, size, touch, values, is_lockstep, initialises, *shared)
-        if access.reads and not initialises:
+        if access.reads and not (access.is_mbarrier and (initialises or not self._sees_mbarriers)):
             self._look_for_mark(here, access, element, check, shadowed)
         if touch != _NONE or initialises:
             self._call("visit", here.frame, shadowed)
