@@ -21,7 +21,8 @@ def launch(source: cute.Tensor, target: cute.Tensor):
 
 
 source, target = (torch.zeros(int(sys.argv[1]), 1024, device="cuda") for _ in range(2))
-for name, tensors in [("apart", (source, target)), ("in place", (source, source)), ("one row", (source[:1], target[:1]))]:
+cases = {"apart": (source, target), "in place": (source, source), "one row": (source[:1], target[:1])}
+for name, tensors in cases.items():
     given = [from_dlpack(each, 16) for each in tensors]
     compiled, times = cute.compile(launch, *given), []
     for _ in range(6):

@@ -73,7 +73,7 @@ def run(command: Any, **options: Any) -> subprocess.CompletedProcess[Any]:
 
 
 def _raise_if_cancelled(batch: builds.Batch | None) -> None:
-    if batch and batch.is_cancelled:
+    if batch and (batch.is_cancelled or builds.user.has_interrupted()):
         raise builds.Cancelled
 
 

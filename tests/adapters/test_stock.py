@@ -99,7 +99,7 @@ def test_builds_leave_each_other_alone(mpirun, tmp_path):
     assert f"#0 first at two_kernels.py:{line_of(TWO_KERNELS, 'scatter')}\n" in again.output
 
 
-def test_ctrl_c_during_a_build_stops_the_program_and_not_the_compiler(start, tmp_path):
+def test_a_build_that_ctrl_c_has_cancelled_is_made_after_continue(start, tmp_path):
     script = shutil.copy(ARGUMENTS, tmp_path)  # a new path, so that it is compiled
     pkdb = start(script, terminal=True)
     pkdb.type("continue")

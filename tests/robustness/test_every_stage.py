@@ -104,16 +104,19 @@ def test_ctrl_c(run, stage, presses):
 
 
 @pytest.mark.parametrize("commands", [[], [f"break {stages.WORK} if i > 5"]], ids=["ordinary", "debug"])
-def test_one_ctrl_c_while_compiling_stops_a_kernel_that_then_hangs(run, commands):
-    run.env["PKDB_CACHE_DIR"] = str(run.temporary.with_name("cache"))
+def test_ctrl_c_cancels_a_build_and_the_launch_starts_afresh(run, commands):
+    cache = run.temporary.with_name("cache")
+    run.env["PKDB_CACHE_DIR"] = str(cache)
     run.gate("CXX", "g++")
-    run.hold(stages.HOLD_KERNEL)
     run.begin(*commands, "run", terminal=False)
     run.wait_at_gate()
+    compiler = run.pkdb.pid_of("kernel.cpp")
     run.pkdb.interrupt()
-    run.open_gate()
-    run.stop_at_prompt("OpenMP kernel")
-    run.release()
+    run.stop_at_prompt("pk.parallel_for(")
+    wait_until(lambda: not is_alive(compiler), "the compiler has ended, though its gate is shut")
+    assert not list(cache.glob("kernels/.*"))
+    run.pkdb.send(f"tbreak {stages.WORK} if $launch == 1")
+    assert "OpenMP kernel breakpoint hit" in run.pkdb.send("continue")
     assert "total 4.0" in run.pkdb.send("continue")
 
 

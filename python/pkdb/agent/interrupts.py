@@ -3,7 +3,8 @@
 The program stops inside the signal handler, so a blocked `sleep`, `join` or `input` stops too, and carries on
 afterwards. If the agent itself was running, in a launch say, or the program was in the middle of printing,
 the stop waits for the next line of the user's code, or for a second Ctrl-C, which the engine presses if a
-kernel lasts. A handler that the program installs is left in charge, except at the prompt.
+kernel lasts. A build that it is waiting for is cancelled (common/builds.py). A handler that the program
+installs is left in charge, except at the prompt.
 """
 
 from __future__ import annotations
@@ -21,15 +22,30 @@ from pkdb.agent import stdin
 from pkdb.agent.debugger import INTERRUPTED, HostDebugger
 from pkdb.agent.frames import callers
 from pkdb.children import signals
+from pkdb.common import builds
 
 
-class Interrupts:
+class Interrupts(builds.User):
     def __init__(self, debugger: HostDebugger) -> None:
         self.debugger = debugger
         self._session = debugger.session
         self._original = signal.getsignal(signal.SIGINT)
         signals.handle(_core.TAKE_ORDERS_SIGNAL, self._take_orders)
         debugger.while_stopped = self._at_prompt
+        builds.user = self
+
+    def has_interrupted(self) -> bool:
+        return self.debugger.awaited == "interrupt" and self._session.active and _in_main_thread()
+
+    def stop(self) -> None:
+        frame = next(filter(self.debugger.shows, callers(sys._getframe())), None)
+        self.debugger.awaited = None
+        if frame is not None:
+            self.debugger.stop("interrupt", INTERRUPTED, frame)
+
+    def waiting(self, text: str) -> contextlib.AbstractContextManager[None]:
+        session = self._session
+        return session.progress(text) if session.terminal or session.observed else contextlib.nullcontext()
 
     def take_ctrl_c(self) -> None:
         """Until the session is over. A child leaves SIGINT as it is, and the engine calls it instead."""
@@ -77,6 +93,8 @@ class Interrupts:
         elif self._session.request({"type": "interrupted", "is_called": number != signal.SIGINT}).get("stop"):
             if debugger.stopped_thread is not None:
                 raise KeyboardInterrupt
+            if builds.state.batch is not None:
+                raise builds.Cancelled
             self._stop(frame)
 
     def _stop(self, innermost: FrameType | None) -> None:

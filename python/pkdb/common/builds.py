@@ -59,6 +59,7 @@ class _State(threading.local):
     is_helper = False  # it is not the thread that asked
     defers = False
     can_restart = False
+    failure: BaseException | None = None  # of the job that the thread is about to ask for again
 
 
 state = _State()
@@ -117,6 +118,9 @@ def restartable(launch: Callable[[], _T], undo: Callable[[], None]) -> _T:
 
 def run(name: str, job: Job) -> None:
     """`name` says what it makes. It must be fit to run on another thread."""
+    if (failure := state.failure) is not None:
+        state.failure = None
+        raise failure
     if state.batch is not None:  # It is part of another.
         job()
     elif state.defers:
@@ -141,7 +145,7 @@ def _run_batch(job: Job | None, others: Sequence[Job]) -> None:
     helpers = [threading.Thread(target=_help, args=(batch, pending), daemon=True) for _ in range(count)]
     try:
         with _setting("batch", batch):
-            if user.has_interrupted():
+            if others and user.has_interrupted():
                 raise Cancelled
             for helper in helpers:
                 helper.start()
@@ -183,8 +187,12 @@ def with_others(prepare: Callable[[], _T], others: Callable[[], Iterable[Job]]) 
         try:
             more = first_jobs(others(), width() - 1, needed.name)
             (_run_batch if state.can_restart else together)(needed.job, more)
-        except Exception:
-            break  # It is to fail inside `prepare`, which knows what to make of that.
+        except (Exception, SystemExit) as error:  # It may be a signal handler's, and must not be lost.
+            with _setting("failure", error):
+                result = prepare()  # which knows what to make of it, if it comes to the job again
+                if state.failure is not None:
+                    raise
+                return result
     return prepare()
 
 

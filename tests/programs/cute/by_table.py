@@ -58,13 +58,14 @@ def launch_offset(view: cute.Tensor, out: cute.Tensor, offset: Int32):
 
 
 whole, pair = torch.zeros(6, 6, 8, device="cuda"), from_dlpack(torch.zeros(2, device="cuda"))
+compiled = None
 for number, case in enumerate(json.load(open(sys.argv[1]))):
     print("case", number, flush=True)  # next case
     if "table" in case:
         given = from_dlpack(torch.tensor(case["table"], dtype=torch.int32, device="cuda")), from_dlpack(whole[0, 0])
-        compiled = compiled if number else cute.compile(launch_phases, *given)
+        compiled = compiled or cute.compile(launch_phases, *given)
     else:
         view = whole[tuple(slice(*each) for each in case["slices"])]
         given = from_dlpack(view).mark_layout_dynamic(2), pair, case["offset"]
-        compiled = compiled if number else cute.compile(launch_offset, *given)
+        compiled = compiled or cute.compile(launch_offset, *given)
     compiled(*given)

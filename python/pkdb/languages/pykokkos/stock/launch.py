@@ -298,6 +298,8 @@ class RuntimeHooks:
             module_setup.name,
             variant == "checked",
             file=real_path(str(entity.path)),
+            # A build that has been put off (common/builds.py) prints into the list of an earlier Job.
+            printed=vars(module_setup).setdefault("pkdb_printed", {}).setdefault(variant, []),
         )
         if may_fuse(self._stock, args[0], compiler.get_compiler()):
             current.marks = not variant
