@@ -1,4 +1,5 @@
 """Times a kernel that scales rows of 1,024 floats: into another tensor, in place, and on a single row."""
+
 import sys
 import time
 
