@@ -1,10 +1,11 @@
-"""How much longer a kernel takes with every check on, when none of them fails.
+"""How much longer a kernel takes under each set of checks, when none of them fails.
 
     python benchmarks/checks.py [cuda] [cpu-time] [--runtime stock]
 
-It runs itself under `pkdb --batch`, in turn without and with `--check`, and keeps each launch's best time.
-That includes what pkdb does round a checked launch. `empty` shows that part alone; the last column omits it.
-With `cuda` it also times the ordinary kernels under compute-sanitizer.
+It runs itself under `pkdb --batch`, in turn without and with each set of checks, and keeps each launch's best
+time. That includes what pkdb does round a checked launch. `empty` shows that part alone; the last column
+omits it. The arrays come from `np.empty`, so that `init` has something to look at. With `cuda` it also times
+the ordinary kernels under compute-sanitizer's tool for the same faults.
 On a busy machine, `cpu-time` counts the processor time of the program in place of the time that passes.
 """
 
@@ -16,6 +17,9 @@ import sys
 import time
 
 import numpy as np
+from pkdb import _core
+
+SANITIZERS = {"bounds,nan,inf": "memcheck", "race": "racecheck", "init": "initcheck"}
 
 
 def measure():
@@ -28,7 +32,8 @@ def measure():
 
     n = 1 << (28 if on_gpu else 24)
     side, few = math.isqrt(n), n // 64
-    x, y = xp.full(n, 0.5), xp.zeros(n)
+    x, y = xp.empty(n), xp.empty(n)
+    x[:], y[:] = 0.5, 0.0
     launches = {
         "empty": lambda: pk.parallel_for(1, kernels.axpy, a=2.0, x=x, y=y),
         "axpy": lambda: pk.parallel_for(n, kernels.axpy, a=2.0, x=x, y=y),
@@ -61,9 +66,18 @@ def under_pkdb(*options):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def under_sanitizer():
-    """Its memcheck, on the ordinary kernels of the embedded runtime."""
-    command = ["compute-sanitizer", sys.executable, "-m", "pkdb.kokkos", __file__, "measure", "cuda"]
+def under_sanitizer(tool):
+    """On the ordinary kernels of the embedded runtime."""
+    command = [
+        "compute-sanitizer",
+        f"--tool={tool}",
+        sys.executable,
+        "-m",
+        "pkdb.kokkos",
+        __file__,
+        "measure",
+        "cuda",
+    ]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
 
@@ -84,12 +98,15 @@ def best(runs):
 
 def main():
     rounds = [
-        (under_pkdb(), under_pkdb("--check", "bounds,nan,inf")) for _ in range(2 if "cuda" in sys.argv else 5)
+        [under_pkdb(), *(under_pkdb("--check", checks) for checks in SANITIZERS)]
+        for _ in range(2 if "cuda" in sys.argv else 5)
     ]
-    plain, checked = map(best, zip(*rounds, strict=True))
-    compare("checked", plain, checked)
-    if "cuda" in sys.argv and shutil.which("compute-sanitizer"):
-        compare("sanitizer", plain, under_sanitizer())
+    plain, *checked = map(best, zip(*rounds, strict=True))
+    for (checks, tool), times in zip(SANITIZERS.items(), checked, strict=True):
+        compare(checks, plain, times)
+        if "cuda" in sys.argv and shutil.which("compute-sanitizer"):
+            compare(tool, plain, under_sanitizer(tool))
+    print(f"race has {_core.LAYOUT['kIterationCellBytes']} bytes for each element of y, and init has none")
 
 
 if __name__ == "__main__":
