@@ -201,6 +201,10 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
     }
   }
 
+  const bool batched =
+      request_["functions"].items.at(0)["tree"]["takes_caller"].present;  // a checked variant
+  if (batched) passed.emplace_back("caller");
+
   const bool narrow = !teams && parameters[rank - 1].type.dtype == Dtype::Int32;
   const std::string kind = operation == "for" ? "For" : operation == "reduce" ? "Reduce" : "Scan";
   return fmt::format(
@@ -208,9 +212,10 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
       "  using Index = {index};\n"
       "  using Reducer = pkrt::{reducer}<{number}>;\n"
       "  using Sum = Reducer::Value;\n"
+      "  using Rows = {rows};\n"
       "  Fields fields;\n"
       "{members}"
-      "  PKRT_KERNEL_CODE void operator()({at}, Sum& sum, bool final_pass = false) const {{\n"
+      "  {head}PKRT_KERNEL_CODE void operator()({at}, Sum& sum, bool final_pass{more}) const {{\n"
       "    Fields self = fields;\n"
       "    {function}({passed});\n"
       "  }}\n"
@@ -222,6 +227,9 @@ std::string Translator::entry(const std::string& function, const std::vector<Par
       "  pkrt::{launch}(body, *call);\n"
       "}}\n",
       fmt::arg("index", cpp_name(narrow ? Dtype::Int32 : Dtype::Int64)),
+      fmt::arg("rows", batched ? "::pkdb::probe::Batches" : "void"),
+      fmt::arg("head", batched ? "template <class Caller> " : ""),
+      fmt::arg("more", batched ? ", Caller caller" : " = false"),
       fmt::arg("reducer", request_["reducer"].text),
       fmt::arg("number", cpp_name(operation == "for" ? Dtype::Int32 : parameters[rank].type.dtype)),
 

@@ -11,7 +11,7 @@
 // NaN is going to reach memory, so that the careful run can stop there, while it can still be mended.
 //
 // One text serves both ways, as a template on its caller:
-//   PKDB_BODY(accumulator) { PKDB_ENTER_FROM(pkdb_caller, ...); ... };   the kernel's statements
+//   PKDB_BODY(accumulator) PKDB_ENTER_FROM(pkdb_caller, ...); the kernel's statements; PKDB_BODY_END();
 //   PKDB_ATTEMPT(are_disjoint, accumulator, final_pass, index...);
 // A helper has a last parameter `pkdb_caller`, and is given PKDB_PASSED. An attempt that has given up runs on
 // to the function's end with zeros for loads, so there must also be:
@@ -52,13 +52,13 @@ struct NoScope {
 };
 
 // It is its own Here.
-template <bool kAlert>
+template <class State>
 struct QuickFrame {
   static constexpr bool kQuick = true;
 
-  PKDB_INLINE QuickFrame(int /*function*/, int /*enclosing*/, Attempt<kAlert>* caller) : attempt(*caller) {}
+  PKDB_INLINE QuickFrame(int /*function*/, int /*enclosing*/, State* caller) : attempt(*caller) {}
 
-  PKDB_INLINE Attempt<kAlert>* passed() const { return &attempt; }
+  PKDB_INLINE State* passed() const { return &attempt; }
   PKDB_INLINE bool is_over() const { return PKDB_RARELY(attempt.is_over); }
   PKDB_INLINE void round(uint8_t& /*rounds*/) const {}
   PKDB_INLINE void count_round(uint32_t most) const {
@@ -66,34 +66,34 @@ struct QuickFrame {
   }
   PKDB_INLINE void leave() const {}
 
-  Attempt<kAlert>& attempt;
+  State& attempt;
   uint16_t site = 0;
 };
 
 template <bool kAlert, int kSlots>
 struct FrameFor<Attempt<kAlert>*, kSlots> {
-  using Type = QuickFrame<kAlert>;
+  using Type = QuickFrame<Attempt<kAlert>>;
 };
 
 // clang-format off
-template <bool kAlert, class Scope, class T>
-PKDB_INLINE NoScope keep(QuickFrame<kAlert>&, const Scope&, int, int, T&) { return {}; }
-template <bool kAlert, class Scope>
-PKDB_INLINE QuickFrame<kAlert> here(QuickFrame<kAlert> frame, const Scope&, uint16_t) { return frame; }
-template <bool kAlert, class Scope>
-PKDB_INLINE void at(QuickFrame<kAlert>& frame, const Scope&, uint16_t, int site) { frame.site = static_cast<uint16_t>(site); }
-template <bool kAlert, class T>
-PKDB_INLINE void examine_variable(QuickFrame<kAlert>, Flow, const T&) {}
-template <bool kAlert, class T>
-PKDB_INLINE void inherit(QuickFrame<kAlert>, Flow, const T&) {}
-template <bool kAlert, class T>
-PKDB_INLINE void examine_result(QuickFrame<kAlert> frame, Flow, const T& value) { frame.attempt.examine_stored(value); }
-template <bool kAlert, class T>
-PKDB_INLINE void examine_operand(QuickFrame<kAlert> frame, Flow, const T& value) { frame.attempt.examine_stored(value); }
+template <class State, class Scope, class T>
+PKDB_INLINE NoScope keep(QuickFrame<State>&, const Scope&, int, int, T&) { return {}; }
+template <class State, class Scope>
+PKDB_INLINE QuickFrame<State> here(QuickFrame<State> frame, const Scope&, uint16_t) { return frame; }
+template <class State, class Scope>
+PKDB_INLINE void at(QuickFrame<State>& frame, const Scope&, uint16_t, int site) { frame.site = static_cast<uint16_t>(site); }
+template <class State, class T>
+PKDB_INLINE void examine_variable(QuickFrame<State>, Flow, const T&) {}
+template <class State, class T>
+PKDB_INLINE void inherit(QuickFrame<State>, Flow, const T&) {}
+template <class State, class T>
+PKDB_INLINE void examine_result(QuickFrame<State> frame, Flow, const T& value) { frame.attempt.examine_stored(value); }
+template <class State, class T>
+PKDB_INLINE void examine_operand(QuickFrame<State> frame, Flow, const T& value) { frame.attempt.examine_stored(value); }
 // clang-format on
 
 template <bool kAlert>
-PKDB_INLINE void examine_part(QuickFrame<kAlert> frame, int /*check*/, int /*axis*/, int64_t index,
+PKDB_INLINE void examine_part(QuickFrame<Attempt<kAlert>> frame, int /*check*/, int /*axis*/, int64_t index,
                               int64_t extent) {
   if (is_outside(index, extent)) frame.attempt.is_over = true;
 }
@@ -110,12 +110,12 @@ PKDB_OUTLINE bool hits_watchpoint(const Control& control, uint64_t address, uint
 
 // A store goes to a copy, and is made once its value has passed. An atomic is made at once.
 template <bool kAlert, class A>
-class Passage<QuickFrame<kAlert>, A> {
+class Passage<QuickFrame<Attempt<kAlert>>, A> {
   using Item = typename A::Item;
   using Value = typename A::Value;
 
  public:
-  PKDB_INLINE Passage(QuickFrame<kAlert> at, Flow its_flow) : here(at), flow(its_flow) {}
+  PKDB_INLINE Passage(QuickFrame<Attempt<kAlert>> at, Flow its_flow) : here(at), flow(its_flow) {}
 
   PKDB_INLINE ~Passage() {
     if constexpr (A::kWrites && !A::kIsList) {
@@ -160,7 +160,7 @@ class Passage<QuickFrame<kAlert>, A> {
     }
   }
 
-  QuickFrame<kAlert> here;
+  QuickFrame<Attempt<kAlert>> here;
   Flow flow;
 
  private:
@@ -218,10 +218,10 @@ struct Handover {
   uint64_t stores;
 };
 
-template <bool kAlert, class Body, class Sum>
-PKDB_INLINE bool attempt_once(Attempt<kAlert> attempt, Body body, Sum& sum, Handover& handover) {
+template <bool kAlert, class Make, class Sum>
+PKDB_INLINE bool attempt_once(Attempt<kAlert> attempt, const Make& make, Sum& sum, Handover& handover) {
   Sum own = sum;
-  body(&attempt, own);
+  make()(&attempt, own);
   if (PKDB_RARELY(attempt.is_over)) {
     handover = {attempt.rounds <= kMostRounds, true, attempt.stores};
     return false;
@@ -267,8 +267,9 @@ constexpr bool kIsTeam = false;
 template <class T>
 inline constexpr bool kIsTeam<T, Valid<decltype(some<T>().league_rank())>> = true;
 
-template <class Body, class Sum, class... Index>
-PKDB_INLINE void attempt(const Body& body, bool are_disjoint, Sum& sum, bool final_pass,
+// `make` gives the body, with copies of the kernel's arguments. Those for a call are made only if it is.
+template <class Make, class Sum, class... Index>
+PKDB_INLINE void attempt(const Make& make, bool are_disjoint, Sum& sum, bool final_pass,
                          const Index&... index) {
   Control* const control = launch_control();
   Handover handover{are_disjoint, false, 0};
@@ -276,14 +277,14 @@ PKDB_INLINE void attempt(const Body& body, bool are_disjoint, Sum& sum, bool fin
     if (!PKDB_RARELY(control == nullptr || !are_disjoint)) {
       const uint8_t alert = glance(*control) | alert_to_shadows(*control);
       if (!PKDB_RARELY(alert != 0)) {
-        if (attempt_once(Attempt<false>{control}, body, sum, handover)) return;
-      } else if ((alert & kAlertToProbes) == 0) {
+        if (attempt_once(Attempt<false>{control}, make, sum, handover)) return;
+      } else if constexpr (PKDB_COMPACT < 2) {
         const Attempt<true> alerted{control, number_of(control->orders, index...)};
-        if (attempt_once(alerted, body, sum, handover)) return;
+        if ((alert & kAlertToProbes) == 0 && attempt_once(alerted, make, sum, handover)) return;
       }
     }
   }
-  sum = run_carefully(body, sum, handover, final_pass, index...);
+  sum = run_carefully(make(), sum, handover, final_pass, index...);
 }
 
 struct Reach {
@@ -336,8 +337,14 @@ PKDB_INLINE T divisor(const Frame& frame, T value) {
 #else
 #define PKDB_INLINE_MUTABLE mutable __attribute__((always_inline))
 #endif
-#define PKDB_BODY(...) const auto pkdb_body = [=](auto pkdb_caller, auto& __VA_ARGS__) PKDB_INLINE_MUTABLE
-#define PKDB_ATTEMPT(...) ::pkdb::probe::attempt(pkdb_body, __VA_ARGS__)
+#define PKDB_BODY(...)                                          \
+  const auto pkdb_make = [&]() __attribute__((always_inline)) { \
+    return [=](auto pkdb_caller, auto& __VA_ARGS__) PKDB_INLINE_MUTABLE {
+#define PKDB_BODY_END() \
+  }                     \
+  ;                     \
+  }
+#define PKDB_ATTEMPT(...) ::pkdb::probe::attempt(pkdb_make, __VA_ARGS__)
 #define PKDB_DISJOINT(...) ::pkdb::probe::are_disjoint(__VA_ARGS__)
 #define PKDB_PASSED pkdb_frame.passed()
 #define PKDB_GO_ON(...) \

@@ -11,7 +11,7 @@
 // probes, checked_run.hpp what a team needs, and attempt.hpp what makes most kernels quick.
 #pragma once
 
-#include "probe/attempt.hpp"
+#include "probe/batch.hpp"
 
 namespace pkdb::probe {
 
@@ -36,10 +36,15 @@ PKDB_INLINE T operand(H here, Flow flow, T value) {
 
 #define PKDB_TESTED(test, check, key, inputs, live, ...) \
   ::pkdb::probe::test(PKDB_HERE(live), ::pkdb::probe::Flow{check, key, inputs}, __VA_ARGS__)
-#define PKDB_ARRAY(check, key, inputs, live, access, ...) \
+#define PKDB_ARRAY PKDB_GUARD
+#define PKDB_GUARD(check, key, inputs, live, access, ...) \
   PKDB_TESTED(guard<::pkdb::probe::Access::access>, check, key, inputs, live, __VA_ARGS__)
 #define PKDB_NUMBER(...) PKDB_TESTED(number, __VA_ARGS__)
 #define PKDB_OPERAND(...) PKDB_TESTED(operand, __VA_ARGS__)
 #define PKDB_ASSIGNED(...) PKDB_TESTED(assigned, __VA_ARGS__)
 #define PKDB_RESULT(...) PKDB_TESTED(examine_result, __VA_ARGS__)
 #define PKDB_INHERITED(...) PKDB_TESTED(inherit, __VA_ARGS__)
+
+#if defined(PKDB_IS_COMPACT)
+#include "probe/compact.hpp"
+#endif

@@ -14,6 +14,7 @@
 
 // On a GPU, a call that is given a functor's field would make every thread copy the functor.
 #if PKDB_COMPACT > 1 || (PKDB_COMPACT == 1 && !defined(PKDB_ON_DEVICE))
+#define PKDB_IS_COMPACT 1
 #define PKDB_TEST PKDB_NEVER_INLINE
 #else
 #define PKDB_TEST PKDB_INLINE
@@ -41,7 +42,7 @@ PKDB_INLINE void fill_slot(Slot& slot, int name, Description<T>& description) {
 // copied: a compiler may return what can be copied by way of a temporary, and nvcc does.
 template <class T>
 struct Bound {
-  PKDB_TEST Bound(Slot& slot, int name, T& variable) : description(variable) {
+  PKDB_INLINE Bound(Slot& slot, int name, T& variable) : description(variable) {
     fill_slot(slot, name, description);
   }
   Bound(const Bound&) = delete;

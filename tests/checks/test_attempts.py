@@ -64,6 +64,16 @@ def test_a_kernel_that_cannot_be_replayed_stops_at_the_store_and_names_the_sourc
 
 
 @only_on(runtime="embedded", space="OpenMP")
+def test_iterations_that_are_checked_in_batches(debug, backend):
+    plain = run(*backend.options, "--batch", ATTEMPTS, "batches").output.splitlines()[-1]
+    pkdb = debug("bounds,nan", "batches")
+    stop = pkdb.send("continue")
+    assert plain in stop and f"at {at('batched')}: new[1][333] became nan" in stop
+    assert re.search(r"u\[\d]\[1000] is outside u .*\n  smooth, iteration \(\d, 500\)", pkdb.send("continue"))
+    assert "is read by iteration (" in debug("race", "batches").send("continue")
+
+
+@only_on(runtime="embedded", space="OpenMP")
 def test_a_long_kernel_is_checked_to_its_end(backend, tmp_path):
     program = tmp_path / "long.py"
     steps = "".join(f"    v{n + 1}: float = 0.5 * v{n} + x[i]\n" for n in range(160))

@@ -68,7 +68,8 @@ def build(source, _space, optimisation=3, flags=()):
     raise SystemExit
 
 def intercept(launch):
-    rewrite, _ = _Workunit(launch.workunit)._instrument(1, launch.operation, (), sys.argv[2].lower(), True)
+    workunit = _Workunit(launch.workunit)
+    rewrite, _ = workunit._instrument(1, False, launch.operation, (), sys.argv[2].lower(), True)
     dispatch.prepare(launch, rewrite)
 
 install()

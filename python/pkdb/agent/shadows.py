@@ -94,8 +94,6 @@ class ShadowMemory:
     def attach(self, block: ControlBlock) -> None:
         kinds = self._launcher.coverage.checks_on(self._launch.kernel.names)
         gapped = self._gapped() if "bounds" in kinds else []
-        if "race" not in kinds and "init" not in kinds and not gapped:
-            return
         kind, begin, end = self._launch.policy
         is_team = kind == "team"
         count = math.prod(max(last - first, 0) for first, last in zip(begin, end, strict=True))
@@ -107,6 +105,8 @@ class ShadowMemory:
         cell_bytes = _LAYOUT["kTeamCellBytes" if is_team else "kIterationCellBytes"]
         regions = list(self._regions(cell_bytes)) if finds_races else []
         unfilled = self._unfilled() if "init" in kinds else []
+        if not (finds_races or unfilled or gapped or (self.has_scratch and "init" in kinds)):
+            return
         each_team = scratch = 0
         if self.has_scratch and count:
             each_team = min(_MOST_SCRATCH_BYTES // count, _MOST_SCRATCH_BYTES_A_TEAM) // cell_bytes

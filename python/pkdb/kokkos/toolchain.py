@@ -64,6 +64,11 @@ def build(source: str, space: ExecutionSpace, optimisation: int = 3, flags: Sequ
         raise KernelError(f"cannot build this kernel in {cache.root()}: {error}") from None
 
 
+def has_gxx() -> bool:
+    """Whether kernels for the CPU are built by g++, which has options that others refuse."""
+    return "-fno-gnu-unique" in _host_command(False)
+
+
 def _host_command(openmp: bool) -> list[str]:
     chosen = shlex.split(os.environ.get("CXX", ""))
     program = compilers.find(chosen[:1] or ["g++", "c++", "clang++"])

@@ -68,9 +68,16 @@ PKRT_LOOP Sum run_piece(const Body& original, const Box<Rank> box, Span mine, Su
     box.locate(mine.begin, at);
     const int64 row = least(mine.end - mine.begin, box.spans[Rank - 1].end - at[Rank - 1]);
     const auto row_end = Index(at[Rank - 1] + row);
-    for (auto last = Index(at[Rank - 1]); last < row_end; ++last) {
-      at[Rank - 1] = last;
-      body(at, sum, final_pass);
+    if constexpr (kSame<typename Body::Rows, void>) {
+      for (auto last = Index(at[Rank - 1]); last < row_end; ++last) {
+        at[Rank - 1] = last;
+        body(at, sum, final_pass);
+      }
+    } else {  // a checked variant that has its own way
+      Body::Rows::run_row(Index(at[Rank - 1]), row_end, [&](Index last, auto caller) {
+        at[Rank - 1] = last;
+        body(at, sum, final_pass, caller);
+      });
     }
     mine.begin += row;
   }

@@ -61,6 +61,21 @@ def shifted(i: int, at: pk.View1D[pk.int32], marks: pk.View1D[pk.int32], x: pk.V
     x[k] += 1.0  # aliased
 
 
+@pk.workunit
+def smooth(i: int, j: int, shift: int, u: pk.View2D[float], new: pk.View2D[float]):
+    if j > 0:
+        new[i][j] = math.sqrt(u[i][j - 1] + u[i][j + shift])  # batched
+
+
+if "batches" in sys.argv:  # The last two launches each have a fault in the midst of a long row.
+    u, new = xp.ones((2, 1000)), xp.zeros((2, 1000))
+    rows = pk.MDRangePolicy([0, 0], [2, 700])
+    pk.parallel_for(rows, smooth, shift=1, u=u, new=new)
+    pk.parallel_for(rows, smooth, shift=0, u=new, new=new)
+    print("in place", new[1][1:700:100].tolist())
+    u[1][333] = -2.0
+    pk.parallel_for(rows, smooth, shift=0, u=u, new=new)
+    pk.parallel_for(rows, smooth, shift=500, u=xp.ones((2, 1000)), new=new)
 if "late" in sys.argv:
     room, hits = xp.zeros(12), xp.zeros(1, dtype=xp.int32)
     ends = xp.array([2, 5, 3, 4], dtype=xp.int32)

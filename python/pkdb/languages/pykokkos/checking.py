@@ -20,12 +20,17 @@ from pkdb.languages.pykokkos.source import mentioned
 from pkdb.languages.pykokkos.team_order import TeamOrder
 
 if TYPE_CHECKING:
+    from pkdb.languages.pykokkos.batching import Independence
     from pkdb.protocol.probes import Check
 
 RESULT = "__return__"
 PASSES_CALLER = "pkdb_passes_caller"  # an attribute of the calls of helpers
 _LOAD_KEYS = 0x8000  # key_of_load in src/probe/origins.hpp
 _LONG = 150  # statements, past which tests that are inlined compile too slowly
+_PRELUDE = '#define PKDB_COMPACT {}\n#include "probe/check.hpp"\n'
+LONG_PRELUDE = _PRELUDE.format(2)
+# Without these, g++ takes a time that grows with the square of a function's length.
+GXX_FLAGS_IF_LONG = ("-fno-tree-pta", "-fno-ipa-modref", "--param=sccvn-max-alias-queries-per-access=40")
 _BUILT_IN = effects.PURE | {*effects.TEAM_QUESTIONS, "printf", "team_barrier"}
 
 
@@ -37,8 +42,18 @@ def subscript_chain(node: ast.Subscript) -> list[ast.Subscript]:
     return chain
 
 
+class _Widen(ast.NodeTransformer):
+    def __init__(self, index: str) -> None:
+        self._index = index
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.copy_location(Wrapped("PKDB_WIDE(", node, ")"), node) if node.id == self._index else node
+
+
 class CheckedBuild:
     """What the functions of one checked variant share. It is given them before any is instrumented."""
+
+    batch: Independence | None = None  # for the one kernel of a runtime that can run it in batches
 
     def __init__(self, kernels: Sequence[ast.FunctionDef], helpers: Sequence[ast.FunctionDef]) -> None:
         self.checks: list[Check] = []
@@ -51,8 +66,8 @@ class CheckedBuild:
         self.quick = {function for each in attempted for function in each.reached}
         nodes = (node for each in (*kernels, *helpers) for node in ast.walk(each))
         self.is_long = sum(isinstance(each, ast.stmt) for each in nodes) > _LONG
-        compact = 2 if self.is_long else int(0 < len(attempted) == len(kernels))
-        self.prelude = f'#define PKDB_COMPACT {compact}\n#include "probe/check.hpp"\n'
+        self._compact = 2 if self.is_long else int(0 < len(attempted) == len(kernels))
+        self.prelude = _PRELUDE.format(self._compact)
 
     def key(self, function: str, variable: str) -> int:
         return self._keys.setdefault((function, variable), len(self._keys) % (_LOAD_KEYS - 1) + 1)
@@ -70,7 +85,7 @@ class CheckedBuild:
         parts = list(effects.walk_body(function))
         called = {mentioned(each.func) for each in parts if isinstance(each, ast.Call)}
         return (
-            not (self.is_long or function in self.quick)
+            not (self._compact or function in self.quick)
             and all(name in _BUILT_IN or name.startswith("atomic_") for name in called)
             and called.isdisjoint(self.callees)
             and not any(isinstance(each, ast.FunctionDef) for each in parts)
@@ -229,6 +244,8 @@ class Checker:
         products = [self._products.text_of(index) for each in chain for index in indices_of(each)]
         for each in chain:
             each.slice = self._apart(each.slice)[0]
+            if self.build.batch is not None:
+                each.slice = _Widen(self.build.batch.last).visit(each.slice)
         chain[0].value = self._guarded(array, products, access, len(chain) > 1)
         return node
 

@@ -68,7 +68,7 @@ def is_cut(node: ast.Subscript) -> bool:
     return any(isinstance(each, ast.Slice) for each in indices_of(node))
 
 
-def _array_name(node: ast.AST) -> str:
+def array_name(node: ast.AST) -> str:
     while isinstance(node, ast.Subscript):
         node = node.value
     if isinstance(node, ast.Attribute):
@@ -122,7 +122,7 @@ class Effects:
         self._sources: dict[str, set[str]] = defaultdict(set)
         self._lists: set[str] = set()
         self.written = self._arrays(self._find_writes())
-        self.read = self._arrays(map(_array_name, self._loads())) | self._arrays(self._updated())
+        self.read = self._arrays(map(array_name, self._loads())) | self._arrays(self._updated())
         self.has_scratch = any(
             mentioned(each.func) in ("team_scratch", "thread_scratch") for each in self._calls
         )
@@ -140,22 +140,22 @@ class Effects:
         for node in self._nodes:
             for target in _targets(node):
                 if isinstance(target, ast.Subscript):
-                    written.append(_array_name(target))
+                    written.append(array_name(target))
                 elif (value := getattr(node, "value", None)) is not None:
-                    self._sources[_array_name(target)].add(_array_name(value))
+                    self._sources[array_name(target)].add(array_name(value))
                     if isinstance(value, ast.List):
-                        self._lists.add(_array_name(target))
+                        self._lists.add(array_name(target))
         for call in self._calls:
             callees = [each for each in (*self.reached, *self._nested) if each.name == mentioned(call.func)]
             for parameter, given in (each for callee in callees for each in matched(call, callee)):
-                self._sources[parameter.arg].add(_array_name(given))
+                self._sources[parameter.arg].add(array_name(given))
                 if is_accumulator(parameter) and isinstance(given, ast.Subscript):
-                    written.append(_array_name(given))
+                    written.append(array_name(given))
             if is_atomic(call):
-                written.append(_array_name(call.args[0]))
+                written.append(array_name(call.args[0]))
             elif not callees and mentioned(call.func) not in PURE:
                 given_all = (*call.args, *(each.value for each in call.keywords))
-                written += [_array_name(each) for each in given_all if not isinstance(each, ast.Subscript)]
+                written += [array_name(each) for each in given_all if not isinstance(each, ast.Subscript)]
         return written
 
     def _arrays(self, names: Iterable[str]) -> set[str]:
@@ -171,8 +171,8 @@ class Effects:
         return [each for each in whole if isinstance(each.ctx, ast.Load)]
 
     def _updated(self) -> Iterator[str]:
-        yield from (_array_name(each.target) for each in self._nodes if isinstance(each, ast.AugAssign))
-        yield from (_array_name(each.args[0]) for each in self._calls if is_atomic(each))
+        yield from (array_name(each.target) for each in self._nodes if isinstance(each, ast.AugAssign))
+        yield from (array_name(each.args[0]) for each in self._calls if is_atomic(each))
 
     def _has_plain_effects(self) -> bool:
         """Whether all that it does, other than to its variables, is to store, a statement at a time."""
@@ -203,7 +203,7 @@ class Effects:
         given = {each.arg for each in parameters(self.reached[0])}
 
         def arguments(nodes: Iterable[ast.AST]) -> set[str]:
-            names = self._arrays(map(_array_name, nodes))
+            names = self._arrays(map(array_name, nodes))
             return {each for each in names if each in given or each.startswith("self.")}
 
         stores = {each for each in self._nodes if arguments(_stored(each))}
@@ -213,7 +213,7 @@ class Effects:
             load
             for each in stores
             if isinstance(each, ast.Assign | ast.AugAssign)
-            and self._lists.isdisjoint(self._arrays(map(_array_name, _stored(each))))
+            and self._lists.isdisjoint(self._arrays(map(array_name, _stored(each))))
             and not isinstance(getattr(each, "op", None), (*_DIVIDING, ast.Div))
             for load in _carried(each.value)
         }

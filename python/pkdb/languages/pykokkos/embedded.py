@@ -24,9 +24,10 @@ from pkdb.kokkos.spaces import ExecutionSpace
 from pkdb.kokkos.views import ViewType
 from pkdb.languages.interface import Call, DirectLaunch, Plan, Policy, Scope, Variant, Where
 from pkdb.languages.pykokkos.arithmetic import EMBEDDED
-from pkdb.languages.pykokkos.checking import CheckedBuild
+from pkdb.languages.pykokkos.batching import independence
+from pkdb.languages.pykokkos.checking import GXX_FLAGS_IF_LONG, CheckedBuild
 from pkdb.languages.pykokkos.debug_launch import ProbedLibrary, device_and_space, gpu_of, new_kernel
-from pkdb.languages.pykokkos.effects import Effects
+from pkdb.languages.pykokkos.effects import Effects, parameters
 from pkdb.languages.pykokkos.embedded_live import Embedded, call_from
 from pkdb.languages.pykokkos.instrument import Instrumenter, field_of
 from pkdb.languages.pykokkos.source import bound_names, lines_of
@@ -76,6 +77,20 @@ def _fields(launch: dispatch.Launch) -> tuple[str, ...]:
     return tuple(name[5:] for name, value in given if name.startswith("self.") and _can_be_bound(value))
 
 
+def _checked_options(build: CheckedBuild, device: str) -> tuple[tuple[str, ...], int]:
+    """A checked variant's flags, and its level of optimisation."""
+    # An index that overflows must have the value that the user's variables show.
+    flags: tuple[str, ...] = ("-fwrapv",) * (device != "cuda")
+    if device != "cpu":
+        return flags, 2
+    if build.is_long:
+        return flags + GXX_FLAGS_IF_LONG * toolchain.has_gxx(), 1
+    flags += ("-DPKRT_LOOP=__attribute__((flatten))",)
+    if build.batch:  # These let a loop with a condition vectorise whole, and change no result.
+        return flags + ("-fno-trapping-math",) + ("-fno-split-loops",) * toolchain.has_gxx(), 3
+    return flags, 2
+
+
 class _Workunit:
     """What is kept about a work unit, for one class of functor. It holds no instance of that."""
 
@@ -109,7 +124,7 @@ class _Workunit:
         """The debug variant, its arguments and its probes. None if only the ordinary kernel can be built."""
         fields = _fields(launch) if self._methods else ()
         device = _GPUS[launch.space] or "cpu"
-        key = (launch.policy.rank, launch.operation, fields, device, checked)
+        key = (launch.policy.rank, launch.policy.kind == "team", launch.operation, fields, device, checked)
         try:
             if key not in self._variants:
                 self._variants[key] = self._instrument(*key)
@@ -125,10 +140,14 @@ class _Workunit:
         return None
 
     def _instrument(
-        self, rank: int, operation: str, fields: tuple[str, ...], device: str, checked: bool
+        self, rank: int, is_team: bool, operation: str, fields: tuple[str, ...], device: str, checked: bool
     ) -> _Variant:
         trees = [copy.deepcopy(tree) for _, tree in self._sources]
-        instrumenter = Instrumenter(None, CheckedBuild(trees[:1], trees[1:]) if checked else None)
+        build = CheckedBuild(trees[:1], trees[1:]) if checked else None
+        if build and device == "cpu" and operation == "for" and not is_team and not build.is_long:
+            own = [each.arg for each in parameters(trees[0])][0 in self._methods :][:rank]
+            build.batch = independence(build.effects[trees[0]], own)
+        instrumenter = Instrumenter(None, build)
         for index, ((file, _), tree) in enumerate(zip(self._sources, trees, strict=True)):
             receiver = [*tree.args.posonlyargs, *tree.args.args][0].arg if index in self._methods else ""
             also = [field_of(receiver, name) for name in fields if receiver]
@@ -138,12 +157,10 @@ class _Workunit:
                 instrumenter.helper(tree, file, also, receiver)
         flags: tuple[str, ...] = _FLAGS.get(device, ())
         prelude, probes = instrumenter.prelude, instrumenter.probes(EMBEDDED)
-        if not checked:
+        if build is None:
             return dispatch.Rewrite(trees, prelude, flags, optimisation=1), probes
-        # An index that overflows must have the value that the user's variables show.
-        flags += ("-fwrapv",) if device != "cuda" else ()
-        flags += ("-DPKRT_LOOP=__attribute__((flatten))",) if device == "cpu" else ()
-        return dispatch.Rewrite(trees, prelude, flags, optimisation=2), probes
+        more, optimisation = _checked_options(build, device)
+        return dispatch.Rewrite(trees, prelude, flags + more, optimisation), probes
 
 
 class _Launch(DirectLaunch):

@@ -19,9 +19,9 @@ from typing import TYPE_CHECKING
 from pkdb import _core
 from pkdb.common.verbatim import TAKES_CALLER, Verbatim, Wrapped
 from pkdb.languages.pykokkos.arithmetic import declared_types
+from pkdb.languages.pykokkos.attempts import attempt_round
 from pkdb.languages.pykokkos.checking import RESULT, CheckedBuild, Checker
 from pkdb.languages.pykokkos.effects import is_accumulator, parameters
-from pkdb.languages.pykokkos.source import mentioned
 
 if TYPE_CHECKING:
     from pkdb.protocol import probes as protocol
@@ -158,8 +158,10 @@ class Instrumenter:
         function.accumulators = names[indices : indices + (accumulates or scan)]
         body = self._body(function, also)
         if self._checked is not None and function.is_quick:
-            pairs = self._checked.effects[node].disjoint or ()
-            node.body = _attempted(function, body, pairs, [flag, *arguments], also)
+            total = function.accumulators[0] if function.accumulators else None
+            numbers = f"{function.number}, -1, {function.slots}"
+            start, end = attempt_round(self._checked, node, numbers, total, [flag, *arguments], also)
+            node.body = [_probe(node, *start), *body, _probe(node, *end)]
             return
         enter = f"PKDB_ENTER_KERNEL({function.number}, {self._slots(function, body)}, "
         node.body = [_probe(node, enter, flag, *arguments, ");"), *body]
@@ -382,33 +384,6 @@ class Instrumenter:
             return
         for name, annotation in self._classtypes[kind.id].items():
             yield from (f".{name}{path}" for path in self._leaves(annotation, (*within, kind.id)))
-
-
-def _attempted(
-    function: _Function,
-    body: list[ast.stmt],
-    pairs: Sequence[tuple[str, str]],
-    iteration: Sequence[str | ast.expr],
-    fields: Sequence[ast.expr],
-) -> list[ast.stmt]:
-    """A kernel's instrumented body, as src/probe/attempt.hpp takes it."""
-    node = function.node
-    known: dict[str, ast.expr] = {f"self.{mentioned(each)}": each for each in fields}
-    known |= {each.arg: ast.Name(each.arg, ast.Load()) for each in parameters(node)}
-    disjoint: list[str | ast.expr] = ["true"]
-    for one, other in pairs:
-        both = one in known and other in known
-        disjoint += [" & PKDB_DISJOINT(", known[one], ", ", known[other], ")"] if both else [" & false"]
-    total = known[function.accumulators[0]] if function.accumulators else "pkdb_no_sum"
-    enter = f") {{ PKDB_ENTER_FROM(pkdb_caller, {function.number}, -1, {function.slots});"
-    return [
-        _probe(node, "int pkdb_no_sum = 0; PKDB_BODY(", total, enter),
-        *body,
-        # A native stack shows the lambda as the kernel, and leaves out what is in no Python file.
-        _probe(
-            node, '};\n#line 1 "pkdb-glue.cpp"\nPKDB_ATTEMPT(', *disjoint, ", ", total, ", ", *iteration, ");"
-        ),
-    ]
 
 
 def _root(variable: ast.expr) -> str:

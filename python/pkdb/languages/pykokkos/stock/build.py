@@ -26,6 +26,7 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb import compilers
 from pkdb.common import builds, cache, patching, ptxas
+from pkdb.languages.pykokkos.checking import GXX_FLAGS_IF_LONG, LONG_PRELUDE
 from pkdb.languages.pykokkos.stock import errors, fusion, job
 from pkdb.languages.pykokkos.stock.hooks import Stock
 
@@ -132,7 +133,8 @@ class Builder:
         def build(folder: Path) -> None:
             inner = folder / "module"  # PyKokkos puts the headers into its parent
             dumps = fusion.dump_flags(inner) if current.marks else []
-            self._flags[inner] = [*added, f"-I{_INCLUDE}"], dumps
+            if_long = GXX_FLAGS_IF_LONG * (current.prelude == LONG_PRELUDE and compiler == "g++")
+            self._flags[inner] = [*added, f"-I{_INCLUDE}"], [*dumps, *if_long]
             variant = "a checked variant of " if current.checked else "a debug variant of " * current.debug
             what = f"{variant}{current.name} for {space.value}"
             try:
