@@ -178,7 +178,7 @@ def with_others(prepare: Callable[[], _T], others: Callable[[], Iterable[Job]]) 
             state.defers = True  # Every checked launch comes here, and a context manager is slow.
             return prepare()
         except _Deferred as deferred:
-            needed = deferred
+            needed = deferred.with_traceback(None)  # which would keep the launch's arrays in a cycle
         finally:
             state.defers = False
         if needed.name in done:  # The cache does not keep it.
