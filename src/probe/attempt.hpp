@@ -201,7 +201,7 @@ class Passage<QuickFrame<Attempt<kAlert>>, A> {
 // What an iteration has to look out for as it starts. A GPU's threads would queue for these words, so most
 // take them from their cache, which the fence of the few that do not brings up to date.
 PKDB_INLINE uint8_t glance(const Control& control) {
-  if (!kOnDevice || PKDB_RARELY(position().group % 61 == 0)) {
+  if (!kOnDevice || PKDB_RARELY(static_cast<uint32_t>(position().group) % 61 == 0)) {
     const volatile Control& afresh = control;
     const uint8_t alert = afresh.orders.checks.alert;
     if (!PKDB_RARELY((alert | afresh.stop.phase) != 0)) return 0;

@@ -12,8 +12,8 @@
 
 #include "probe/checked_run.hpp"
 
-// On a GPU, a call that is given a functor's field would make every thread copy the functor.
-#if PKDB_COMPACT > 1 || (PKDB_COMPACT == 1 && !defined(PKDB_ON_DEVICE))
+// On a GPU, a call that is given a field of Kokkos' functor would make every thread copy the functor.
+#if PKDB_COMPACT > 1 || (PKDB_COMPACT == 1 && (!defined(PKDB_ON_DEVICE) || defined(PKRT_GPU)))
 #define PKDB_IS_COMPACT 1
 #define PKDB_TEST PKDB_NEVER_INLINE
 #else
