@@ -1,0 +1,82 @@
+"""Saves the launch that a stop is about, from whatever is known of it there."""
+
+from __future__ import annotations
+
+import ast
+import ctypes
+import functools
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pkdb.common import devices
+from pkdb.common.arrays import Array
+from pkdb.common.errors import Refusal
+from pkdb.common.files import real_path
+from pkdb.common.scalars import find_dtype
+from pkdb.languages.interface import Call
+from pkdb.live.captures.draft import Draft, Read
+from pkdb.live.captures.scribe import Scribe
+from pkdb.live.definitions import Definitions
+from pkdb.live.repeatable import Repeatable
+
+if TYPE_CHECKING:
+    from pkdb.protocol.evaluator import Capture
+    from pkdb.protocol.launches import Variable
+
+_AS_AT_FAILURE = "The arrays are as they were at the stop, so any that the kernel changes in place may have changed."
+
+
+def _read_own(on_device: bool, address: int, size: int) -> bytearray:
+    data = bytearray(size)
+    gpu = devices.loaded_gpu() if on_device else None
+    devices.copy(ctypes.addressof(ctypes.c_char.from_buffer(data)), address, size, gpu)
+    return data
+
+
+def before_launch(definitions: Definitions, call: Call, file: str) -> str:
+    """In the program's process."""
+    language = definitions.languages[call.language]
+    devices.wait_for_current()
+    draft = Draft(Scribe.of(language, definitions), call, language.describe)
+    return draft.save(os.path.expanduser(file), _read_own)
+
+
+def under_way(launch: Repeatable, request: Capture, read: Read) -> str:
+    """In the program's copy, at a stop in a debug launch."""
+    language, inputs = launch.language, launch.inputs
+    describe = functools.partial(language.memory_of, launch=launch.launch)
+    draft = Draft(Scribe.of(language, launch.repeats.definitions), launch.call, describe)
+    draft.notes += [_AS_AT_FAILURE] * launch.is_obstructed
+    return draft.save(request["file"], read, inputs.snapshots if inputs else (), request["failure"])
+
+
+def _recalled(value: Any) -> list[Any]:
+    """It alone, if the record has all of it."""
+    if value["kind"] == "array":
+        memory, size = value["space"], find_dtype(value["dtype"]).itemsize
+        return [Array(value["dtype"], memory, "", value["address"], size, value["shape"], value["strides"], "view")]
+    if value["kind"] in ("cell", "scalar"):
+        return [np.frombuffer(bytes.fromhex(value["bytes"]), find_dtype(value["dtype"]))[0].item()]
+    if value["kind"] == "literal":
+        is_special = value["text"].lstrip("-") in ("nan", "inf")
+        return [float(value["text"]) if is_special else ast.literal_eval(value["text"])]
+    return []
+
+
+def recorded(definitions: Definitions, request: Capture, variables: list[Variable], read: Read) -> str:
+    """In the program's copy, at a fault or a hang of an ordinary kernel."""
+    launch, candidates = request["launch"], []
+    for each in definitions:
+        code = definitions[each].language.code_of(each)
+        if definitions[each].launchable and real_path(code.co_filename) == launch["file"]:
+            candidates.append((abs(code.co_firstlineno - launch["line"]), len(candidates), each))
+    if not candidates or not launch["count"] or launch["policy"]["kind"] in ("threads",):
+        raise Refusal(f"pkdb does not know enough of this launch of {launch['kernel']} to make it again")
+    function = min(candidates)[2]
+    scribe = Scribe.of(definitions[function].language, definitions)
+    arguments = {each["name"]: value for each in variables for value in _recalled(each["value"])}
+    draft = Draft(scribe, scribe.recalled(function, launch, arguments), lambda _: None)
+    draft.notes.append(_AS_AT_FAILURE)
+    return draft.save(request["file"], read, (), request["failure"])
