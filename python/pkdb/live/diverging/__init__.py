@@ -1,0 +1,1 @@
+"""`diverge`: the first statement at which two runs of a launch differ."""
