@@ -9,6 +9,7 @@
 #include "engine/checks/verdict.hpp"
 #include "engine/commands/commands.hpp"
 #include "engine/diagnosis/report.hpp"
+#include "engine/past/captures.hpp"
 #include "support/error.hpp"
 
 namespace pkdb {
@@ -21,7 +22,28 @@ void reopen_closed_streams() {
   }
 }
 
+// At once, so that a bad name is known before the run.
+void check_capture_file(const std::string& file) {
+  const std::string folder = std::filesystem::absolute(file).parent_path();
+  if (access(folder.c_str(), W_OK) != 0) fail_errno("cannot write " + file);
+}
+
+int unpack(const Options& options, const Installation& installation, StdioConsole& console) {
+  const evaluator::Unpacked unpacked =
+      Evaluator(installation).ask(evaluator::Unpack{options.program.replay, options.unpack, options.space});
+  console.write(fmt::format("{}Its script is {}\n", unpacked.summary, unpacked.script));
+  return 0;
+}
+
 int debug(Options options, const Installation& installation, StdioConsole& console) {
+  if (!options.settings.capture_file.empty()) check_capture_file(options.settings.capture_file);
+  if (!options.unpack.empty()) return unpack(options, installation, console);
+  std::optional<Replay> replay;
+  if (!options.program.replay.empty()) {
+    Evaluator evaluator(installation);
+    console.write(
+        replay.emplace().prepare(evaluator, options.program.replay, options.space, options.program));
+  }
   const std::optional<Program::Guest> guest = options.program.guest;
   if (!options.program.is_module && !options.program.inspects() && !guest &&
       access(options.program.name.c_str(), F_OK) != 0) {
@@ -53,7 +75,8 @@ int run_command_line(const std::vector<std::string>& arguments, const Installati
   try {
     options = parse_options(arguments);
     const Program& program = options.program;
-    const bool names_another = program.is_module || program.inspects() || !program.arguments.empty();
+    const bool names_another =
+        program.is_module || program.inspects() || !program.arguments.empty() || !program.replay.empty();
     if (guest && (names_another || !program.launcher.empty()))
       fail("the code to debug is here already, so give no script, -m or --launcher");
     options.program.guest = guest;

@@ -18,6 +18,8 @@ const char* const kUsage = R"(usage: pkdb [OPTIONS] SCRIPT [ARGS]
        pkdb [OPTIONS] -m MODULE [ARGS]
        pkdb attach PID [OPTIONS]                 inspect a process that pkdb did not start
        pkdb core FILE [OPTIONS]                  inspect a GPU core dump; needs no GPU
+       pkdb replay FILE [--on SPACE] [OPTIONS]   debug a saved launch; this runs the file's code
+       pkdb replay FILE --unpack FOLDER          make it a plain script, and run nothing
        pkdb dap                                  serve an editor: the Debug Adapter Protocol
        pkdb doctor                               say which back ends work here
        pkdb lines CUBIN [--ptx FILE] [OFFSET]    the Python stack of a GPU kernel's addresses
@@ -28,6 +30,7 @@ Debug a Python program and its CPU and GPU kernels at one pdb-like prompt.
 options:
   -c CMD                    run a command first; repeatable
   --batch                   never prompt; on a fault, failed check or hang, print the diagnosis and exit
+  --capture FILE            save the first launch that faults, hangs or fails a check
   --check CHECKS            as `set check`: any of bounds,nan,inf,race,init,tuning, or all
   --hang-timeout SECONDS    stop and diagnose when a kernel has run this long
   --profile                 count and time each kernel, and show the totals at exit
@@ -42,8 +45,8 @@ options:
 namespace {
 
 void take_operand(Program& program, const std::string& task, const std::string& operand) {
-  if (task == "core") {
-    program.core = operand;
+  if (task != "attach") {
+    (task == "core" ? program.core : program.replay) = operand;
     return;
   }
   const int64_t process = parse_integer(operand).value_or(0);
@@ -88,13 +91,15 @@ void refuse_prompt_for_each_rank(const Options& options) {
 Options parse_options(const std::vector<std::string>& arguments) {
   Options options;
   auto next = arguments.begin();
-  std::string inspection;
+  std::string task;
+  const auto has_operand = [&] { return options.program.inspects() || !options.program.replay.empty(); };
   while (next != arguments.end() && !options.program.is_module) {
     if (!next->starts_with('-')) {
-      // Options may stand anywhere round `attach PID` and `core FILE`. A script of such a name is ./core.
-      if (options.program.inspects() || (inspection.empty() && *next != "attach" && *next != "core")) break;
-      if (!inspection.empty()) take_operand(options.program, inspection, *next);
-      if (inspection.empty()) inspection = *next;
+      // Options may stand anywhere round a task and its operand. A script of a task's name is ./core.
+      const bool is_task = *next == "attach" || *next == "core" || *next == "replay";
+      if (has_operand() || (task.empty() && !is_task)) break;
+      if (!task.empty()) take_operand(options.program, task, *next);
+      if (task.empty()) task = *next;
       ++next;
       continue;
     }
@@ -121,6 +126,12 @@ Options parse_options(const std::vector<std::string>& arguments) {
       options.program.is_module = true;
     } else if (name == "--batch") {
       options.program.batch = true;
+    } else if (name == "--capture") {
+      if ((options.settings.capture_file = value()).empty()) fail("--capture needs a file's name");
+      options.settings.snapshots_always = true;
+    } else if (name == "--on" || name == "--unpack") {
+      if (((name == "--on" ? options.space : options.unpack) = value()).empty())
+        fail("{} needs a value", name);
     } else if (name == "--check") {
       find_setting("check").assign(options.settings, value());
     } else if (name == "--hang-timeout") {
@@ -145,11 +156,12 @@ Options parse_options(const std::vector<std::string>& arguments) {
     if (name != "-m") options.program.options.push_back(std::move(given));
   }
   if (!options.program.listen.empty() && options.program.launcher.empty()) fail("--listen needs --launcher");
-  if (!inspection.empty()) {
-    if (!options.program.inspects())
-      fail("{} needs {}", inspection, inspection == "core" ? "a core dump's file" : "a process id");
+  if (task != "replay" && !(options.space + options.unpack).empty()) fail("--on and --unpack are for replay");
+  if (!task.empty()) {
+    const char* const file = task == "core" ? "a core dump's file" : "a capture's file";
+    if (!has_operand()) fail("{} needs {}", task, task == "attach" ? "a process id" : file);
     if (next != arguments.end() || options.program.is_module)
-      fail("attach and core take no script or module");
+      fail("{} no script or module", task == "replay" ? "replay takes" : "attach and core take");
   } else if (!options.program.is_module) {
     if (next == arguments.end()) fail("give a script to debug, or -m and a module");
     options.program.name = *next++;

@@ -13,6 +13,8 @@ struct Options {
   Program program;
   Settings settings;
   std::vector<std::string> commands;
+  std::string space;   // --on
+  std::string unpack;  // the folder
 };
 
 extern const char* const kUsage;

@@ -40,7 +40,8 @@ std::string Frame::describe() const {
 }
 
 std::optional<std::string> KernelStop::travel(Travel /*travel*/) {
-  fail("This launch runs the optimised kernel, which keeps no past. Stop in it at a breakpoint or a check");
+  fail("This launch runs the optimised kernel, which keeps no past. Stop in it at a breakpoint or a check{}",
+       cause_ == StopCause::kFault ? "; or `rewind` repeats it under the bounds check" : "");
 }
 
 std::vector<Frame> host_frames(const std::vector<launches::HostFrame>& frames, int64_t launch_count) {

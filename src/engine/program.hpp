@@ -37,9 +37,9 @@ struct Program {
   std::vector<Option> options;  // pkdb's own but -m, to spell out the command for another run
   std::string runtime;          // empty: the installed PyKokkos, else the embedded one
   bool batch = false;
-  std::string report;   // the file for --report, if any
-  std::string capture;  // for --capture
-  int entry_line = 0;   // of a script whose earlier statements only prepare for it
+  std::string report;  // the file for --report, if any
+  std::string replay;  // the capture whose script this is, if any
+  int entry_line = 0;  // of a script whose earlier statements only prepare for it
 
   // In place of a name: a process that is already running, or a GPU core dump. Neither has an agent.
   int process = 0;

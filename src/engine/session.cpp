@@ -48,7 +48,7 @@ KernelStop& Session::kernel_stop() {
 
 int Session::run() {
   if (!target().program().inspects()) job_signals_.emplace(installation_.package_folder + "/pkdb-supervisor");
-  while (!targets().ended()) {
+  while (!targets().ended() || return_from_replay()) {
     try {
       targets().wait();
       announce_stops();
@@ -184,6 +184,35 @@ void Session::execute(const std::string& typed) {
   } catch (const Error& error) {
     console().error(error.what());
   }
+}
+
+void Session::replay_aside() {
+  if (aside_) fail("This launch faults under the bounds check too; `quit` returns to the program");
+  auto aside = std::make_unique<Aside>();
+  save_launch(shared_, kernel_stop(), aside->replay.own_file());
+  Program program{.runtime = target().program().runtime, .batch = target().program().batch};
+  aside->replay.prepare(shared_.evaluator, aside->replay.own_file(), "", program);
+  auto replayed = std::make_unique<Targets>(shared_, console_, installation_, std::move(program));
+  console().line(
+      "Repeating the launch under the bounds check, in a process of its own and on a copy of its arrays as "
+      "they are now. `quit` returns to the fault.");
+  aside->targets = std::exchange(targets_, std::move(replayed));
+  aside->checks = std::exchange(shared_.settings.checks, CheckSettings::parse("bounds"));
+  aside->coverage = shared_.coverage;
+  aside_ = std::move(aside);
+  pending_.push_front({"continue"});
+}
+
+bool Session::return_from_replay() {
+  if (!aside_) return false;
+  const std::unique_ptr<Aside> aside = std::move(aside_);
+  targets_ = std::move(aside->targets);
+  shared_.settings.checks = aside->checks;
+  shared_.coverage = aside->coverage;
+  verdict_.reset();
+  std::erase_if(pending_, [](const Pending& each) { return each.is_output; });
+  console().line("The repeat has ended. The program is still at its fault.");
+  return true;
 }
 
 void Session::restart(std::optional<std::vector<std::string>> arguments) {

@@ -3,6 +3,7 @@
 
 #include <deque>
 
+#include "engine/past/captures.hpp"
 #include "engine/targets.hpp"
 #include "support/exit_status.hpp"
 #include "support/job_signals.hpp"
@@ -37,6 +38,8 @@ class Session {
   std::optional<std::string> next_line(const std::string& prompt);
 
   void restart(std::optional<std::vector<std::string>> arguments);
+  // At a fault: debugs a copy of the launch under the bounds check, while the program waits as it is.
+  void replay_aside();
 
   // What commands keep between calls.
   std::map<std::string, std::string> aliases;
@@ -54,6 +57,15 @@ class Session {
     uint64_t most_interrupts = kNever;
   };
 
+  // What is put back when the replay ends.
+  struct Aside {
+    Replay replay;
+    std::unique_ptr<Targets> targets;
+    CheckSettings checks;
+    Coverage coverage;
+  };
+
+  bool return_from_replay();
   void announce(StopNews news);
   void announce_stops();
   void announce_ranks();
@@ -63,6 +75,7 @@ class Session {
   Installation installation_;
   AnswerConsole console_;
   SharedState shared_;
+  std::unique_ptr<Aside> aside_;
   std::unique_ptr<Targets> targets_;
   std::optional<JobSignals> job_signals_;
   std::deque<Pending> pending_;

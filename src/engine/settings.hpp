@@ -21,6 +21,7 @@ struct Settings {
   double rank_wait = 5;     // seconds
   CheckSettings checks;
   Tolerance tolerance;
+  std::string capture_file;  // --capture's, until a launch has failed
 };
 
 struct Setting {

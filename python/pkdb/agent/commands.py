@@ -115,14 +115,33 @@ class Commands(UserFrames):
         self._say(lambda: pictures.save_array(self.expand(arg), self.evaluate))
 
     def do_parallel_launch(self, arg: str) -> None:
-        self._side_by_side(arg, None)
+        with self._refusals():
+            self.message(self.session.live.parallel_launch(arg, self.outward()))
 
-    def do_compare(self, arg: str) -> None:
-        self._side_by_side(arg, self.stack[self.curindex][1])
+    def do_compare(self, arg: str) -> bool:
+        return self._on_launch("compare", arg)
 
-    def _side_by_side(self, arg: str, line: int | None) -> None:
+    def do_diverge(self, arg: str) -> bool:
+        return self._on_launch("diverge", arg)
+
+    def do_verify(self, arg: str) -> bool:
+        return self._on_launch("verify", arg)
+
+    def do_capture(self, arg: str) -> bool:
+        return self._on_launch("capture", arg)
+
+    def _on_launch(self, name: str, arg: str) -> bool:
+        resumption, line = None, self.stack[self.curindex][1]
+        with self._refusals():
+            resumption = self.session.live.on_launch(name, arg, self.outward(), line, self.message)
+        if resumption is not None:
+            self.do_next("") if resumption == "next" else self.set_continue()
+        return resumption is not None
+
+    @contextlib.contextmanager
+    def _refusals(self) -> Iterator[None]:
         try:
-            self.message(self.session.live.side_by_side(arg, self.outward(), line))
+            yield
         except (Exception, SystemExit) as error:
             self.error(errors.describe(error))
 

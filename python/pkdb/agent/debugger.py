@@ -54,6 +54,7 @@ class HostDebugger(Prompt, HostControl):
         self._banner = ""
         self._reason: StopReason = "step"  # of a stop that pdb makes
         self._main_code: CodeType | None = None
+        self._entry_line = 0
         self._exiting = False
         self._tracer = self._make_tracer()
         self.on_release: list[Callable[[], None]] = []
@@ -110,10 +111,19 @@ class HostDebugger(Prompt, HostControl):
             if self.stopped_thread is None and self.session.request(finding).get("stop"):
                 self.stop("finding", "", frame or self.visibility.main_frame or sys._getframe(1))
 
+    def hold_launch(self, frame: FrameType | None, line: str, wants_prompt: Callable[[], bool]) -> None:
+        frame = frame or self.visibility.main_frame or sys._getframe(1)
+        with self.session.lock, headroom():
+            self.run_unprompted(frame, line)
+            self.session.raise_pending()
+            if wants_prompt():
+                self.stop("step", "", frame)
+
     # Where to stop.
 
-    def stop_at_start_of(self, code: CodeType) -> None:
-        self._main_code = code
+    def stop_at_start_of(self, code: CodeType, line: int = 0) -> None:
+        """Or at that line of it."""
+        self._main_code, self._entry_line = code, line
         self.stop_at_next_line("entry")
 
     def stop_at_next_line(self, reason: StopReason) -> None:
@@ -276,6 +286,10 @@ class HostDebugger(Prompt, HostControl):
     def _step(self, frame: FrameType, event: str, arg: Any) -> bool:
         if event == "call" and frame.f_code is self._main_code:
             self.visibility.main_frame, self._main_code = frame, None
+        if self._entry_line:
+            if frame is not self.visibility.main_frame or frame.f_lineno < self._entry_line:
+                return frame is self.visibility.main_frame
+            self._entry_line = 0
         if event == "line":
             # Newer pdbs note the line of a `step` or `next`, and do not stop at each turn of its loops.
             if frame is self.cmdframe and frame.f_lineno == self.cmdlineno:

@@ -82,7 +82,7 @@ def _run(
 
     ending: BaseException | None = None
     try:
-        debugger.stop_at_start_of(code)
+        debugger.stop_at_start_of(code, greeting.get("entry_line", 0))
         _core.run_outermost(code, namespace)
     except BaseException as error:
         if session.quitting:

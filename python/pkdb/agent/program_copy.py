@@ -32,7 +32,7 @@ from pkdb.evaluate.object_server import Found, ObjectServer
 
 if TYPE_CHECKING:
     from pkdb.agent.launcher import Launcher
-    from pkdb.protocol.evaluator import Context
+    from pkdb.protocol.evaluator import Capture, Context
     from pkdb.protocol.launches import HostFrame
     from pkdb.protocol.values import Array
 
@@ -240,6 +240,14 @@ class _Server(ObjectServer):
         is_method = type(callee) is MethodType
         helper = self._program.live.helper(callee.__func__ if is_method else callee)
         return helper, [self.found(callee.__self__)] if is_method else []
+
+    def on_capture(self, request: Capture) -> str:
+        def read(on_device: bool, address: int, size: int) -> bytearray:
+            return self.memory.read("device" if on_device else "host", [[address, size]])
+
+        if self._program.live is None:
+            raise Refusal("`capture` needs a program that pkdb has started")
+        return self._program.live.capture(self._program.launches, request, read)
 
     def on_surroundings(self) -> moving.Surroundings:
         return moving.surroundings()

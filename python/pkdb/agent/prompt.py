@@ -66,6 +66,16 @@ class Prompt(Commands):
         finally:
             self.stopped_thread = self._failure = None
 
+    def run_unprompted(self, frame: FrameType, line: str) -> None:
+        """A command, while for all that the engine knows the program runs. The caller holds the lock."""
+        outer, self.stopped_thread = self.stopped_thread, threading.get_ident()
+        try:
+            with self.while_stopped(), self._selecting(frame, None):
+                self._run({"type": "command", "line": line})
+                self.console.wait_until_shown()
+        finally:
+            self.stopped_thread = outer
+
     def _take_queued(self) -> list[str]:
         """Up to the first that resumes. The rest are for the next stop."""
         taken: list[str] = []

@@ -18,7 +18,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypedDict, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol, TypedDict, cast, overload
 
 from pkdb.agent.quitting import unwind
 from pkdb.common.callbacks import until_exit
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pkdb.languages.interface import Launch, Plan, Where
     from pkdb.protocol import agent, questions, repeats
     from pkdb.protocol.basics import Done
-    from pkdb.protocol.evaluator import Completions, Inspect, Located, Rows
+    from pkdb.protocol.evaluator import Capture, Completions, Inspect, Located, Rows
     from pkdb.protocol.orders import Breakpoint, Orders, Settings
     from pkdb.protocol.questions import Command
 
@@ -104,6 +104,13 @@ class HostControl:
     def stop_at_finding(self, finding: agent.Found, frame: FrameType | None) -> None:
         """Reports it, and gives the prompt in that frame, or else in the script's outermost."""
 
+    def hold_launch(self, frame: FrameType | None, line: str, wants_prompt: Callable[[], bool]) -> None:
+        """Runs a command as if it had been typed in that frame, and then perhaps gives the prompt there."""
+
+
+Resumption = Literal["next", "continue"] | None
+"""How the program is to go on after a command, if it is."""
+
 
 class LiveControl(Protocol):
     """What the agent asks of live code, which lies in the layer above."""
@@ -136,8 +143,18 @@ class LiveControl(Protocol):
     def check_swap(self, old: str, new: str, frames: Sequence[FrameType]) -> str:
         """What is wrong with a rule, as far as its names are defined. `frames` start at the selected one."""
 
-    def side_by_side(self, text: str, frames: Sequence[FrameType], line: int | None) -> str:
-        """The report of `compare` on that line, or without one of `parallel_launch`."""
+    def parallel_launch(self, text: str, frames: Sequence[FrameType]) -> str:
+        """Returns the report."""
+
+    def on_launch(
+        self, name: str, text: str, frames: Sequence[FrameType], line: int, say: Callable[[str], None]
+    ) -> Resumption:
+        """Carries out `compare`, `diverge`, `verify` or `capture`, or else arranges for that."""
+
+    def capture(
+        self, under_way: Sequence[Launch], request: Capture, read: Callable[[bool, int, int], bytearray]
+    ) -> str:
+        """In the program's copy, at a kernel stop. Returns what to tell the user."""
 
 
 class Tracing(threading.local):

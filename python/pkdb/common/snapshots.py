@@ -70,7 +70,7 @@ class Snapshot:
 
     def __init__(self, arrays: Sequence[Array], room: Room, gpu: Gpu | None = None) -> None:
         self._gpu = gpu = gpu or room.gpu
-        self.is_on_device = room.gpu is not None
+        self.is_of_device, self.is_on_device = gpu is not None, room.gpu is not None
         self.copies: list[tuple[Array, int]] = []  # each array, and the address of its span's copy
         if not arrays:
             return

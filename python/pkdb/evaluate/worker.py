@@ -100,6 +100,12 @@ class Worker:
                 from pkdb.evaluate import pictures
 
                 return pictures.picture(self._scopes(), request)
+            case "capture" | "unpack":
+                from pkdb.evaluate import captures
+
+                if request["type"] == "unpack":
+                    return captures.unpack(request)
+                return captures.save(self._scopes(), request)
             case "strides":
                 from pkdb.evaluate import strides
 

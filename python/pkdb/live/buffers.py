@@ -65,13 +65,17 @@ def total_size(regions: Sequence[Region]) -> int:
     return 2 * _PAGE + (regions[-1].offset + regions[-1].size if regions else 0)
 
 
-def offset_of(array: Array, regions: Sequence[Region]) -> int:
+def region_of(array: Array, regions: Sequence[Region]) -> Region:
     low, high = array.span()
-    region = next(
+    return next(
         each
         for each in regions
         if each.on_device == array.on_device and each.address <= low and high <= each.address + each.size
     )
+
+
+def offset_of(array: Array, regions: Sequence[Region]) -> int:
+    region = region_of(array, regions)
     return region.offset + array.address - region.address
 
 

@@ -17,19 +17,21 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from types import FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from pkdb.agent.session import LiveControl
+from pkdb.agent.session import LiveControl, Resumption
 from pkdb.languages.interface import Call, Launch, LiveSupport, Plan, Where
 from pkdb.live.definitions import Definitions
 from pkdb.live.inventory import Inventory
 
 if TYPE_CHECKING:
     from pkdb.agent.launcher import Launcher
+    from pkdb.live.door import Door
     from pkdb.live.profile import Profile
     from pkdb.live.reloads import Reloads
-    from pkdb.live.repeatable import Repeats
+    from pkdb.live.repeatable import Repeatable, Repeats
     from pkdb.live.swaps import Swaps
+    from pkdb.protocol.evaluator import Capture
     from pkdb.protocol.orders import Orders
 
 
@@ -41,6 +43,8 @@ class _Captured(BaseException):
 
 
 class Live(LiveControl):
+    current: ClassVar[Live | None] = None  # this process's
+
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
         self._recorder = launcher.recorder
@@ -53,7 +57,7 @@ class Live(LiveControl):
         self._capturing: int | None = None
         self._has_reloaded = False
         self._profile: Profile | None = None
-        self.session.live = self
+        self.session.live = Live.current = self
         self.session.on_linked.append(self._forget_profile)
 
     @staticmethod
@@ -78,10 +82,22 @@ class Live(LiveControl):
 
         return Repeats(self._launcher, self.definitions)
 
+    @functools.cached_property
+    def door(self) -> Door:
+        from pkdb.live.door import Door
+
+        return Door(self.session, self.definitions, self._first_launch, self._cores)
+
     def repeatably(
         self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
     ) -> Any:
-        return self.repeats.begin(launches, again).run(plan, first, lambda *_: None)
+        launch = self.repeats.begin(launches, again)
+        if self.session.awaits_launch:
+            return self.door.admit(launch, plan, again)
+        return launch.run(plan, first, self._hold)
+
+    def _hold(self, launch: Repeatable, line: str) -> None:
+        self.door.hold(launch, line)
 
     def add(self, language: LiveSupport) -> None:
         self.definitions.languages[language.name] = language
@@ -107,7 +123,7 @@ class Live(LiveControl):
                 self.reloads.try_out(call)
             return call.kernel
 
-    def _capture(self, run: Callable[[], object]) -> Call | None:
+    def _first_launch(self, run: Callable[[], object]) -> Call | None:
         """The first launch that `run` would make."""
         self._capturing, self.engaged = threading.get_ident(), True
         try:
@@ -135,14 +151,23 @@ class Live(LiveControl):
     def check_swap(self, old: str, new: str, frames: Sequence[FrameType]) -> str:
         return self.swaps.check(old, new, frames)
 
-    def side_by_side(self, text: str, frames: Sequence[FrameType], line: int | None) -> str:
+    def parallel_launch(self, text: str, frames: Sequence[FrameType]) -> str:
         from pkdb.live import entries, side_by_side
 
-        if line is None:
-            wanted = entries.for_parallel_launch(self.definitions, text, frames)
-        else:
-            wanted = entries.for_compare(self.definitions, text, frames, line, self._capture)
+        wanted = entries.for_parallel_launch(self.definitions, text, frames)
         return side_by_side.launch(self.session, self.definitions, wanted, self._cores)
+
+    def on_launch(
+        self, name: str, text: str, frames: Sequence[FrameType], line: int, say: Callable[[str], None]
+    ) -> Resumption:
+        return self.door.obey(name, text, frames, line, say)
+
+    def capture(
+        self, under_way: Sequence[Launch], request: Capture, read: Callable[[bool, int, int], bytearray]
+    ) -> str:
+        from pkdb.live.captures import taking
+
+        return taking.at_stop(self.definitions, under_way, request, read)
 
     def obey(self, orders: Orders) -> None:
         for name in orders.get("reload", ()):
@@ -172,6 +197,8 @@ class Live(LiveControl):
         self.engaged = bool(wanted)
 
     def before_stop(self) -> None:
+        if self.session.awaits_launch:
+            self.door.give_up()
         if self._profile is not None:
             self._profile.report()
 

@@ -28,6 +28,7 @@ class Differences:
     unequal: int = 0  # a NaN equals a NaN, and 0.0 equals -0.0
     beyond: int = 0  # those that the tolerance does not excuse
     first: int = -1  # of those, in row-major order
+    worst: int = -1  # of those too: the first with a NaN or an infinity, or else the furthest off
     largest: Any = 0  # NaNs aside
     largest_at: int = -1
     ulp: int | None = None
@@ -76,7 +77,7 @@ def compare(one: Array, other: Array, tolerance: Tolerance) -> Differences:
     """They have the same shape, with at least one dimension."""
     found = Differences(one.size)
     inexact = any(number_kind(each.dtype) in "fc" for each in (one, other))
-    nans, done = [0, 0], 0
+    nans, done, worst = [0, 0], 0, -1.0
     with np.errstate(all="ignore"):
         for block in indexing.blocks(one.shape, _BLOCK) if one.size else ():
             a, b = one[block].ravel(), other[block].ravel()
@@ -91,6 +92,9 @@ def compare(one: Array, other: Array, tolerance: Tolerance) -> Differences:
                 found.unequal += places.size
                 if found.first < 0 and not close.all():
                     found.first = done + int(places[np.argmin(close)])
+                badness = np.where(close, -1, np.where(gaps > 0, gaps, np.inf))  # A NaN's gap is 0.
+                if badness.max() > worst:
+                    worst, found.worst = badness.max(), done + int(places[badness.argmax()])
                 found.beyond += int((~close).sum())
                 if (largest := gaps.max().item()) > found.largest:
                     found.largest, found.largest_at = largest, done + int(places[gaps.argmax()])

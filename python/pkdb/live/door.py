@@ -11,24 +11,15 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pkdb.agent.frames import host_frames
-from pkdb.agent.session import Resumption
+from pkdb.agent.session import Resumption, Session
 from pkdb.common.errors import Refusal
 from pkdb.languages.interface import Call, Plan
-from pkdb.live import entries, statements
+from pkdb.live import entries, side_by_side, statements
+from pkdb.live.definitions import Definitions
 from pkdb.live.repeatable import Repeatable
-
-if TYPE_CHECKING:
-    from pkdb.live.definitions import Definitions
-
-
-class Live(Protocol):
-    definitions: Definitions
-
-    def first_launch(self, run: Callable[[], object]) -> Call | None: ...
-    def run_entries(self, wanted: list[entries.Entry]) -> str: ...
 
 
 class Command(Protocol):
@@ -62,15 +53,18 @@ class _Order(NamedTuple):
 
 
 class Door:
-    def __init__(self, live: Live, session: Any, cores: set[int]) -> None:
-        self._live, self._session, self._cores = live, session, cores
+    def __init__(
+        self, session: Session, definitions: Definitions, first_launch: entries.Capture, cores: set[int]
+    ) -> None:
+        self._session, self._definitions, self._cores = session, definitions, cores
+        self._first_launch = first_launch
+        self._visitor: Callable[[Repeatable], None] | None = None
         self._order: _Order | None = None
         self._misfit = ""
         self._held: Repeatable | None = None
-        self._is_from_kernel = False
 
     def _parse(self, name: str, text: str, frames: Sequence[FrameType]) -> Command:
-        definitions = self._live.definitions
+        definitions = self._definitions
         if name == "verify":
             from pkdb.live.verifying import Verify
 
@@ -80,8 +74,13 @@ class Door:
 
             return Diverge(definitions, text, frames, self._cores)
         if name == "compare":
-            entries.check_names(definitions, words := text.replace(",", " ").split(), frames, "compare KERNEL[@SPACE]...")
-            return _OnCall(functools.partial(entries.beside, definitions, words, frames), self._live.run_entries)
+            if not (words := text.replace(",", " ").split()):
+                raise Refusal("Usage: compare KERNEL[@SPACE]...")
+            entries.check_names(definitions, words, frames)
+            run = functools.partial(side_by_side.launch, self._session, definitions, cores=self._cores)
+            return _OnCall(functools.partial(entries.beside, definitions, words, frames), run)
+        if not text:
+            raise Refusal("Usage: capture FILE")
         from pkdb.live.captures import taking
 
         return _OnCall(lambda call: call, functools.partial(taking.before_launch, definitions, text))
@@ -96,15 +95,17 @@ class Door:
             for each in command.carry_out(self._held):
                 say(each)
             return "continue" if self._held.errand is not None else None
-        definitions = self._live.definitions
-        calls = statements.launching_calls(definitions, frames[0], line)
+        calls = statements.launching_calls(self._definitions, frames[0], line)
         if isinstance(command, _OnCall) and calls.direct:
-            call = entries.launch_of(calls.direct, frames[0], self._live.first_launch)
+            call = entries.launch_of(calls.direct, frames[0], self._first_launch)
             if call is not None:
                 say(command.do(command.prepare(call)))
                 return None
         if not calls.may_launch:
-            raise Refusal(f"{calls.place} launches no kernel. Stop on a line that does" + ", or use parallel_launch" * (name == "compare"))
+            raise Refusal(
+                f"{calls.place} launches no kernel. Stop on a line that does"
+                + ", or use parallel_launch" * (name == "compare")
+            )
         self._order = _Order(f"{name} {text}", command, bool(calls.direct), self._session.orders_version)
         self._misfit, self._session.awaits_launch = "", True
         return "next"
@@ -116,9 +117,19 @@ class Door:
             why = self._misfit or "it came to no launch that pkdb can repeat"
             self._session.notice(f"*** `{order.line}` was not carried out: {why}", error=False)
 
+    def intercept(self, run: Callable[[], object], visit: Callable[[Repeatable], None]) -> bool:
+        """Shows the first launch that `run` makes to `visit`, beforehand. False if there is none."""
+        self._visitor, self._session.awaits_launch = visit, True
+        self._session.epoch += 1
+        run()
+        return self._visitor is None
+
     def admit(self, launch: Repeatable, plan: Plan, again: Callable[[], Any]) -> Any:
         """Makes a launch that has come while one is awaited."""
         order, self._session.awaits_launch = self._order, False
+        if (visit := self._visitor) is not None:
+            self._visitor = None
+            return launch.run(plan, None, lambda *_: visit(launch))
         if order is None or order.version != self._session.orders_version:
             self.give_up()
             return launch.run(plan, again, self.hold)
@@ -137,6 +148,8 @@ class Door:
         """The host gets a prompt unless the command leads to a stop in the kernel."""
         outer, self._held = self._held, launch
         try:
-            self._session.host.hold_launch(next(iter(host_frames()), None), line, lambda: launch.errand is None)
+            self._session.host.hold_launch(
+                next(iter(host_frames()), None), line, lambda: launch.errand is None
+            )
         finally:
             self._held = outer

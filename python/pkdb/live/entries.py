@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import dataclasses
 import functools
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from typing import Any
 from pkdb.common import syntax
 from pkdb.common.errors import Refusal, describe
 from pkdb.languages.interface import Call, LiveSupport
-from pkdb.live import lookup, statements
+from pkdb.live import lookup
 from pkdb.live.definitions import Definitions
 
 _USAGE = "Usage: parallel_launch [reduce|scan] KERNEL [SPACE] POLICY [ARG]... ; ..."
@@ -138,37 +137,32 @@ def for_parallel_launch(definitions: Definitions, text: str, frames: Sequence[Fr
     return entries
 
 
-def _launch_on(definitions: Definitions, frame: FrameType, line: int, capture: Capture) -> Call:
-    """Evaluates the line's first launch as far as the framework's door."""
+def launch_of(calls: Sequence[ast.Call], frame: FrameType, capture: Capture) -> Call | None:
+    """Evaluates the first of these that launches, as far as the framework's door."""
     names = frame.f_globals | dict(frame.f_locals)
-    for node in statements.calls_at(frame, line)[1]:
-        callee = node.func.value if isinstance(node.func, ast.Subscript) else node.func
-        if any(isinstance(each, ast.Call) for each in ast.walk(callee)):
-            continue  # finding out would run it
-        try:
-            value = eval(syntax.compile_expression(callee), names)
-        except Exception:
-            continue
-        if not any(language.is_launcher(value) for language in definitions.languages.values()):
-            continue
+    for node in calls:
         try:
             if call := capture(functools.partial(eval, syntax.compile_expression(node), names)):
                 return call
         except Exception as error:
             raise Refusal(f"Cannot work out the launch's arguments: {describe(error)}") from None
-    raise Refusal(
-        f"Line {line} of {os.path.basename(frame.f_code.co_filename)} launches no kernel. Stop on a line "
-        "that does, or use parallel_launch"
-    )
+    return None
 
 
-def for_compare(
-    definitions: Definitions, text: str, frames: Sequence[FrameType], line: int, capture: Capture
+def check_names(definitions: Definitions, words: list[str], frames: Sequence[FrameType]) -> None:
+    """Refuses any KERNEL[@SPACE] that could fit no launch."""
+    languages = list(definitions.languages.values())
+    for name, at, space in (each.partition("@") for each in words):
+        if name and not definitions.named(name):
+            _kernel(definitions, name, frames)
+        if at and languages and not any(_space_named(each, space) for each in languages):
+            _in_space(Call("", None, None, {}), languages[0], space)
+
+
+def beside(
+    definitions: Definitions, words: list[str], frames: Sequence[FrameType], call: Call
 ) -> list[Entry]:
-    words = text.replace(",", " ").split()
-    if not words:
-        raise Refusal("Usage: compare KERNEL[@SPACE]...")
-    call = _launch_on(definitions, frames[0], line, capture)
+    """The launch itself, and the same with each KERNEL[@SPACE]."""
     own = definitions.languages[call.language]
     function = own.function_of(call.kernel)
     if function is None:
@@ -180,7 +174,7 @@ def for_compare(
         if language is not own:
             raise Refusal(f"{name} is a {language.title} kernel, and this launch is {own.title}'s")
         try:
-            other = own.standing_in(call, kernel)
+            other = own.standing_in(call, kernel) if name else call
         except Refusal as reason:
             raise Refusal(f"{name} does not fit this launch: {reason}") from None
         entries.append(Entry(name or function.__name__, _in_space(other, own, space) if at else other))

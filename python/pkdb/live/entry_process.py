@@ -15,9 +15,12 @@ import sys
 import time
 from typing import Any
 
+import pkdb
+from pkdb import _core
 from pkdb.agent import frameworks
 from pkdb.agent.launcher import Launcher
 from pkdb.agent.session import Session, exit_now
+from pkdb.common.arrays import Array
 from pkdb.common.devices import open_gpu
 from pkdb.common.errors import explain
 from pkdb.common.expendable import become_expendable
@@ -27,12 +30,20 @@ from pkdb.live.control import Live
 from pkdb.live.job import Job
 
 
-def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
+def _hooked(job: Job, link: Link) -> Live:
+    if Live.current is not None:
+        Live.current.session.host.obey("continue")
+        return Live.current
     session = Session(link)
     session.active, session.runtime = False, job.runtime
     launcher = Launcher(session)
     live = Live(launcher)
     frameworks.install(launcher)
+    return live
+
+
+def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
+    live = _hooked(job, link)
     sys.path[:] = job.path
     importlib.import_module(job.module)
     language = live.definitions.languages[job.outline.language]
@@ -44,7 +55,11 @@ def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
         gpu.select(job.outline.options.get("device", 0))
         base = -(-gpu.allocate(size + mmap.PAGESIZE) // mmap.PAGESIZE) * mmap.PAGESIZE
         gpu.copy(base, shared.address, size)
-    arrays = [each._replace(address=base + each.address, memory=job.gpu or "host") for each in job.arrays]
+
+    def placed(array: Array) -> Array:
+        return array._replace(address=base + array.address, memory=job.gpu or "host")
+
+    arrays = list(map(placed, job.arrays))
     values = [language.make_array(each) for each in arrays]
     call = shipping.unpack(job.call, language, values)
     with language.explaining():
@@ -54,7 +69,14 @@ def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
     link.send({"type": "ready"})
     link.receive()
     start = time.perf_counter()
-    result = language.run(call)
+    result, found = None, {}
+    if job.inquiry is None:
+        result = language.run(call)
+    else:
+        from pkdb.live.diverging import following
+
+        element = job.inquiry.element and placed(job.inquiry.element)
+        found = following.answer(live.door.intercept, language, call, job.inquiry, element)
     _wait(job)
     seconds = time.perf_counter() - start
     link.send({"type": "ran"})
@@ -62,8 +84,8 @@ def _run(job: Job, link: Link, shared: buffers.Shared) -> None:
         language.collect(value, array)
     if job.gpu is not None:
         open_gpu(job.gpu).copy(shared.address, base, size)
-    session.flush_output()
-    link.send({"type": "done", "seconds": seconds, "result": repr(_plain(result))})
+    live.session.flush_output()
+    link.send({"type": "done", "seconds": seconds, "result": repr(_plain(result)), "found": found})
 
 
 def _plain(result: Any) -> Any:
@@ -75,10 +97,24 @@ def _wait(job: Job) -> None:
         open_gpu(job.gpu).wait()
 
 
-def main() -> None:
-    link_fd, job_fd, arrays_fd, parent = map(int, sys.argv[1:5])
+def _is_orphan() -> bool:
     become_expendable()
-    if os.getppid() != parent:
+    return os.getppid() != int(sys.argv[4])
+
+
+def main_under_pkdb() -> None:
+    """For an entry whose statements are to be followed."""
+    with open(int(sys.argv[2]), "rb", closefd=False) as stream:
+        runtime = pickle.load(stream).runtime
+        stream.seek(0)
+    if not _is_orphan():
+        arguments = ["--batch", "--runtime", runtime, "-m", __name__, *sys.argv[1:]]
+        sys.exit(_core.main(arguments, sys.executable, [], os.path.dirname(pkdb.__file__), None))
+
+
+def main() -> None:
+    link_fd, job_fd, arrays_fd = map(int, sys.argv[1:4])
+    if Live.current is None and _is_orphan():
         return
     link = Link(link_fd)
     with contextlib.suppress(LinkClosed):
@@ -89,3 +125,7 @@ def main() -> None:
         except (Exception, SystemExit) as error:
             link.send({"type": "failed", "text": explain(error)})
     exit_now(0)
+
+
+if __name__ == "__main__":
+    main()

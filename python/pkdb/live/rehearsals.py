@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from pkdb.common.arrays import Array
 from pkdb.common.errors import Refusal
 from pkdb.common.scalars import find_dtype
 from pkdb.live.buffers import check_room
-from pkdb.live.repeatable import Repeatable, Turn
+from pkdb.live.repeatable import Repeatable
 
 if TYPE_CHECKING:
-    from pkdb.protocol.repeats import Errand, Mark, Step
+    from pkdb.protocol.repeats import Errand, Mark, Step, WatchElement
 
 
 def elements(array: Array) -> Any:
@@ -28,14 +29,15 @@ def elements(array: Array) -> Any:
     return np.ndarray(array.shape, find_dtype(array.dtype), staged, array.address - low, array.strides)
 
 
-def element_of(array: Array, index: Sequence[int]) -> Array:
+def element_of(array: Array, index: Sequence[Any]) -> Array:
     offset = sum(int(each) * stride for each, stride in zip(index, array.strides, strict=False))
     return array._replace(address=array.address + offset, shape=(1,), strides=(array.item_size,))
 
 
-class Iteration(NamedTuple):
+@dataclass
+class Iteration:
     index: list[int]
-    turn: Turn | None = None  # None for the first
+    turn: int | None = None
 
 
 class Trace(NamedTuple):
@@ -51,7 +53,7 @@ class Rehearsals:
         launch.keep_all()
 
     @contextlib.contextmanager
-    def _run(self, errand: Errand, turn: Turn | None = None) -> Iterator[Any]:
+    def _run(self, errand: Errand, turn: int | None = None) -> Iterator[Any]:
         try:
             yield self._launch.rehearse(errand, turn)
         finally:
@@ -63,16 +65,16 @@ class Rehearsals:
 
     @contextlib.contextmanager
     def _watching(self, element: Array | None) -> Iterator[None]:
-        def watch(**more: Any) -> None:
-            size, on_device = (element.item_size, element.on_device) if element else (0, False)
-            self._session.request({"type": "watch_element", "element_bytes": size, "on_device": on_device, **more})  # type: ignore[call-overload]
-
+        size, on_device = (element.item_size, element.on_device) if element else (0, False)
+        watch: WatchElement = {"type": "watch_element", "element_bytes": size, "on_device": on_device}
         if element:
-            watch(element={"address": element.address, "shape": [1], "strides": [element.item_size]})
+            self._session.request(
+                {**watch, "element": {"address": element.address, "shape": [1], "strides": [size]}}
+            )
         try:
             yield
         finally:
-            watch()
+            self._session.request(watch)
 
     def writer(self, element: Array) -> Iteration | None:
         """The last to store to it."""
@@ -86,6 +88,8 @@ class Rehearsals:
             if not self._launch.endings:
                 raise Refusal("pkdb cannot follow this kernel's statements")
             marks = [each["store"]["mark"] for _, each in self._launch.endings if "store" in each]
-            while wants_steps and (more := self._session.request({"type": "read_trace", "first": len(steps)})["steps"]):
+            while wants_steps and (
+                more := self._session.request({"type": "read_trace", "first": len(steps)})["steps"]
+            ):
                 steps += more
         return Trace(steps, marks[-1] if marks else None)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pkdb import _core
-from pkdb.common import accesses
+from pkdb.common import accesses, devices
 from pkdb.common.errors import Refusal
 from pkdb.languages.interface import Call, Kernel, Launch, LiveSupport, Plan, Repetition
 from pkdb.live import uses
@@ -29,9 +29,6 @@ if TYPE_CHECKING:
 _NO_OBSTACLE = b'""'
 _NOT_KNOWN = "its language does not say how to make it again"
 _THROUGH_ADDRESSES = "it writes through addresses that it makes from numbers, so its outputs are not known"
-
-Turn = tuple[Kernel, int]
-"""One of the kernel launches that a call makes: its kernel, and how many of that kernel's came before."""
 
 
 class Repeats:
@@ -62,7 +59,9 @@ class Repeatable(Repetition):
     """`launches` are the kernels that one call launches, all with the same arguments. Most have one."""
 
     errand: Errand | None = None
-    turn: Turn | None = None  # that the errand is for; None for every one, or for the first that stops
+    turn: int | None = (
+        None  # of the launch that the errand is for; None for every one, or for the first that stops
+    )
     inputs: Inputs | None = None
     _obstacle: bytes | None = None
     _asked: Again | None = None
@@ -71,8 +70,8 @@ class Repeatable(Repetition):
 
     def __init__(self, repeats: Repeats, launches: Sequence[Launch], again: Callable[[], Any]) -> None:
         self.repeats, self.launch, self._launches, self._again = repeats, launches[0], launches, again
-        self._turns: dict[Kernel, int] = {}
-        self.endings: list[tuple[Turn, Ending]] = []  # of the latest run
+        self._turns: dict[int, int] = {}  # the latest, by the kernel's place in `launches`
+        self.endings: list[tuple[int, Ending]] = []  # of the latest run
 
     @functools.cached_property
     def call(self) -> Call:
@@ -137,6 +136,11 @@ class Repeatable(Repetition):
             self._obstacle = self._obstacle if self.inputs else json.dumps(str(why)).encode()
             raise Refusal(f"This launch cannot be repeated: {why}") from None
 
+    @property
+    def is_obstructed(self) -> bool:
+        """Some input that the launch changes has not been kept."""
+        return self._obstacle not in (None, _NO_OBSTACLE)
+
     def restore(self) -> None:
         self.written()
         if self.inputs is not None:
@@ -145,13 +149,14 @@ class Repeatable(Repetition):
     # --- The runs ---
 
     def admit(self, running: DebugLaunch) -> bool:
-        kernel = running.launch.kernel
-        self._turns[kernel] = number = self._turns.get(kernel, -1) + 1
-        running.turn = number
+        kernels = [each.kernel for each in self._launches]
+        place = kernels.index(running.launch.kernel)
+        # A kernel's turns do not depend on which of the others are followed.
+        self._turns[place] = running.turn = self._turns.get(place, place - len(kernels)) + len(kernels)
         if self.errand is None or self._asked:
             return not self._asked
         is_rehearsal = self.errand["task"] in ("pass", "trace")
-        if self.turn in (None, (kernel, number)) and (is_rehearsal or not self._is_served):
+        if self.turn in (None, running.turn) and (is_rehearsal or not self._is_served):
             running.errand, self._is_served = self.errand, True
         elif is_rehearsal or not self._is_served:
             running.errand = {"task": "pass"}
@@ -160,7 +165,7 @@ class Repeatable(Repetition):
         return True
 
     def ended(self, running: DebugLaunch, ending: Ending) -> None:
-        self.endings.append((turn := (running.launch.kernel, running.turn), ending))
+        self.endings.append((turn := running.turn, ending))
         self._is_edited |= ending.get("is_edited", False) or running.bad_accesses > 0
         if "again" in ending:
             self._asked, self.turn = ending["again"], turn
@@ -168,6 +173,18 @@ class Repeatable(Repetition):
     def attempt(self, make: Callable[[], Any] | None = None) -> Any:
         self._turns, self.endings, self._is_served, self._is_edited = {}, [], False, False
         return (make or self._again)()
+
+    def rehearse(self, errand: Errand, turn: int | None) -> Any:
+        """Returns the launch's result. It is for the caller to restore the inputs."""
+        planned, self.errand, self.turn = (self.errand, self.turn), errand, turn
+        try:
+            result = self.attempt()
+            devices.wait_for_current()
+        finally:
+            (self.errand, self.turn), self._asked = planned, None
+        if any(ending.get("is_interrupted") for _, ending in self.endings):
+            raise KeyboardInterrupt
+        return result
 
     def run(
         self, plan: Plan, first: Callable[[], Any] | None, before: Callable[[Repeatable, str], None]
@@ -178,7 +195,7 @@ class Repeatable(Repetition):
         try:
             if first is None:
                 before(self, "")
-            if len(self._launches) > 1:  # The kernel that stops need not be the first.
+            if len(self._launches) > 1:  # The launch that stops need not be the first.
                 self.keep(plan)
             result = self.attempt(first)
             return self._repeat(result, before) if self._asked else result

@@ -12,7 +12,7 @@ import itertools
 import os
 import select
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from pkdb.agent.session import Session
 from pkdb.common.errors import Refusal
@@ -47,6 +47,18 @@ def launch(session: Session, definitions: Definitions, entries: list[Entry], cor
         lines += _write_back(trials)
         lines += report.summary(trials, elapsed, (wanted, len(cores)) if crowded else None)
     return "\n".join(lines)
+
+
+@contextlib.contextmanager
+def run_alone(session: Session, trial: Trial, cores: set[int]) -> Iterator[None]:
+    """Inside the block it is over, and its copy of the arrays can be read."""
+    buffers.check_room(buffers.total_size(trial.regions))
+    with contextlib.ExitStack() as stack:
+        with _progress(session, f"Running {trial.name} [{trial.space}]; Ctrl-C gives it up"):
+            trial.start(stack, _environment(_threads(cores), False), cores)
+            _wait_for([trial], lambda: trial.state != "starting", "starting", lambda: 0)
+            _run([trial], session.settings["hang_timeout"])
+        yield
 
 
 def _progress(session: Session, text: str) -> contextlib.AbstractContextManager[None]:
@@ -94,14 +106,15 @@ def _wait_for(
             for each in trials:
                 if each.state == state and 0 < seconds < time.monotonic() - each.started_at:
                     each.fail(
-                        f"it hangs: still running after {seconds:g} s (`set hang_timeout` sets the limit)"
+                        f"it hangs: still running after {seconds:g} s (`set hang_timeout` sets the limit)",
+                        True,
                     )
         except KeyboardInterrupt:
             if state == "starting":
                 raise
             for each in trials:
                 if each.state == state:
-                    each.fail(f"interrupted after {time.monotonic() - each.started_at:.1f} s")
+                    each.fail(f"interrupted after {time.monotonic() - each.started_at:.1f} s", True)
 
 
 def _run(trials: list[Trial], hang_timeout: float) -> float:

@@ -21,26 +21,28 @@ from pkdb.common.errors import Refusal, explain
 from pkdb.live import buffers
 from pkdb.live.definitions import Definitions
 from pkdb.live.entries import Entry
-from pkdb.live.job import Job
+from pkdb.live.job import Inquiry, Job
 from pkdb.live.shipping import Packer
 
 _MOST_OUTPUT = 1 << 14
 _START = (
     "import os, sys; os.sched_setaffinity(0, map(int, sys.argv.pop().split())); "
-    "sys.path.append(sys.argv.pop()); from pkdb.live.entry_process import main; main()"
+    "sys.path.append(sys.argv.pop()); from pkdb.live.entry_process import {0}; {0}()"
 )
 
 
 class Trial:
     """Its `state` goes through starting, ready, running and ran to done, or from any of them to failed."""
 
-    def __init__(self, definitions: Definitions, entry: Entry) -> None:
-        self.name = entry.name
+    def __init__(self, definitions: Definitions, entry: Entry, inquiry: Inquiry | None = None) -> None:
+        self.name, self._inquiry = entry.name, inquiry
+        self.found: dict[str, Any] = {}  # the answer to the inquiry
         self.language = language = definitions.languages[entry.call.language]
         self.space = language.describe_space(entry.call)
         self.gpu = language.gpu_of(entry.call)
         self.is_threaded = entry.call.space in ("OpenMP", "Threads")
         self.state = "starting"
+        self.is_given_up = False
         self.failure = self.output = self.result = ""
         self.seconds = self.started_at = 0.0
         self._call = call = language.portable(entry.call)
@@ -52,7 +54,7 @@ class Trial:
         self._held = packer.arrays
         self.regions = buffers.lay_out([array for _, array in self._held])
         found = {id(value): array for value, array in self._held}
-        given = dict(_flatten(language.named(call)))
+        given = dict(flatten(language.named(call)))
         self.arrays: dict[str, Array] = {name: found[id(v)] for name, v in given.items() if id(v) in found}
         self.mutable: dict[str, Any] = {}
         for name in entry.mutable:
@@ -60,7 +62,7 @@ class Trial:
             if full not in self.arrays or not self.arrays[full].writable:
                 raise Refusal(f"mut:{name} is not an array that can be written")
             self.mutable[full] = given[full]
-        self._unread = b""
+        self._unread = bytearray()
 
     def start(self, stack: contextlib.ExitStack, environment: dict[str, str], cores: set[int]) -> None:
         """Leaving the stack ends the process and frees the copy."""
@@ -75,8 +77,11 @@ class Trial:
             job.seek(0)
             fds = (theirs.fileno(), job.fileno(), self.copy.fd)
             folder, allowed = os.path.dirname(os.path.dirname(pkdb.__file__)), " ".join(map(str, cores))
+            start = _START.format(
+                "main_under_pkdb" if self._inquiry and self._inquiry.needs_probes else "main"
+            )
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *map(str, (*fds, os.getpid())), folder, allowed],
+                [sys.executable, "-P", "-c", start, *map(str, (*fds, os.getpid())), folder, allowed],
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
                 stderr=self._output,
@@ -88,6 +93,9 @@ class Trial:
 
     def _job(self) -> Job:
         embedded = getattr(sys.modules.get("pykokkos"), "__name__", "") == "pkdb.kokkos"
+        inquiry = self._inquiry
+        if inquiry and inquiry.element:
+            inquiry = dataclasses.replace(inquiry, element=self._in_copy(inquiry.element))
         return Job(
             dataclasses.replace(self._call, kernel=None, policy=None, arguments={}, positional=()),
             self.language.module,
@@ -95,9 +103,13 @@ class Trial:
             [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)],
             self.gpu,
             self._packed,
-            [array._replace(address=buffers.offset_of(array, self.regions)) for _, array in self._held],
+            [self._in_copy(array) for _, array in self._held],
             self.regions,
+            inquiry,
         )
+
+    def _in_copy(self, array: Array) -> Array:
+        return array._replace(address=buffers.offset_of(array, self.regions))
 
     @property
     def is_over(self) -> bool:
@@ -116,17 +128,19 @@ class Trial:
             received = b""
         if not received:
             return self.fail(_describe_end(self._end()))
-        *lines, self._unread = (self._unread + received).split(b"\n")
+        self._unread += received
+        *lines, self._unread = self._unread.split(b"\n") if b"\n" in received else [self._unread]
         for message in map(json.loads, lines):
             if message["type"] == "failed":
                 return self.fail(message["text"])
             self.state = message["type"]
             if self.state == "done":
                 self.seconds, self.result = message["seconds"], message["result"]
+                self.found = message["found"]
                 self._read_output()
 
-    def fail(self, reason: str) -> None:
-        self.state, self.failure = "failed", reason
+    def fail(self, reason: str, is_given_up: bool = False) -> None:
+        self.state, self.failure, self.is_given_up = "failed", reason, is_given_up
         self._end()
         self._read_output()
 
@@ -142,11 +156,11 @@ class Trial:
         return self._process.wait()
 
 
-def _flatten(values: dict[str, Any]) -> list[tuple[str, Any]]:
+def flatten(values: dict[str, Any]) -> list[tuple[str, Any]]:
     flat = []
     for name, value in values.items():
         if isinstance(value, tuple | list):
-            flat += _flatten({f"{name}[{index}]": item for index, item in enumerate(value)})
+            flat += flatten({f"{name}[{index}]": item for index, item in enumerate(value)})
         else:
             flat.append((name, value))
     return flat

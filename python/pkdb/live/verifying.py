@@ -76,7 +76,11 @@ class Verify:
         used = mentioned(self._expected)
         for name, value in launch.language.named(launch.call).items():
             is_plain = tensors.library_of(value) or isinstance(value, np.ndarray)
-            array = None if is_plain or name.removeprefix("self.") not in used else launch.language.memory_of(value, launch.launch)
+            array = (
+                None
+                if is_plain or name.removeprefix("self.") not in used
+                else launch.language.memory_of(value, launch.launch)
+            )
             yield name, elements(array) if array else value
 
     def _reference(self, launch: Repeatable, shape: Sequence[int]) -> Any:
@@ -94,7 +98,10 @@ class Verify:
 
     def carry_out(self, launch: Repeatable) -> Iterator[str]:
         array, name = self._array(launch), ast.unparse(self._target)
-        rehearsals, tolerance = Rehearsals(launch), differences.Tolerance(*launch.repeats.session.settings["tolerance"])
+        rehearsals, tolerance = (
+            Rehearsals(launch),
+            differences.Tolerance(*launch.repeats.session.settings["tolerance"]),
+        )
         expected = self._reference(launch, array.shape)
         with rehearsals.outputs():
             got = elements(array)

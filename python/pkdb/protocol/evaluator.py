@@ -219,7 +219,24 @@ class Capture(TypedDict):
     type: Literal["capture"]
     file: str
     launch: Launch
+    arguments: Annotated[list[Variable], "Json"]  # as the ring has them, if it is an ordinary kernel's
     failure: str  # the headline of its finding, fault or hang; or empty
+
+
+class Unpack(TypedDict):
+    """A capture, into a new or empty folder."""
+
+    type: Literal["unpack"]
+    file: str
+    folder: str
+    space: str  # that it must be able to run on; or empty
+
+
+class Unpacked(TypedDict):
+    script: str
+    line: Line  # of the launch
+    runtime: str  # for --runtime; or empty
+    summary: str  # whole lines
 
 
 class Syntax(TypedDict):
@@ -346,6 +363,7 @@ Request = (
     | Locate
     | Picture
     | Capture
+    | Unpack
     | Condition
     | Context
     | Prepare
@@ -369,6 +387,7 @@ REPLIES = {
     Locate: Located,
     Picture: Printed,
     Capture: Printed,
+    Unpack: Unpacked,
     Syntax: Done,
     Condition: CompiledCondition,
     FindPlace: Place,

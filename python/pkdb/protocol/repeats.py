@@ -48,17 +48,15 @@ Task = Literal[
 
 
 class Errand(TypedDict):
-    """What a run is for. The iteration is given by its number, or else by its index."""
+    """What a run is for."""
 
     task: Task
-    iteration: NotRequired[Count]
-    index: NotRequired[list[int]]
+    index: NotRequired[list[int]]  # of the iteration
     mark: NotRequired[Mark]
     difference: NotRequired[Difference]
 
 
 class Store(TypedDict):
-    iteration: Count
     index: list[int]
     mark: Mark  # Only a trace counts the visits, and gives its own iteration's stores alone.
 

@@ -134,45 +134,63 @@ void show_kernels(Session& session, const std::string& pattern) {
   session.console().write(as_table(rows));
 }
 
+// The agent needs the launch's inputs, so the launch is given up and made again.
+void with_inputs(Session& session, const std::string& /*argument*/) {
+  session.target().travel({.kind = Travel::Kind::kCommand, .text = session.last_command});
+}
+
 }  // namespace
 
 CommandGroup live_commands() {
-  return {"Live code",
-          {
-              {{"hotswap", "swap_kernels"},
-               "[OLD NEW [LINE | FILE:LINE] | clear [N]]",
-               "Launch NEW in place of OLD, everywhere or at that call; list the rules; or remove them.",
-               hotswap,
-               hotswap},
-              {{"reload"},
-               "[KERNEL]",
-               "Take the edited source of every kernel, or of one and its helpers, for the next launches.",
-               reload_kernels,
-               reload_kernels},
-              {{"parallel_launch"},
-               "[reduce|scan] KERNEL [SPACE] POLICY [ARG]... ; ...",
-               "Run the entries at the same time, each on its own copy of the data, and compare what they "
-               "give. ARG is NAME=EXPRESSION or NAME; only mut:ARG is written back to the program.",
-               to_agent,
-               nullptr},
-              {{"compare"},
-               "KERNEL[@SPACE]...",
-               "On a launch's line: parallel_launch of its own kernel and of each one named, with its "
-               "arguments.",
-               to_agent,
-               nullptr},
-              {{"launches"},
-               "[COUNT]",
-               "List the latest launches: kernel, space, range or grid, and call site.",
-               show_launches,
-               show_launches},
-              {{"kernels"},
-               "[PATTERN]",
-               "List the kernels defined so far: name, language, place and launches. PATTERN is a part of a "
-               "kernel's name or of its file's, or the whole with * and ?.",
-               show_kernels,
-               show_kernels},
-          }};
+  return {
+      "Live code",
+      {
+          {{"hotswap", "swap_kernels"},
+           "[OLD NEW [LINE | FILE:LINE] | clear [N]]",
+           "Launch NEW in place of OLD, everywhere or at that call; list the rules; or remove them.",
+           hotswap,
+           hotswap},
+          {{"reload"},
+           "[KERNEL]",
+           "Take the edited source of every kernel, or of one and its helpers, for the next launches.",
+           reload_kernels,
+           reload_kernels},
+          {{"parallel_launch"},
+           "[reduce|scan] KERNEL [SPACE] POLICY [ARG]... ; ...",
+           "Run the entries at the same time, each on its own copy of the data, and compare what they "
+           "give. ARG is NAME=EXPRESSION or NAME; only mut:ARG is written back to the program.",
+           to_agent,
+           nullptr},
+          {{"compare"},
+           "KERNEL[@SPACE]...",
+           "Before or during a launch: parallel_launch of its own kernel and of each one named, with its "
+           "arguments.",
+           to_agent,
+           with_inputs},
+          {{"diverge"},
+           "KERNEL[@SPACE]",
+           "Before or during a launch: stop at the first statement at which it differs from that kernel's "
+           "launch. @SPACE alone means the same kernel there.",
+           to_agent,
+           with_inputs},
+          {{"verify"},
+           "ARRAY = EXPRESSION",
+           "Before or during a launch: compare what it will leave in the array with the expression, "
+           "evaluated on its inputs, and stop at the store of the worst element.",
+           to_agent,
+           with_inputs},
+          {{"launches"},
+           "[COUNT]",
+           "List the latest launches: kernel, space, range or grid, and call site.",
+           show_launches,
+           show_launches},
+          {{"kernels"},
+           "[PATTERN]",
+           "List the kernels defined so far: name, language, place and launches. PATTERN is a part of a "
+           "kernel's name or of its file's, or the whole with * and ?.",
+           show_kernels,
+           show_kernels},
+      }};
 }
 
 }  // namespace pkdb

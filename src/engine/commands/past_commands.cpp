@@ -20,7 +20,17 @@ void rewind_launch(Session& session, const std::string& argument) {
   const std::vector<int64_t> index = parse_index(argument);
   if (index.empty() && !argument.empty())
     fail("'{}' is not an iteration or a program; give a number, or a tuple of them", argument);
-  session.target().travel({.kind = Travel::Kind::kRewind, .index = index});
+  if (session.target().stop_cause() != StopCause::kFault)
+    return session.target().travel({.kind = Travel::Kind::kRewind, .index = index});
+  if (!index.empty()) fail("At a fault, `rewind` alone comes first: it stops at the bad access");
+  if (session.target().program().inspects()) fail("`rewind` needs a program that pkdb has started");
+  session.replay_aside();
+}
+
+void capture_launch(Session& session, const std::string& file) {
+  if (file.empty()) fail("Usage: capture FILE");
+  if (session.target().program().inspects()) fail("`capture` needs a program that pkdb has started");
+  session.console().line(save_launch(session.shared(), session.kernel_stop(), file));
 }
 
 }  // namespace
@@ -43,10 +53,16 @@ CommandGroup past_commands() {
               {{"rewind"},
                "[N]",
                "Start this launch again from its inputs, and stop at the first statement of the followed "
-               "iteration, or of iteration or program N.",
+               "iteration, or of iteration or program N. At a fault, repeat it elsewhere under the bounds "
+               "check.",
                nullptr,
                rewind_launch,
                true},
+              {{"capture"},
+               "FILE",
+               "Save this launch, with its sources and inputs, for `pkdb replay`.",
+               to_agent,
+               capture_launch},
           }};
 }
 

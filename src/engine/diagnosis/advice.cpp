@@ -35,8 +35,12 @@ std::string rerun_command(const Program& program, const ShellWords& added = {},
     if (value) words.push_back(*value);
   }
   if (program.is_module || program.name.starts_with('-')) words.emplace_back(program.is_module ? "-m" : "--");
-  words.push_back(program.name);
-  words.insert(words.end(), program.arguments.begin(), program.arguments.end());
+  if (program.replay.empty()) {
+    words.push_back(program.name);
+    words.insert(words.end(), program.arguments.begin(), program.arguments.end());
+  } else {
+    words.insert(words.begin() + 1, {"replay", program.replay});
+  }
   std::ranges::transform(words, words.begin(), for_shell);
   return fmt::to_string(fmt::join(words, " "));
 }

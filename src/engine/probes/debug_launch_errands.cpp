@@ -80,8 +80,7 @@ void DebugLaunch::take_errand(const repeats::Errand& order, std::unique_ptr<Erra
     errand_ = std::move(pending);
   } else {
     errand_ = std::make_unique<Errand>(Errand{order, {.pass = probe::Pass::kFinal}});
-    if (order.iteration || order.index)
-      errand_->focus.iteration = order.iteration ? *order.iteration : iterations_.number_of(*order.index);
+    if (order.index) errand_->focus.iteration = iterations_.number_of(*order.index);
     errand_->arrival.difference = order.difference;
   }
   is_rehearsal_ = errand_->is_rehearsal();
@@ -132,8 +131,7 @@ void DebugLaunch::note_store(const OpenStop& open) {
     if (std::ranges::none_of(hit, [](const Breakpoint* each) { return each->id < 0; })) continue;
     const Frame place = tables_.place_of(member.site);
     const uint64_t visits = errand_->visits[{place.file, place.line}];
-    ending_.store = {member.iteration,
-                     iterations_.index_of(member.iteration),
+    ending_.store = {iterations_.index_of(member.iteration),
                      {place.file, place.line, std::max<uint64_t>(visits, 1) - 1}};
   }
 }

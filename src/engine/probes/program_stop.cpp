@@ -80,15 +80,6 @@ bool ProgramStop::focus_gpu_thread(const std::vector<int64_t>& /*block*/,
   return focus_thread(0);
 }
 
-bool ProgramStop::focus_iteration(const std::vector<int64_t>& index) {
-  // The axes that are left out are 0, and so are those that the grid does not have.
-  std::vector<int64_t> program = index;
-  const size_t rank = debug_launch_.iterations().extent().size();
-  while (program.size() > rank && program.size() <= 3 && program.back() == 0) program.pop_back();
-  if (program.size() < rank) program.resize(rank);
-  return ProbeStop::focus_iteration(program);
-}
-
 std::string ProgramStop::how_to_catch(uint64_t iteration) const {
   std::vector<std::string> terms;
   for (const int64_t index : debug_launch_.iterations().index_of(iteration))

@@ -19,7 +19,6 @@ class ProgramStop : public ProbeStop {
   void focus_native_debugger() override;
   bool focus_thread(uint32_t number) override;
   bool focus_gpu_thread(const std::vector<int64_t>& block, const std::vector<int64_t>& thread) override;
-  bool focus_iteration(const std::vector<int64_t>& index) override;
 
  private:
   std::string how_to_catch(uint64_t iteration) const override;

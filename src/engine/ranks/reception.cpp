@@ -51,15 +51,6 @@ void allow_a_link_for_every_rank() {
 
 }  // namespace
 
-Reception::PrivateFolder::PrivateFolder(const std::string& parent) : path(parent + "/.pkdb-XXXXXX") {
-  if (mkdtemp(path.data()) == nullptr) fail_errno("cannot make a folder in " + parent);
-}
-
-Reception::PrivateFolder::~PrivateFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path, ignored);
-}
-
 Reception::Reception(const Program& program)
     : local_only_(program.listen.empty()),
       contact_{.rank_secret = new_secret(), .engine_secret = new_secret()} {

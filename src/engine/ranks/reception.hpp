@@ -6,6 +6,7 @@
 #include <map>
 
 #include "engine/target_link.hpp"
+#include "support/private_folder.hpp"
 #include "support/sockets.hpp"
 
 namespace pkdb {
@@ -30,14 +31,6 @@ class Reception {
   std::vector<JoinedChild> take_children();
 
  private:
-  struct PrivateFolder {
-    explicit PrivateFolder(const std::string& parent);
-    PrivateFolder(const PrivateFolder&) = delete;
-    PrivateFolder& operator=(const PrivateFolder&) = delete;
-    ~PrivateFolder();
-    std::string path;
-  };
-
   struct Caller {
     Fd socket;  // until it has shown the secret
     std::string shown;

@@ -4,6 +4,7 @@
 #include "engine/diagnosis/native_stop.hpp"
 #include "engine/diagnosis/report.hpp"
 #include "engine/interrupts.hpp"
+#include "engine/past/captures.hpp"
 #include "engine/target/inspection.hpp"
 #include "support/agent_signals.hpp"
 #include "support/exit_status.hpp"
@@ -133,6 +134,15 @@ void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
   interruption_.note_kernel_stop(!is_diagnosed());
   StopNews& told = news_.emplace(std::move(news));
   told.location = stop_->announcement();
+  const bool has_failed = stop_cause() != StopCause::kRequested && stop_cause() != StopCause::kIdle;
+  if (has_failed && !shared_.settings.capture_file.empty()) {
+    try {
+      told.location += save_launch(shared_, *stop_, shared_.settings.capture_file) + "\n";
+      shared_.settings.capture_file.clear();
+    } catch (const Error& error) {
+      told.location += fmt::format("*** --capture has saved nothing: {}\n", error.what());
+    }
+  }
   const std::optional<Finding>& finding = stop_->finding();
   if (!finding || stop_cause() != StopCause::kFailedCheck || told.is_revisit) return;
   if (program_.batch) told.commands = {"backtrace", "locals"};

@@ -1,5 +1,6 @@
 """Kernels that change their arrays in place, so that a repeat shows in the result unless they are restored."""
 import sys
+from math import sqrt
 
 import numpy as np
 import pykokkos as pk
@@ -37,7 +38,8 @@ def root(i: int, u: pk.View1D[pk.double]):
     x: float = u[i]  # take
     u[i] = x + 1
     x = x - 16  # shift
-    x = pk.sqrt(x) if i == 5 else x  # root
+    if i == 5:
+        x = sqrt(x)  # root
     u[i] += x
 
 

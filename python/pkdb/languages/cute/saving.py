@@ -37,7 +37,9 @@ class CuteScribe(Scribe):
     def decorator(self, value: object, spell: Speller) -> str:
         function = self.decorated(value)
         assert function is not None
-        options = ", ".join(f"{key}={spell(each)}" for key, each in vars(function)["pkdb_decorated"].options.items())
+        options = ", ".join(
+            f"{key}={spell(each)}" for key, each in vars(function)["pkdb_decorated"].options.items()
+        )
         name = "jit" if _is_host(function) else "kernel"
         return f"{spell.module('cutlass.cute')}.{name}" + f"({options})" * bool(options)
 
@@ -55,7 +57,10 @@ class CuteScribe(Scribe):
         if type(array.form) is not tuple:
             return [f"{convert}).mark_layout_dynamic()" if array.form == "torch" else f"{convert})"]
         element_type, alignment, narrow_strides, marks = array.form
-        statements = [f"{convert}, {alignment}, {narrow_strides})", f"{name}.element_type = {spell(element_type)}"]
+        statements = [
+            f"{convert}, {alignment}, {narrow_strides})",
+            f"{name}.element_type = {spell(element_type)}",
+        ]
         for (method, _), (given, named) in marks.items():
             arguments = [*map(spell, given), *(f"{key}={spell(each)}" for key, each in named.items())]
             statements.append(f"{name}.{method}({', '.join(arguments)})")
@@ -75,7 +80,7 @@ class CuteScribe(Scribe):
                 given = tuple(arguments[name] for name in names)
                 return Call("cute", vars(host)["pkdb_decorated"].wrapper, None, {}, given, space="cuda")
         raise Refusal(
-            "This launch cannot be saved, as not all of its arguments were recorded. With `--check bounds` it can"
+            "Not all of this launch's arguments were recorded; run with `--check bounds` to stop in it"
         )
 
 

@@ -20,7 +20,16 @@ from pkdb.common.array_objects import as_numpy
 from pkdb.common.errors import Refusal
 from pkdb.languages.interface import Call, LiveSupport
 
-_IDENTITIES = {"Sum": 0, "Prod": 1, "Min": math.inf, "Max": -math.inf, "LAnd": 1, "LOr": 0, "BAnd": -1, "BOr": 0}
+_IDENTITIES = {
+    "Sum": 0,
+    "Prod": 1,
+    "Min": math.inf,
+    "Max": -math.inf,
+    "LAnd": 1,
+    "LOr": 0,
+    "BAnd": -1,
+    "BOr": 0,
+}
 _OPERATORS: dict[str, Any] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "mod", "lshift", "rshift", "xor")},
     **{"and": operator.and_, "or": operator.or_, "div": operator.truediv, "min": min, "max": max},
@@ -67,7 +76,9 @@ def _range(_team: object, *bounds: int) -> Iterator[tuple[int]]:
     return zip(range(*bounds))
 
 
-def _accumulate(indices: Iterable[tuple[Any, ...]], body: Any, total: Any, *last: bool, **arguments: Any) -> Any:
+def _accumulate(
+    indices: Iterable[tuple[Any, ...]], body: Any, total: Any, *last: bool, **arguments: Any
+) -> Any:
     """The accumulator is a plain number, so it is read from the function's frame as that returns."""
     code = body.__code__
 
@@ -97,7 +108,9 @@ def _for(indices: Iterable[tuple[Any, ...]], body: Any, /, **arguments: Any) -> 
         body(*index, **arguments)
 
 
-def _reduce(indices: Iterable[tuple[Any, ...]], body: Any, initial: Any = 0, /, reducer: Any = None, **arguments: Any) -> Any:
+def _reduce(
+    indices: Iterable[tuple[Any, ...]], body: Any, initial: Any = 0, /, reducer: Any = None, **arguments: Any
+) -> Any:
     return _accumulate(indices, body, initial or _identity(reducer), **arguments)
 
 
@@ -127,7 +140,11 @@ def _vocabulary() -> dict[str, Any]:
         "atomic_compare_exchange": _atomic(lambda old, expected, new: new if old == expected else old),
         "printf": lambda text, *values: print(text % values, end=""),
     }
-    words |= {f"atomic_{fetch}{name}": _atomic(each) for name, each in _OPERATORS.items() for fetch in ("", "fetch_")}
+    words |= {
+        f"atomic_{fetch}{name}": _atomic(each)
+        for name, each in _OPERATORS.items()
+        for fetch in ("", "fetch_")
+    }
     words |= {f"ScratchView{rank}D": _Scratch for rank in range(1, 9)}
     words |= {f"{sign}int{bits}": int for sign in ("", "u") for bits in (8, 16, 32, 64)}
     return words | dict.fromkeys(("float", "double", "float32", "float64"), float) | _MATHS

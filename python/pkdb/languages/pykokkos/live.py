@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from pkdb.languages.pykokkos.signatures import Parameter
     from pkdb.live.control import Live
 
+PYTHON = "Python"
+"""The space where a kernel's source runs as plain Python."""
+
 
 class Kokkos(LiveSupport):
     name = "pykokkos"
     title = "PyKokkos"
     module = "pykokkos"
-    spaces = ("OpenMP", "Serial", "Threads", "Cuda", "HIP")
+    spaces = ("OpenMP", "Serial", "Threads", "Cuda", "HIP", PYTHON)
     vocabulary = Vocabulary({r"atomic_\w+": (BOTH, READ)}, harmless="extent|len")
     indexes_by_dimension = True
 
@@ -140,18 +143,26 @@ class Kokkos(LiveSupport):
 
     def set_up(self, call: Call) -> None:
         api = self.api
-        api.set_default_space(api.ExecutionSpace[call.space])
+        api.set_default_space(api.ExecutionSpace["OpenMP" if call.space == PYTHON else call.space])
         api.set_default_precision(getattr(api, call.options["precision"]))
         if call.options["uvm"]:
             api.enable_uvm()
 
     def warm_up(self, call: Call) -> None:
+        if call.space == PYTHON:
+            from pkdb.languages.pykokkos import as_python
+
+            return as_python.prepare(self, call)
         call.policy = self._placed(call.policy, self.api.RangePolicy(0, 0).space)
         self.prepare(call)
         if type(call.policy) is self.api.RangePolicy:  # a launch of no iterations starts the threads
             self.run(dataclasses.replace(call, policy=self.api.RangePolicy(0, 0)))
 
     def run(self, call: Call) -> Any:
+        if call.space == PYTHON:
+            from pkdb.languages.pykokkos import as_python
+
+            return as_python.run(call)
         initial = [call.options["initial"]] if call.options.get("initial") else []
         launch = getattr(self.api, f"parallel_{call.operation}")
         return launch(call.policy, call.kernel, *initial, **call.arguments)

@@ -26,7 +26,11 @@ def _scratch(policy: Any) -> Iterator[tuple[int, str, int]]:
             yield from ((level, whom, size) for level, size in enumerate(sizes) if size)
     elif getattr(policy, "scratch_size_level", None) is not None:
         size = policy.scratch_size_value
-        yield policy.scratch_size_level, type(size).__name__.replace("int", "PerTeam"), getattr(size, "value", size)
+        yield (
+            policy.scratch_size_level,
+            type(size).__name__.replace("int", "PerTeam"),
+            getattr(size, "value", size),
+        )
 
 
 class KokkosScribe(Scribe):
@@ -71,7 +75,9 @@ class KokkosScribe(Scribe):
             for level, whom, size in _scratch(policy):
                 spell.state(f"policy.set_scratch_size({level}, {pk}.{whom}({int(size)}))")
         elif isinstance(policy.begin, list | tuple):
-            spell.state(f"policy = {pk}.MDRangePolicy({list(map(int, policy.begin))}, {list(map(int, policy.end))})")
+            spell.state(
+                f"policy = {pk}.MDRangePolicy({list(map(int, policy.begin))}, {list(map(int, policy.end))})"
+            )
         else:
             spell.state(f"policy = {pk}.RangePolicy({int(policy.begin)}, {int(policy.end)})")
         initial = [spell(call.options["initial"])] if call.options.get("initial") else []
@@ -80,7 +86,8 @@ class KokkosScribe(Scribe):
         return "result = " * (call.operation != "for") + f"{pk}.parallel_{call.operation}({arguments})"
 
     def recalled(self, function: FunctionType, launch: Launch, arguments: dict[str, Any]) -> Call:
-        pk, (kind, begin, end) = sys.modules["pykokkos"], (launch["policy"][key] for key in ("kind", "begin", "end"))  # type: ignore[literal-required]
+        pk, recorded = sys.modules["pykokkos"], launch["policy"]
+        kind, begin, end = recorded["kind"], recorded["begin"], recorded["end"]
         if kind not in ("range", "mdrange", "team"):
             raise Refusal("This launch cannot be saved: it is made by compiled code, such as a @pk.main")
         if kind == "team":
@@ -91,8 +98,11 @@ class KokkosScribe(Scribe):
         if function.__code__.co_varnames[:1] == ("self",):
             cls = function.__globals__.get(function.__qualname__.rpartition(".")[0])
             if not isinstance(cls, type):
-                raise Refusal(f"This launch cannot be saved: the class of {function.__qualname__} is not global")
-            kernel = MethodType(function, functor := object.__new__(cls))
+                raise Refusal(
+                    f"This launch cannot be saved: the class of {function.__qualname__} is not global"
+                )
+            functor: object = object.__new__(cls)
+            kernel = MethodType(function, functor)
             for name in [each for each in arguments if each.startswith("self.")]:
                 object.__setattr__(functor, name.removeprefix("self."), arguments.pop(name))
         call = self.language.make_call(kernel, "", policy, {})

@@ -192,6 +192,12 @@ class Triton(LiveSupport):
     def memory_of(self, value: object, launch: Launch) -> Array | None:
         return self.describe(wrappers.tensor_in(value))
 
+    def standing_in(self, call: Call, kernel: Any) -> Call:
+        """A launch that is under way has its configuration, and its grid, already."""
+        return super().standing_in(
+            call, wrappers.innermost(kernel) if "is_complete" in call.options else kernel
+        )
+
     def make_call(self, kernel: Any, operation: str, policy: Any, arguments: dict[str, Any]) -> Call:
         if operation:
             raise Refusal(f"`{operation}` is for PyKokkos kernels")
@@ -217,17 +223,11 @@ class Triton(LiveSupport):
         jit, keywords, hook = wrappers.unwrap(call)
         if call.space == "interpreter" and getattr(jit, "is_gluon", bool)():
             raise Refusal("Triton's interpreter cannot run Gluon kernels")
-        grid = call.policy
-        if callable(grid):
-            parameters = inspect.signature(jit.fn).parameters.values()
-            defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
-            grid = grid(defaults | dict(zip(jit.arg_names, call.positional, strict=False)) | keywords)
+        grid = wrappers.grid_of(call, jit, keywords)
         options = {}
         if call.space != "interpreter":
             options = {"device": _driver().get_current_device(), "driver": type(_driver()).__module__}
-        return dataclasses.replace(
-            call, kernel=jit, policy=(tuple(grid), hook), arguments=keywords, options=options
-        )
+        return dataclasses.replace(call, kernel=jit, policy=(grid, hook), arguments=keywords, options=options)
 
     def environment(self, call: Call) -> dict[str, str | None]:
         return {"TRITON_INTERPRET": "1" if call.space == "interpreter" else None}

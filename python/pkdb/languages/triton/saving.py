@@ -52,7 +52,7 @@ class TritonScribe(Scribe):
         jit = wrappers.innermost(value)
         if type(jit).__name__ == "ConstexprFunction":
             return f"{spell.module('triton')}.constexpr_function"
-        made_with = getattr(jit, "pkdb_made_with", ((), {}))[1]
+        made_with: dict[str, Any] = getattr(jit, "pkdb_made_with", ((), {}))[1]
         wanted = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
         options = ", ".join(f"{each}={spell(made_with[each])}" for each in wanted if made_with.get(each))
         return f"{spell.module(_GLUON if _is_gluon(jit) else 'triton')}.jit" + f"({options})" * bool(options)
@@ -82,7 +82,9 @@ class TritonScribe(Scribe):
         for built in (each for cache in caches for each in cache.values()):
             if launch["library"] in getattr(built, "metadata_group", {}).values():
                 try:
-                    return wrappers.call_from(built.src, built.metadata, tuple(launch["policy"]["end"]), arguments)
+                    return wrappers.call_from(
+                        built.src, built.metadata, tuple(launch["policy"]["end"]), arguments
+                    )
                 except KeyError as name:
                     raise Refusal(f"This launch cannot be saved: {name} was not recorded") from None
         raise Refusal(f"This launch cannot be saved: {function.__name__} was not launched as a @jit function")

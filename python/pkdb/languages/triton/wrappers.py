@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -67,20 +66,17 @@ def call_from(source: Any, metadata: Any, grid: tuple[int, ...], given: dict[str
     options = {name: getattr(metadata, name, None) for name in LAUNCH_OPTIONS}
     keywords = {name: value for name, value in options.items() if value not in (None, LAUNCH_OPTIONS[name])}
     positional = tuple(given[name] if name in given else constants[name] for name in jit.arg_names)
-    return Call("triton", jit, grid, keywords, positional, options={"is_complete": True})
+    settled = {"is_complete": True, "backend": metadata.target.backend}
+    return Call("triton", jit, grid, keywords, positional, options=settled)
 
 
-def without_supplied(call: Call, kernel: Any) -> Call:
-    """For a complete call: without the arguments that another kernel's own tuner or heuristics give."""
-    theirs, names = _parameters(kernel)[0], innermost(kernel).arg_names
-    if len(names) != len(call.positional):
-        return call
-    given = dict(zip(names, call.positional, strict=True))
-    count = next((place for place, name in enumerate(names) if name not in theirs), len(names))
-    keywords = {name: given[name] for name in names[count:] if name in theirs}
-    is_tuned = any(_is(layer, "Autotuner") for layer in _layers(kernel))
-    arguments = keywords if is_tuned else call.arguments | keywords
-    return dataclasses.replace(call, positional=call.positional[:count], arguments=arguments)
+def grid_of(call: Call, jit: Any, keywords: dict[str, Any]) -> tuple[int, ...]:
+    """With what `unwrap` has given."""
+    if not callable(call.policy):
+        return tuple(call.policy)
+    parameters = inspect.signature(jit.fn).parameters.values()
+    defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
+    return tuple(call.policy(defaults | dict(zip(jit.arg_names, call.positional, strict=False)) | keywords))
 
 
 def _configuration(tuner: Any, given: dict[str, Any], keywords: dict[str, Any]) -> Any:

@@ -29,7 +29,19 @@ Read = Callable[[bool, int, int], bytes | bytearray]
 _PIECE = 16 << 20
 _ALIGNMENT = 256
 _SCRIPT = "launch.py"
-_RESERVED = ("saved", "space", "arrays", "memory", "result", "sources", "os", "pk", "policy", "print", "object")
+_RESERVED = (
+    "saved",
+    "space",
+    "arrays",
+    "memory",
+    "result",
+    "sources",
+    "os",
+    "pk",
+    "policy",
+    "print",
+    "object",
+)
 _DISTRIBUTIONS = ("pkdb", "numpy", "torch", "triton", "pykokkos", "nvidia-cutlass-dsl")
 
 
@@ -104,15 +116,17 @@ class Draft:
             "import saved",
             "",
             f"space = saved.choose_space({self._call.space!r}, {on_gpu=}, {on_cpu=})",
-            *scribe.before_imports(),
-            *file.head,
+            *dict.fromkeys([*scribe.before_imports(), *file.head]),
             "",
             f"arrays = saved.Arrays(space in {on_gpu}, {scribe.array_library!r})",
             *loading,
             *file.tail,
             "",
         ]
-        after = ["arrays.show_changes()", *['print("result =", result)'] * self._statement.startswith("result")]
+        after = [
+            "arrays.show_changes()",
+            *['print("result =", result)'] * self._statement.startswith("result"),
+        ]
         text = "\n".join([*before, ""])
         return text + "\n".join([self._statement, *after, ""]), text.count("\n") + 1
 

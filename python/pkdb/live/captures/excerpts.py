@@ -1,7 +1,6 @@
 """Finds the text of a function or a class, and what the names in it stand for."""
 
 from __future__ import annotations
-
 import __future__
 
 import ast

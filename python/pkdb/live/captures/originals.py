@@ -123,7 +123,8 @@ class Originals:
 
     def _copy(self, file: File, value: object, function: FunctionType, text: Excerpt, indent: int) -> None:
         node, (early, late) = text.node, self._needs(value, function, text)
-        self._mentioned |= mentioned(node)
+        declared = [each for each in ast.walk(node) if isinstance(each, ast.AnnAssign)]
+        self._mentioned.update(*map(mentioned, declared if self._scribe.language.only_reads(function) else [node]))
         if text.has_lazy_annotations:
             file.first(FUTURE)
         if isinstance(node, ast.Lambda):
@@ -164,7 +165,9 @@ class Originals:
 
     def _class(self, cls: type) -> None:
         definitions, language = self._scribe.definitions, self._scribe.language
-        methods = {name: (each, found) for name, each in vars(cls).items() if (found := self._function_in(each))}
+        methods = {
+            name: (each, found) for name, each in vars(cls).items() if (found := self._function_in(each))
+        }
         text = excerpts.of_class(definitions, cls, [function for _, function in methods.values()])
         node, indent = text.node, text.node.col_offset
         plain = [each for each in node.body if not isinstance(each, ast.FunctionDef)]
@@ -202,7 +205,9 @@ class Originals:
             text = spell(fields[field], field)
             is_plain = cls.__setattr__ is object.__setattr__
             spell.state(
-                f"{variable}.{field} = {text}" if is_plain else f"object.__setattr__({variable}, {field!r}, {text})"
+                f"{variable}.{field} = {text}"
+                if is_plain
+                else f"object.__setattr__({variable}, {field!r}, {text})"
             )
 
         for field in filter(str.isidentifier, fields):

@@ -144,7 +144,7 @@ class Arrays:
             _call("cuCtxSetCurrent", context)
 
     def _can_use(self, library: str) -> bool:
-        module = importlib.util.find_spec(library) and importlib.import_module(library)
+        module: Any = importlib.util.find_spec(library) and importlib.import_module(library)
         return module is not None and (not self.on_gpu or bool(module.cuda.is_available()))
 
     def load(self, file: str, skew: int) -> Memory:

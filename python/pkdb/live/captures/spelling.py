@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-import functools
 import math
 import sys
 from types import MethodType, ModuleType
@@ -89,7 +88,9 @@ class Spelling:
                 best = next((each for each in names if own_name.endswith(each)), names[0])
                 return f"{self.module(public)}.{best}"
         if self.is_imported(module) and type(path) is str:
-            found = functools.reduce(lambda a, b: getattr(a, b, None), path.split("."), sys.modules.get(module))
+            found: Any = sys.modules.get(str(module))
+            for part in path.split("."):
+                found = getattr(found, part, None)
             return f"{self.module(str(module))}.{path}" if found is value else None
         return None
 
@@ -108,7 +109,9 @@ class Spelling:
             return self._container(value, name)
         if dataclasses.is_dataclass(kind) and self.is_imported(kind.__module__):
             fields = [each.name for each in dataclasses.fields(value) if each.init]
-            return f"{self(kind)}({', '.join(f'{each}={self(getattr(value, each), name)}' for each in fields)})"
+            return (
+                f"{self(kind)}({', '.join(f'{each}={self(getattr(value, each), name)}' for each in fields)})"
+            )
         return None
 
     def _container(self, value: Any, name: str) -> str:

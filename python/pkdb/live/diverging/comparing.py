@@ -19,25 +19,26 @@ _BRANCHES = (ast.If, ast.While, ast.For)
 class Found(NamedTuple):
     run: Run  # ours
     text: str
-    ours: Any = None  # These two are whole values, if a value differs.
-    theirs: Any = None
+    theirs: Any = None  # the whole value, if a value differs
     ulp: int | None = None
 
 
 def differing(run: Run, name: str, one: Any, other: Any, tolerance: Tolerance) -> Found | None:
     if one.size != other.size:
-        return Found(run, f"{name} has the shape {one.shape} vs {other.shape}", one, other)
+        return Found(run, f"{name} has the shape {one.shape} vs {other.shape}", other)
     other = other.reshape(one.shape)
     found = differences.compare(np.atleast_1d(one), np.atleast_1d(other), tolerance)
     if not found.beyond:
         return None
     at = np.unravel_index(found.first, one.shape) if one.shape else ()
     place = f"[{', '.join(map(str, at))}]" if at else ""
-    return Found(run, f"{name}{place} is {one[at]!s} vs {other[at]!s}", one, other, found.ulp)
+    return Found(run, f"{name}{place} is {one[at]!s} vs {other[at]!s}", other, found.ulp)
 
 
 class Comparison:
-    def __init__(self, ours: Course, theirs: Course, tolerance: Tolerance, is_same_space: bool, terms: int) -> None:
+    def __init__(
+        self, ours: Course, theirs: Course, tolerance: Tolerance, is_same_space: bool, terms: int
+    ) -> None:
         self._ours, self._theirs, self._tolerance, self._terms = ours, theirs, tolerance, terms
         self._pairs = courses.pair_statements(ours, theirs)
         self._anchors = courses.anchors(ours, theirs, self._pairs)
@@ -57,23 +58,35 @@ class Comparison:
         for one, other in zip(ours, theirs, strict=False):
             if other.run is None and not self._theirs.has_ended:
                 return Found(self._blamed(one, other), f"the other fails with {failure}")
-            is_same_place = self._anchors.get(one.run.node) is other.run.node if one.run and other.run else one.run is other.run
+            is_same_place = (
+                self._anchors.get(one.run.node) is other.run.node
+                if one.run and other.run
+                else one.run is other.run
+            )
             if found := self._in_variables(one, other, is_same_place):
                 return found
             if not is_same_place:
-                goes = [f"goes on to line {each.run.mark['line']}" if each.run else "ends" for each in (one, other)]
+                goes = [
+                    f"goes on to line {each.run.mark['line']}" if each.run else "ends"
+                    for each in (one, other)
+                ]
                 return Found(self._blamed(one, other), f"this launch {goes[0]}, and the other {goes[1]}")
         return None
 
     def _note_prefixes(self, one: Point, other: Point) -> None:
         """A scan's accumulator comes with the sum of the earlier iterations."""
         for name in self.accumulators & one.variables.keys() & other.variables.keys():
-            self._rounding.excuses_reduction(one.variables[name].value, other.variables[name].value, [], False, self._terms)
+            self._rounding.excuses_reduction(
+                one.variables[name].value, other.variables[name].value, [], False, self._terms
+            )
 
     def _blamed(self, one: Point, other: Point) -> Run:
         """The last statement that both have run, or a later branch of ours."""
         both = zip(one.since, other.since, strict=False)
-        common = [a for a, _ in itertools.takewhile(lambda pair: self._pairs.get(pair[0].node) is pair[1].node, both)]
+        common = [
+            a
+            for a, _ in itertools.takewhile(lambda pair: self._pairs.get(pair[0].node) is pair[1].node, both)
+        ]
         if other.run is None and not self._theirs.has_ended:
             return (one.since[len(other.since) - 1 :] or common or [self._ours.runs[0][0]])[0]
         if common and isinstance(common[-1].node, _BRANCHES):
@@ -88,7 +101,11 @@ class Comparison:
         elif not is_same_place and one.run and other.run and one.run.function.name != other.run.function.name:
             return None
         order = {run: place for place, run in enumerate(one.since)}
-        names = [each for each in one.variables if each in other.variables and root_of(each) in wanted - self.accumulators]
+        names = [
+            each
+            for each in one.variables
+            if each in other.variables and root_of(each) in wanted - self.accumulators
+        ]
         for name in sorted(names, key=lambda each: order.get(one.variables[each].assigner, -1)):  # type: ignore[arg-type]
             (value, run), theirs = one.variables[name], other.variables[name].value
             if run is not None and (found := self.in_value(run, name, value, theirs)):
@@ -109,7 +126,9 @@ class Comparison:
         operands = [each.value for variable, each in run.before.items() if root_of(variable) in read]
         is_dot = any("dot" in each or "mma" in each for each in run.callees)
         terms = self._terms if is_shared and any("atomic" in each for each in run.callees) else 0
-        is_excused = rounding.reduces(run.callees) and self._rounding.excuses_reduction(one, other, operands, is_dot, terms)
+        is_excused = rounding.reduces(run.callees) and self._rounding.excuses_reduction(
+            one, other, operands, is_dot, terms
+        )
         return None if is_excused else found
 
     def last_to_accumulate(self) -> Run:

@@ -29,7 +29,11 @@ def header(statement: ast.stmt) -> list[ast.AST]:
     if isinstance(statement, Function):
         return []
     parts = ast.iter_child_nodes(statement)
-    return [each for each in parts if not isinstance(each, ast.stmt)] if hasattr(statement, "body") else [statement]
+    return (
+        [each for each in parts if not isinstance(each, ast.stmt)]
+        if hasattr(statement, "body")
+        else [statement]
+    )
 
 
 def names_in(statement: ast.stmt, context: type[ast.expr_context]) -> set[str]:
@@ -55,7 +59,9 @@ def _statements(parent: ast.AST) -> list[ast.stmt]:
 
 
 def value_of(assigned: Assigned) -> Any:
-    return np.frombuffer(bytes.fromhex(assigned["bytes"]), find_dtype(assigned["dtype"])).reshape(assigned["shape"])
+    return np.frombuffer(bytes.fromhex(assigned["bytes"]), find_dtype(assigned["dtype"])).reshape(
+        assigned["shape"]
+    )
 
 
 @dataclass(eq=False)
@@ -122,7 +128,9 @@ class Course:
             own = (
                 each
                 for each in (_statements(function) if function else ())
-                if each.lineno <= line <= max([each.lineno, *(last_line(part) for part in header(each) if hasattr(part, "lineno"))])  # type: ignore[arg-type]
+                if each.lineno
+                <= line
+                <= max([each.lineno, *(last_line(part) for part in header(each) if hasattr(part, "lineno"))])  # type: ignore[arg-type]
             )
             statement = next(own, None)
             self._places[place] = (function, statement) if function and statement else None
@@ -135,13 +143,19 @@ class Course:
             return
         is_kernel = self.functions.setdefault("", function) is function
         caller = call.caller
-        is_direct = is_kernel or bool(caller and caller.is_direct and function.name in callees_in(caller.node))
+        is_direct = is_kernel or bool(
+            caller and caller.is_direct and function.name in callees_in(caller.node)
+        )
         if not is_kernel:
             self.functions.setdefault(function.name, function)
         call.latest = Run(node, function, mark, is_direct, callees_in(node), call.variables)
         for each in callers:
             each.callees |= call.latest.callees
         self.runs.append((call.latest, serial))
+
+    def run_at(self, mark: Mark) -> Run | None:
+        on_line = (run for run, _ in reversed(self.runs) if run.mark | {"visit": mark["visit"]} == mark)
+        return next((run for run in on_line if run.mark["visit"] <= mark["visit"]), None)
 
     def points(self, shared: set[ast.stmt], only_direct: bool) -> list[Point]:
         points, since = [], list[Run]()
@@ -159,11 +173,12 @@ class Course:
 
 def pair_statements(ours: Course, theirs: Course) -> dict[ast.stmt, ast.stmt]:
     """Those that read the same, in functions that both have run."""
-    pairs = {}
+    pairs: dict[ast.stmt, ast.stmt] = {}
     for name in ours.functions.keys() & theirs.functions.keys():
         one, other = (_statements(each.functions[name]) for each in (ours, theirs))
         texts = [[(type(s), *map(ast.unparse, header(s))) for s in each] for each in (one, other)]
-        for first, second, count in difflib.SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
+        matcher = difflib.SequenceMatcher(None, texts[0], texts[1], autojunk=False)
+        for first, second, count in matcher.get_matching_blocks():
             pairs |= dict(zip(one[first : first + count], other[second : second + count], strict=True))
     return pairs
 
@@ -186,5 +201,6 @@ def anchors(ours: Course, theirs: Course, pairs: dict[ast.stmt, ast.stmt]) -> di
         one: other
         for one, other in pairs.items()
         if isinstance(one, _SIMPLE) and one not in unseen[0] and other not in unseen[1]
-        if isinstance(one, ast.Return) or (one.value and not (isinstance(one, ast.Expr) and isinstance(one.value, ast.Constant)))
+        if isinstance(one, ast.Return)
+        or (one.value and not (isinstance(one, ast.Expr) and isinstance(one.value, ast.Constant)))
     }

@@ -16,7 +16,7 @@ from pkdb.common.arrays import Array, dtype_name
 from pkdb.common.errors import Refusal, describe
 from pkdb.common.files import real_path
 from pkdb.languages.interface import Call, LiveSupport
-from pkdb.live.control import Live
+from pkdb.live.diverging.guide import Guide
 from pkdb.live.job import Inquiry
 from pkdb.live.rehearsals import Iteration, Rehearsals
 from pkdb.live.repeatable import Repeatable
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
     from pkdb.protocol.repeats import Assigned, Step
 
 _MOST_STEPS = 1 << 20
+_NUMBERS = (int, float, np.ndarray, np.generic)
+Intercept = Callable[[Callable[[], object], Callable[[Repeatable], None]], bool]
+"""The door's."""
 
 
 class _Enough(BaseException):
@@ -42,7 +45,7 @@ class _PythonRun:
     def __init__(self, language: LiveSupport, call: Call, inquiry: Inquiry, element: Array | None) -> None:
         function = language.function_of(call.kernel)
         assert function is not None
-        self._language, self._call, self._inquiry, self._element = language, call, inquiry, element
+        self._guide, self._call, self._inquiry, self._element = Guide.of(language), call, inquiry, element
         self._kernel = function.__code__.co_filename, function.__name__
         self._calls: list[dict[str, Assigned]] = []  # what each has last been said to have
         self.steps: list[Step] = []
@@ -65,18 +68,17 @@ class _PythonRun:
             if (code.co_filename, code.co_name) != self._kernel:
                 return None
             self.note_writer()
-            self.index = self._language.iteration_in(self._call, frame)
+            self.index = self._guide.iteration_in(self._call, frame)
             if self._inquiry.index is None or not _is_same(self.index, self._inquiry.index):
                 return None
         self._calls.append({})
         return self._on_step
 
     def _parts(self, name: str, value: Any) -> Iterator[Assigned]:
-        if isinstance(value := self._language.number_in(value), tuple):
+        if isinstance(value := self._guide.number_in(value), tuple):
             yield from (part for at, each in enumerate(value) for part in self._parts(f"{name}[{at}]", each))
-        elif isinstance(value, bool | int | float | np.ndarray | np.generic):
-            if dtype := dtype_name((array := np.asarray(value)).dtype):
-                yield {"name": name, "dtype": dtype, "shape": list(array.shape), "bytes": array.tobytes().hex()}
+        elif isinstance(value, _NUMBERS) and (dtype := dtype_name((array := np.asarray(value)).dtype)):
+            yield {"name": name, "dtype": dtype, "shape": list(array.shape), "bytes": array.tobytes().hex()}
 
     def _on_step(self, frame: FrameType, event: str, _argument: object) -> Any:
         if event == "exception":
@@ -88,7 +90,9 @@ class _PythonRun:
         known |= {each["name"]: each for each in assigned}
         place = real_path(frame.f_code.co_filename), frame.f_lineno
         depth, leaving = len(self._calls) - 1, event == "return"
-        self.steps.append({"file": place[0], "line": place[1], "depth": depth, "leaving": leaving, "assigned": assigned})
+        self.steps.append(
+            {"file": place[0], "line": place[1], "depth": depth, "leaving": leaving, "assigned": assigned}
+        )
         if len(self.steps) > _MOST_STEPS:
             raise Refusal(f"the iteration has over {_MOST_STEPS} statements")
         if leaving:
@@ -116,30 +120,31 @@ def _in_python(language: LiveSupport, call: Call, inquiry: Inquiry, element: Arr
     return {"steps": run.steps, "index": run.index if failure else run.writer, "failure": failure}
 
 
-def _compiled(live: Live, run: Callable[[], Any], inquiry: Inquiry, element: Array | None) -> dict[str, Any]:
+def _compiled(
+    intercept: Intercept, run: Callable[[], Any], inquiry: Inquiry, element: Array | None
+) -> dict[str, Any]:
     """This process is itself under pkdb."""
     found: dict[str, Any] = {}
 
     def inquire(launch: Repeatable) -> None:
         rehearsals = Rehearsals(launch)
         if inquiry.index is not None:
-            turn = None if inquiry.turn is None else inquiry.turn
-            found["steps"] = rehearsals.trace(Iteration(inquiry.index, turn)).steps
+            found["steps"] = rehearsals.trace(Iteration(inquiry.index, inquiry.turn)).steps
         elif element is not None and (writer := rehearsals.writer(element)):
             found["index"] = writer.index
 
-    if not live.intercept(run, inquire):
+    if not intercept(run, inquire):
         raise Refusal("pkdb cannot follow its statements")
     return found
 
 
-def answer(live: Live, language: LiveSupport, call: Call, inquiry: Inquiry, base: int) -> dict[str, Any]:
-    """`base` is where the arrays' copy begins."""
+def answer(
+    intercept: Intercept, language: LiveSupport, call: Call, inquiry: Inquiry, element: Array | None
+) -> dict[str, Any]:
+    """`element` is the inquiry's, where the kernel finds it."""
     if inquiry.parts:
-        parts = (language.narrowed(call, begin, end) for begin, end in inquiry.parts)
+        parts = (Guide.of(language).narrowed(call, begin, end) for begin, end in inquiry.parts)
         return {"results": [repr(np.asarray(language.run(each)).tolist()) for each in parts if each]}
-    element = inquiry.element and inquiry.element._replace(address=base + inquiry.element.address)
-    if call.space == language.python_space:
+    if not inquiry.needs_probes:
         return _in_python(language, call, inquiry, element)
-    element = element and element._replace(memory=language.gpu_of(call) or "host")
-    return _compiled(live, functools.partial(language.run, call), inquiry, element)
+    return _compiled(intercept, functools.partial(language.run, call), inquiry, element)

@@ -47,7 +47,9 @@ def is_by_order(one: Any, other: Any, terms: int) -> bool:
     """For the results of two reductions."""
     if not (isinstance(one, float) and isinstance(other, float)):
         return False
-    is_single = any(float(np.float32(each)) == each != round(each) for each in (one, other) if abs(each) < 1e38)
+    is_single = any(
+        float(np.float32(each)) == each != round(each) for each in (one, other) if abs(each) < 1e38
+    )
     epsilon = np.finfo(np.float32 if is_single else np.float64).eps
     return bool(abs(one - other) <= _ROUNDINGS * epsilon * math.sqrt(terms) * max(abs(one), abs(other)))
 
@@ -60,12 +62,16 @@ class Rounding:
         self._absolute = self._relative = 0.0
         self._coarsest = 0.0  # the epsilon of the narrowest type that it has spread to
 
-    def excuses_reduction(self, one: Any, other: Any, operands: list[Any], is_dot: bool, terms: int = 0) -> bool:
+    def excuses_reduction(
+        self, one: Any, other: Any, operands: list[Any], is_dot: bool, terms: int = 0
+    ) -> bool:
         if not is_float(one):
             return False
         tiles = [each for each in operands if is_float(each) and each.size > 1]
         sizes = sorted(map(_size, tiles), reverse=True)[:2]
-        terms = terms or max((max(each.shape) if is_dot else each.size // one.size for each in tiles), default=_USUAL_TERMS)
+        terms = terms or max(
+            (max(each.shape) if is_dot else each.size // one.size for each in tiles), default=_USUAL_TERMS
+        )
         term = math.prod(sizes) if is_dot else max(sizes, default=_size(one))
         scale, gap = max(_size(one), term * math.sqrt(max(terms, 1))), _gap(one, other)
         if not gap <= _ROUNDINGS * min(_epsilon(one), 2.0**-23) * scale + _epsilon(one) * _size(one):
@@ -79,7 +85,9 @@ class Rounding:
         if not (self.has_excused and is_float(one)):
             return False
         coarsest = max(self._coarsest, _epsilon(one))
-        if not _gap(one, other) <= max((_GROWTH * self._relative + 4 * coarsest) * _size(one), 4 * self._absolute):
+        if not _gap(one, other) <= max(
+            (_GROWTH * self._relative + 4 * coarsest) * _size(one), 4 * self._absolute
+        ):
             return False
         self._coarsest = coarsest
         return True
