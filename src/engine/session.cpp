@@ -191,7 +191,7 @@ void Session::replay_aside() {
   auto aside = std::make_unique<Aside>();
   save_launch(shared_, kernel_stop(), aside->replay.own_file());
   Program program{.runtime = target().program().runtime, .batch = target().program().batch};
-  aside->replay.prepare(shared_.evaluator, aside->replay.own_file(), "", program);
+  aside->replay.prepare(shared_.evaluator, aside->replay.own_file(), kernel_stop().launch().space, program);
   auto replayed = std::make_unique<Targets>(shared_, console_, installation_, std::move(program));
   console().line(
       "Repeating the launch under the bounds check, in a process of its own and on a copy of its arrays as "

@@ -55,4 +55,4 @@ def test_an_oversized_file_is_refused_before_it_is_unpacked(tmp_path):
         archive.writestr("data/large.npy", "")
         archive.getinfo("data/large.npy").file_size = 65 << 30
     refused = run("replay", "large.zip", cwd=tmp_path)
-    assert refused == (1, "pkdb: large.zip holds 65.0 GiB, and a capture may hold 64.0 GiB\n")
+    assert (refused.status, refused.output) == (1, "pkdb: large.zip holds 65.0 GiB, and a capture may hold 64.0 GiB\n")

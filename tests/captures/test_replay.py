@@ -60,7 +60,7 @@ def test_rewind_at_a_fault_gives_the_variables_and_the_fault_stays(start, tmp_pa
     assert pkdb.send("back").endswith("# place\n")
     assert "still at its fault" in pkdb.send("quit")
     assert "not recorded" in pkdb.send("p place")
-    assert "check is off" in pkdb.send("set check").replace(" = ", " is ")
+    assert pkdb.send("set check") == "check: off\n"
     assert f"Segmentation fault at {at('gather')}" in run("replay", "fault.zip", "--batch", cwd=tmp_path).output
 
 

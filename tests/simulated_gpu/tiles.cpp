@@ -53,6 +53,11 @@ uint32_t described_element(const Lane& lane, uint64_t descriptor, uint32_t bytes
   return bits;
 }
 
+// One of 32 bits is a tf32, whose last 13 the tensor cores do not read.
+double factor(uint64_t bits, Type type) {
+  return to_real(type.bits == 32 ? bits >> 13 << 13 : bits, type);
+}
+
 // A warp's 16 rows of the left factor, each of 32 bytes.
 struct Rows {
   explicit Rows(const Instruction& i) : type(i.types[1]), packed(32 / type.bits) {
@@ -64,7 +69,7 @@ struct Rows {
     for (uint32_t at = 0; at < 4 * packed; ++at) {
       const uint32_t number = at / packed, row = id / 4 + number % 2 * 8;
       const uint32_t k = (id % 4 + number / 2 * 4) * packed + at % packed;
-      values[row][k] = to_real(element(number, at % packed * 16, row, k), type);
+      values[row][k] = factor(element(number, at % packed * 16, row, k), type);
     }
   }
 
@@ -93,7 +98,7 @@ void multiply_in_group(Warp& warp, uint32_t mask) {
       for (uint32_t k = 0; k < 8 * left.packed; ++k) {
         const uint32_t right =
             described_element(lane, lane.get(i[2]), bytes, is_turned, id % 4 * 2 + n / 4 * 8 + n % 2, k);
-        sum += left.values[id / 4 + n / 2 % 2 * 8][k] * to_real(right, left.type);
+        sum += left.values[id / 4 + n / 2 % 2 * 8][k] * factor(right, left.type);
       }
       lane.set(i[0].items[n], from_real(sum, i.types[0]));
     }
@@ -112,7 +117,7 @@ void multiply_in_warp(Warp& warp, uint32_t mask) {
     for (uint32_t at = 0; at < 2 * left.packed; ++at) {
       const uint32_t number = at / left.packed, part = at % left.packed;
       right[id / 4][(id % 4 + 4 * number) * left.packed + part] =
-          to_real(lane.get(i[2].items[number]) >> 16 * part, left.type);
+          factor(lane.get(i[2].items[number]) >> 16 * part, left.type);
     }
   }
   EACH_LANE {

@@ -47,6 +47,10 @@ def test_a_librarys_launch_replays_without_it_and_without_a_gpu(debug, start, en
     assert run("replay", "before.zip", "--unpack", "plain", cwd=tmp_path).status == 0
     script = [sys.executable, "plain/launch.py", "interpreter"]
     assert run_command(script, cwd=tmp_path, env=env).output.endswith(SCALED)
+    interpreted = start("replay", "during.zip", "--on", "interpreter", env=env)
+    interpreted.send(f"tbreak scalings.py:{line_of(LIBRARY, 'value')}")
+    assert interpreted.send("continue").endswith("# value\n")
+    assert SCALED in interpreted.send("continue")
     replay = start("replay", "during.zip", env=env)
     replay.send(f"!sys = __import__('sys'); sys.path.append({str(FOLDER)!r}); import device")  # the simulator's driver
     replay.send(f"break scalings.py:{line_of(LIBRARY, 'value')} if program_id(0) == 1")

@@ -15,7 +15,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, TypedDict, cast, get_type_hints
+from typing import Any, NamedTuple, TypedDict, cast, get_args, get_origin, get_type_hints
 
 from pkdb.common.errors import Refusal
 
@@ -36,7 +36,9 @@ class Manifest(TypedDict):
     kernel: str
     language: str
     space: str  # where it ran
-    spaces: list[str]  # where the script can run it
+    gpu_spaces: list[str]  # where the script can run it
+    cpu_spaces: list[str]  # The first is for a machine without a GPU.
+    environments: dict[str, dict[str, str]]  # the variables that the script sets, by space
     runtime: str  # PyKokkos': "stock" or "embedded"; or empty
     failure: str  # the headline of its finding, fault or hang; or empty
     notes: list[str]  # on how it may differ from the launch that was saved
@@ -102,6 +104,13 @@ def _member(name: str, size: int) -> zipfile.ZipInfo:
     return member
 
 
+def _is_a(value: Any, kind: Any) -> bool:
+    if type(value) is not (get_origin(kind) or kind):
+        return False
+    parts = value.values() if type(value) is dict else value if type(value) is list else ()
+    return all(_is_a(each, get_args(kind)[-1]) for each in parts)
+
+
 def _read_manifest(archive: zipfile.ZipFile, path: str) -> Manifest:
     found = None
     if MANIFEST in archive.namelist() and archive.getinfo(MANIFEST).file_size <= _MOST_TEXT_BYTES:
@@ -115,9 +124,7 @@ def _read_manifest(archive: zipfile.ZipFile, path: str) -> Manifest:
             "replay it with a newer pkdb"
         )
     for key, kind in get_type_hints(Manifest).items():
-        value = found.get(key)
-        is_texts = type(value) is list and all(type(each) is str for each in value)
-        if not (type(value) is kind if kind in (int, str) else is_texts):
+        if not _is_a(found.get(key), kind):
             raise Refusal(f"{path} is damaged: its {MANIFEST} has no valid {key!r}")
     if found["script"] not in archive.namelist() or not 0 < found["line"] <= _MOST_TEXT_BYTES:
         raise Refusal(f"{path} is damaged: it lacks its script")

@@ -84,6 +84,9 @@ class Rehearsals:
 
     def trace(self, iteration: Iteration, element: Array | None = None, wants_steps: bool = True) -> Trace:
         steps: list[Step] = []
+        if self._launch.launch.policy[0] == "team" and not self._launch.team_size:
+            with self._run({"task": "trace", "index": [0, 0]}):
+                pass  # Every other iteration's number depends on the size that this shows.
         with self._watching(element), self._run({"task": "trace", "index": iteration.index}, iteration.turn):
             if not self._launch.endings:
                 raise Refusal("pkdb cannot follow this kernel's statements")

@@ -63,6 +63,7 @@ class Repeatable(Repetition):
         None  # of the launch that the errand is for; None for every one, or for the first that stops
     )
     inputs: Inputs | None = None
+    team_size = 0
     _obstacle: bytes | None = None
     _asked: Again | None = None
     _is_edited = False
@@ -158,6 +159,8 @@ class Repeatable(Repetition):
         is_rehearsal = self.errand["task"] in ("pass", "trace")
         if self.turn in (None, running.turn) and (is_rehearsal or not self._is_served):
             running.errand, self._is_served = self.errand, True
+            if self.team_size:
+                running.errand["team_size"] = self.team_size
         elif is_rehearsal or not self._is_served:
             running.errand = {"task": "pass"}
         else:
@@ -167,6 +170,7 @@ class Repeatable(Repetition):
     def ended(self, running: DebugLaunch, ending: Ending) -> None:
         self.endings.append((turn := running.turn, ending))
         self._is_edited |= ending.get("is_edited", False) or running.bad_accesses > 0
+        self.team_size = ending.get("team_size", self.team_size)
         if "again" in ending:
             self._asked, self.turn = ending["again"], turn
 

@@ -229,12 +229,14 @@ class Unpack(TypedDict):
     type: Literal["unpack"]
     file: str
     folder: str
-    space: str  # that it must be able to run on; or empty
+    space: str  # Empty means where it ran, if this machine can.
 
 
 class Unpacked(TypedDict):
     script: str
     line: Line  # of the launch
+    space: str  # the script's argument
+    environment: dict[str, str]
     runtime: str  # for --runtime; or empty
     summary: str  # whole lines
 

@@ -52,6 +52,7 @@ class Errand(TypedDict):
 
     task: Task
     index: NotRequired[list[int]]  # of the iteration
+    team_size: NotRequired[Count]  # as an earlier run has shown it
     mark: NotRequired[Mark]
     difference: NotRequired[Difference]
 
@@ -67,6 +68,7 @@ class Ending(Orders, total=False):
     again: Again
     is_edited: bool  # Something was assigned or skipped, so another run need not give the same outputs.
     store: Store  # a rehearsal's last to the element of `WatchElement`
+    team_size: Count  # An automatic one is known only after a stop.
     is_interrupted: bool  # a rehearsal has been, by Ctrl-C
 
 

@@ -19,7 +19,9 @@ std::string Replay::prepare(Evaluator& evaluator, const std::string& file, const
       evaluator.ask(evaluator::Unpack{file, folder_.path + "/launch", space});
   program.name = unpacked.script;
   program.entry_line = unpacked.line;
-  if (!space.empty()) program.arguments = {space};
+  program.arguments = {unpacked.space};
+  // They decide which of the source is kernel code, so pkdb's own processes need them too.
+  for (const auto& [name, value] : unpacked.environment) setenv(name.c_str(), value.c_str(), 1);
   if (program.runtime.empty()) program.runtime = unpacked.runtime;
   return unpacked.summary;
 }

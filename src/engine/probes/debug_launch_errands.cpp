@@ -70,6 +70,8 @@ void DebugLaunch::give_up(repeats::Again again, std::unique_ptr<Errand> next) {
 repeats::Ending DebugLaunch::ending() const {
   repeats::Ending ending = ending_;
   ending.is_edited = !change_.empty() || timeline_.has_edits();
+  if (iterations_.is_team() && iterations_.extent()[1] != probe::kMaxMembers)
+    ending.team_size = iterations_.extent()[1];
   return ending;
 }
 
@@ -80,6 +82,7 @@ void DebugLaunch::take_errand(const repeats::Errand& order, std::unique_ptr<Erra
     errand_ = std::move(pending);
   } else {
     errand_ = std::make_unique<Errand>(Errand{order, {.pass = probe::Pass::kFinal}});
+    if (order.team_size) iterations_.set_team_size(*order.team_size);
     if (order.index) errand_->focus.iteration = iterations_.number_of(*order.index);
     errand_->arrival.difference = order.difference;
   }
@@ -91,8 +94,8 @@ void DebugLaunch::arm_errand(probe::Orders& orders) const {
   orders.hold = false;
   orders.patience = is_rehearsal_ ? 0 : kPatience;
   if (is_rehearsal_) {
-    orders.checks.kinds = 0;
-    orders.checks.drops = true;
+    // Unless the real run is to stop at a bad access, that is made here as it is there.
+    orders.checks.drops = (std::exchange(orders.checks.kinds, 0) & probe::kBounds) != 0;
   }
   if (errand_->keeps_hits) return;
   orders.trigger_count = 0;

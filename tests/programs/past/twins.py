@@ -96,4 +96,4 @@ advance(field)  # deep
 total = pk.parallel_reduce(10_000, harmonic)  # reduce
 m, sums = view(np.arange(12.0).reshape(4, 3)), view(np.zeros(4))
 pk.parallel_for(pk.TeamPolicy(4, pk.AUTO), rows, m=m, sums=sums, n=-1)  # team
-print("result", [field[i] for i in range(8)], round(total, 9))  # end
+print("result", [float(field[i]) for i in range(8)], round(total, 9))  # end

@@ -29,6 +29,9 @@ class Tensor:
         self._array = array
         self.dtype = array.dtype
         self.shape = tuple(array.shape)
+        if array.on_device:  # It has no names for some types, and pkdb needs only their size.
+            where = {"data": (array.address, False), "shape": self.shape, "strides": tuple(array.strides)}
+            self.__cuda_array_interface__ = {"version": 3, "typestr": f"<u{array.item_size}", **where}
 
     def data_ptr(self) -> int:
         return self._array.address

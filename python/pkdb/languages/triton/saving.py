@@ -62,13 +62,15 @@ class TritonScribe(Scribe):
         if type(value) is triton.language.constexpr:
             return f"{spell(type(value))}({spell(value.value)})"
         if type(value) is triton.language.dtype:
-            return f"{spell(type(value))}({value.name!r})"
+            types = (name for name, each in vars(triton.language).items() if type(each) is type(value))
+            named = next((name for name in types if getattr(triton.language, name) == value), None)
+            return named and f"{spell.module('triton.language')}.{named}"
         if type(value) is triton.runtime.jit.TensorWrapper:
             return f"{spell.module('triton')}.reinterpret({spell(value.base, name)}, {spell(value.dtype)})"
         return None
 
-    def before_imports(self) -> list[str]:
-        return ["import os", 'os.environ["TRITON_INTERPRET"] = str(int(space == "interpreter"))']
+    def environment(self, space: str) -> dict[str, str]:
+        return {"TRITON_INTERPRET": str(int(space == "interpreter"))}
 
     def launch(self, call: Call, spell: Speller) -> str:
         given = dict(zip(call.kernel.arg_names, call.positional, strict=False)) | call.arguments

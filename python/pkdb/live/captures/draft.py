@@ -92,6 +92,8 @@ class Draft:
             raise Refusal(f"This launch cannot be saved: {why}") from None
         originals.finish()
         self.notes = originals.notes
+        spaces = (*scribe.gpu_spaces, *scribe.cpu_spaces(call))
+        self._environments = {space: scribe.environment(space) for space in spaces}
         self._regions: dict[buffers.Region, dict[str, Array]] = {}
         regions = buffers.lay_out(list(originals.arrays.values()))
         for name, array in originals.arrays.items():
@@ -113,9 +115,11 @@ class Draft:
         usage = f"python {_SCRIPT} [{' | '.join((*on_gpu, *on_cpu))}]"
         before = [
             f'"""One launch of {self._name}, saved by pkdb. To run it: {usage}"""',
+            *["import os"] * any(self._environments.values()),
             "import saved",
             "",
             f"space = saved.choose_space({self._call.space!r}, {on_gpu=}, {on_cpu=})",
+            *[f"os.environ.update({self._environments}[space])"] * any(self._environments.values()),
             *dict.fromkeys([*scribe.before_imports(), *file.head]),
             "",
             f"arrays = saved.Arrays(space in {on_gpu}, {scribe.array_library!r})",
@@ -139,7 +143,9 @@ class Draft:
             "kernel": self._name,
             "language": scribe.language.name,
             "space": self._call.space,
-            "spaces": [*scribe.gpu_spaces, *scribe.cpu_spaces(self._call)],
+            "gpu_spaces": list(scribe.gpu_spaces),
+            "cpu_spaces": list(scribe.cpu_spaces(self._call)),
+            "environments": self._environments,
             "runtime": scribe.runtime,
             "failure": failure,
             "notes": self.notes,

@@ -21,13 +21,14 @@ def _driver() -> Any:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def _has_gpu() -> bool:
+def _gpu_count() -> int | None:
+    """None without a driver that starts."""
     count = ctypes.c_int()
     try:
-        _ = _driver().cuInit(0) or _driver().cuDeviceGetCount(ctypes.byref(count))
+        has_failed = _driver().cuInit(0) or _driver().cuDeviceGetCount(ctypes.byref(count))
     except OSError:
-        return os.path.exists("/dev/kfd")
-    return count.value > 0
+        return 1 if os.path.exists("/dev/kfd") else None  # AMD's
+    return None if has_failed else count.value
 
 
 def choose_space(saved: str, on_gpu: Sequence[str], on_cpu: Sequence[str]) -> str:
@@ -36,11 +37,11 @@ def choose_space(saved: str, on_gpu: Sequence[str], on_cpu: Sequence[str]) -> st
     space = spaces.get(sys.argv[1].lower()) if sys.argv[1:] else saved
     if space is None:
         sys.exit(f"usage: python {sys.argv[0]} [{' | '.join(spaces.values())}]")
-    if space in on_gpu and not _has_gpu():
-        if sys.argv[1:] or not on_cpu:
-            sys.exit(f"There is no GPU here, and the launch needs one to run on {space}.")
+    if space in on_gpu and on_cpu and not sys.argv[1:] and not _gpu_count():
         print(f"There is no GPU here, so the launch runs on {on_cpu[0]} in place of {space}.")
         return on_cpu[0]
+    if space in on_gpu and _gpu_count() is None:
+        sys.exit(f"There is no GPU here, and the launch needs one to run on {space}.")
     return space
 
 

@@ -68,6 +68,10 @@ class Scribe(ABC):
         """The statements that make a variable's plain array into what the launch was given."""
         return []
 
+    def environment(self, space: str) -> dict[str, str]:
+        """The variables that must be set before the framework is imported."""
+        return {}
+
     def before_imports(self) -> list[str]:
         """Statements that may use `space`."""
         return []
