@@ -191,7 +191,7 @@ class Repeatable(Repetition):
         return result
 
     def run(
-        self, plan: Plan, first: Callable[[], Any] | None, before: Callable[[Repeatable, str], None]
+        self, first: Callable[[], Any] | None, before: Callable[[Repeatable, str], None]
     ) -> Any:
         """Without `first`, `before` has its say at once. It has it again for each command of the engine's."""
         for each in self._launches:
@@ -199,8 +199,6 @@ class Repeatable(Repetition):
         try:
             if first is None:
                 before(self, "")
-            if len(self._launches) > 1:  # The launch that stops need not be the first.
-                self.keep(plan)
             result = self.attempt(first)
             return self._repeat(result, before) if self._asked else result
         finally:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb.agent import graphs
@@ -13,6 +15,7 @@ from pkdb.agent.launcher import Launcher
 from pkdb.common.arrays import byte_range, describe
 from pkdb.common.files import real_path
 from pkdb.common.introspection import framework_class, module_globals
+from pkdb.languages import interface
 from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Launch, Scope
 
 if TYPE_CHECKING:
@@ -51,12 +54,27 @@ def _span(tensor: Any) -> tuple[int, int]:
     return low, low + max((last + 1) * max(bits, 8) // 8, 0)
 
 
+def call_of(function: Any, parameters: Sequence[str], given: dict[str, Any]) -> interface.Call | None:
+    """Of a host function, as the program would call it directly."""
+    if (decorated := vars(inspect.unwrap(function)).get("pkdb_decorated")) is None:
+        return None
+    kernel, named = decorated.wrapper, dict(given)
+    positional = [named.pop(name) for name in itertools.takewhile(given.__contains__, parameters)]
+    if positional and parameters[0] == "self":
+        kernel = MethodType(kernel, positional.pop(0))
+    return interface.Call("cute", kernel, None, named, tuple(positional), space="cuda")
+
+
 @dataclass(eq=False)
 class KernelLaunch(Launch):
     """Of one kernel, by a compiled host function. The arguments are that function's."""
 
     gpu: Device | None = "cuda"
     known_stream: int | None = None
+    make_call: Callable[[], interface.Call | None] | None = None
+
+    def as_call(self) -> interface.Call | None:
+        return self.make_call() if self.make_call else None
 
     def arrays(self) -> Iterable[object]:
         return arrays_in(self.arguments.values())

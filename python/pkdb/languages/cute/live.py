@@ -25,7 +25,7 @@ from pkdb.common.errors import Refusal
 from pkdb.common.source_text import showing
 from pkdb.languages.cute import entry, source
 from pkdb.languages.cute.entry import Decorated
-from pkdb.languages.interface import Call, LiveSupport
+from pkdb.languages.interface import Call, Launch, LiveSupport
 
 if TYPE_CHECKING:
     from pkdb.live.control import Live
@@ -242,6 +242,11 @@ class Cute(LiveSupport):
 
     def describe(self, value: object) -> Array | None:
         return entry.describe(value) or super().describe(value)
+
+    def memory_of(self, value: object, launch: Launch) -> Array | None:
+        from pkdb.live.uses import ANYWHERE
+
+        return ANYWHERE if type(value).__name__ == "_Pointer" else self.describe(value)
 
     def make_array(self, array: Array) -> Any:
         return entry.make_tensor(array) if isinstance(array.form, tuple) else super().make_array(array)

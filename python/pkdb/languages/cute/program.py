@@ -15,8 +15,9 @@ from pkdb.agent.launcher import Launcher
 from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.common.introspection import module_globals
+from pkdb.languages import interface
 from pkdb.languages.cute import notices, tracing
-from pkdb.languages.cute.calls import ATTRIBUTE, Call, KernelLaunch, Unfollowed
+from pkdb.languages.cute.calls import ATTRIBUTE, Call, KernelLaunch, Unfollowed, call_of
 from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.tracing import Trace, TracedKernel
@@ -57,7 +58,7 @@ class Launched:
 class Program:
     def __init__(self, launcher: Launcher, trace: Trace, module: Any, name: str) -> None:
         self._launcher = launcher
-        self._name = trace.function.__name__
+        self._function, self._name = trace.function, trace.function.__name__
         self._traced = trace.kernels
         self._on_host = trace.on_host
         self._parameters = list(inspect.signature(trace.function).parameters)
@@ -75,29 +76,44 @@ class Program:
         setattr(compiled, ATTRIBUTE, self)
 
     def run(self, call: Call | None, ordinary: Callable[[], Any], run_variant: Callable[[Any], Any]) -> Any:
-        launcher = self._launcher
-        with launcher.session.untraced():
+        with self._launcher.session.untraced():
             arguments = self._named(call)
-            parts = [KernelLaunch(each.kernel, each.policy, arguments) for each in self._kernels]
-            plans = self._plans(parts)
-            variant = self._variant_for(plans) if plans else ""
-            if not isinstance(variant, str):
-                from pkdb.languages.cute.launches import HostCall
+            make_call = functools.partial(self._as_call, arguments) if call or arguments else None
+            parts = [KernelLaunch(each.kernel, each.policy, arguments, make_call=make_call) for each in self._kernels]
+            run = functools.partial(self._run, parts, ordinary, run_variant)
+            if not (plans := self._plans(parts)):
+                return run(plans)
+            return self._launcher.repeatably(
+                parts, next(iter(plans.values())), lambda: run(plans), lambda: run(self._plans(parts))
+            )
 
-                wheres = [each.where for each in self._kernels]
-                return HostCall(launcher, parts, wheres, plans, self._variant, ordinary, run_variant).run(
-                    variant
-                )
-            serials = []
-            for number, launch in enumerate(parts):
-                if number in plans:
-                    launcher.coverage.miss(launch, variant)
-                serials.append(launcher.record(launch, self._kernels[number].where))
-            try:
-                return ordinary()
-            finally:
-                for serial in serials:
-                    launcher.ended(serial)
+    def _run(
+        self, parts: list[KernelLaunch], ordinary: Callable[[], Any], run_variant: Callable[[Any], Any], plans: dict[int, Plan]
+    ) -> Any:
+        launcher, variant = self._launcher, self._variant_for(plans) if plans else ""
+        if not isinstance(variant, str):
+            from pkdb.languages.cute.launches import HostCall
+
+            if not variant.launches_once and parts[0].repetition:  # The launch that stops need not be the first.
+                parts[0].repetition.keep(next(iter(plans.values())))
+            wheres = [each.where for each in self._kernels]
+            return HostCall(launcher, parts, wheres, plans, self._variant, ordinary, run_variant).run(variant)
+        serials = []
+        for number, launch in enumerate(parts):
+            if number in plans:
+                launcher.coverage.miss(launch, variant)
+            serials.append(launcher.record(launch, self._kernels[number].where))
+        try:
+            return ordinary()
+        finally:
+            for serial in serials:
+                launcher.ended(serial)
+
+    def _as_call(self, arguments: dict[str, Any]) -> interface.Call | None:
+        """What `cute.compile` has made takes no compile-time arguments, so those are the ones that it had."""
+        recipe = self._recipe
+        fixed = dict(zip(self._parameters, recipe.arguments, strict=False)) | recipe.keywords if recipe else {}
+        return call_of(self._function, self._parameters, fixed | arguments)
 
     def _named(self, call: Call | None) -> dict[str, Any]:
         if (direct := tracing.state.trace) is not None:
