@@ -166,3 +166,15 @@ def test_ranks_are_threads(mpirun, editor):
     assert editor.value("rank") == "0"
     assert editor.value("all pp rank", context="repl") == "[0] 0\n[1] 1"
     assert editor.finish() == 0 and "mass 8.0" in editor.output("stdout")
+
+
+def test_stepping_back_and_restarting_the_frame(editor):
+    editor.launch(SCALED)
+    editor.break_at(SCALED, store={"condition": "i == 5"})
+    editor.stop("configuration_done")
+    assert editor.stop("step_back", 1)["reason"] == "step"
+    assert editor.stack()[0] == at(("scale", "call"))[0] and editor.value("old") == "5.0"
+    editor.stop("restart_frame", editor.call("stack_trace", 1)["stackFrames"][0]["id"])
+    assert editor.stack()[0] == at(("scale", "first"))[0] and editor.value("i") == "5"
+    editor.break_at(SCALED)
+    assert editor.finish() == 0 and editor.output("stdout") == "result 15.0\n"
