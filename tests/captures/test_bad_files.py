@@ -5,7 +5,6 @@ import zipfile
 
 import pytest
 from driver import PROGRAMS, run
-
 from pkdb.common import capture_file
 from pkdb.common.errors import Refusal
 
@@ -55,4 +54,7 @@ def test_an_oversized_file_is_refused_before_it_is_unpacked(tmp_path):
         archive.writestr("data/large.npy", "")
         archive.getinfo("data/large.npy").file_size = 65 << 30
     refused = run("replay", "large.zip", cwd=tmp_path)
-    assert (refused.status, refused.output) == (1, "pkdb: large.zip holds 65.0 GiB, and a capture may hold 64.0 GiB\n")
+    assert (refused.status, refused.output) == (
+        1,
+        "pkdb: large.zip holds 65.0 GiB, and a capture may hold 64.0 GiB\n",
+    )

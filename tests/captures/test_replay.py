@@ -61,7 +61,8 @@ def test_rewind_at_a_fault_gives_the_variables_and_the_fault_stays(start, tmp_pa
     assert "still at its fault" in pkdb.send("quit")
     assert "not recorded" in pkdb.send("p place")
     assert pkdb.send("set check") == "check: off\n"
-    assert f"Segmentation fault at {at('gather')}" in run("replay", "fault.zip", "--batch", cwd=tmp_path).output
+    again = run("replay", "fault.zip", "--batch", cwd=tmp_path)
+    assert again.status == 70 and f"#0 run at {at('gather')}" in again.output
 
 
 def test_a_file_of_version_1_replays_and_unpacks_into_a_plain_script(tmp_path):

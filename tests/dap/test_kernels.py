@@ -172,9 +172,11 @@ def test_stepping_back_and_restarting_the_frame(editor):
     editor.launch(SCALED)
     editor.break_at(SCALED, store={"condition": "i == 5"})
     editor.stop("configuration_done")
-    assert editor.stop("step_back", 1)["reason"] == "step"
+    editor.request("stepBack", threadId=1)
+    assert editor.stop()["reason"] == "step"
     assert editor.stack()[0] == at(("scale", "call"))[0] and editor.value("old") == "5.0"
-    editor.stop("restart_frame", editor.call("stack_trace", 1)["stackFrames"][0]["id"])
+    editor.request("restartFrame", frameId=editor.frames[0]["id"])
+    editor.stop()
     assert editor.stack()[0] == at(("scale", "first"))[0] and editor.value("i") == "5"
     editor.break_at(SCALED)
     assert editor.finish() == 0 and editor.output("stdout") == "result 15.0\n"

@@ -15,7 +15,9 @@ def at(marker):
 @pytest.fixture
 def stop_at(start):
     def stop_at(marker, condition=""):
-        return start("--runtime=embedded", "-c", f"tbreak {at(marker)}{condition}", "-c", "run", TWINS, env=NO_DEBUGGER)
+        return start(
+            "--runtime=embedded", "-c", f"tbreak {at(marker)}{condition}", "-c", "run", TWINS, env=NO_DEBUGGER
+        )
 
     return stop_at
 
@@ -39,14 +41,18 @@ def test_twins_from_a_line_that_launches_further_down(stop_at):
     assert f"First difference at {at('term')}: term is 22.0 vs 23.0\n  smooth, iteration 5 of 8" in stop
     assert pkdb.send("p k, total").startswith("k, total = (2, 21.0)\n")
     stop = pkdb.send("diverge shorter")
-    assert f"First difference at {at('loop')}: this launch goes on to line {line_of(TWINS, 'term')}, and" in stop
+    assert (
+        f"First difference at {at('loop')}: this launch goes on to line {line_of(TWINS, 'term')}, and" in stop
+    )
     assert result_in(pkdb.send("continue")) == RESULT
 
 
 def test_a_reductions_order_is_no_difference_but_a_missing_term_is(stop_at, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     pkdb = stop_at("reduce")
-    assert "No difference from harmonic [Serial] but rounding in a reduction's order" in pkdb.send("diverge @serial")
+    assert "No difference from harmonic [Serial] but rounding in a reduction's order" in pkdb.send(
+        "diverge @serial"
+    )
     stop = pkdb.send("diverge gapped")
     assert "harmonic, iteration 4321 of 10000" in stop and f"First difference at {at('share')}" in stop
     assert result_in(pkdb.send("continue")) == RESULT
@@ -66,7 +72,11 @@ def test_verify_stops_at_the_store_of_the_worst_element(stop_at):
     assert "u: 3 of 8 elements differ, first at [5]: 43.0 vs 44.0\n" in stop
     assert "The worst element is u[7], 51.0 vs 60.0" in stop and stop.endswith("# store\n")
     assert pkdb.send("history total").splitlines()[-1] == f"line {line_of(TWINS, 'add')}: 51.0"
-    assert result_in(pkdb.send("continue")) == RESULT == result_in(run("--batch", "--runtime=embedded", TWINS).output)
+    assert (
+        result_in(pkdb.send("continue"))
+        == RESULT
+        == result_in(run("--batch", "--runtime=embedded", TWINS).output)
+    )
 
 
 def test_at_a_kernel_stop_they_use_the_inputs_and_come_back(stop_at):

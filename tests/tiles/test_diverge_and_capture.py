@@ -52,7 +52,9 @@ def test_a_librarys_launch_replays_without_it_and_without_a_gpu(debug, start, en
     assert interpreted.send("continue").endswith("# value\n")
     assert SCALED in interpreted.send("continue")
     replay = start("replay", "during.zip", env=env)
-    replay.send(f"!sys = __import__('sys'); sys.path.append({str(FOLDER)!r}); import device")  # the simulator's driver
+    replay.send(
+        f"!sys = __import__('sys'); sys.path.append({str(FOLDER)!r}); import device"
+    )  # the simulator's driver
     replay.send(f"break scalings.py:{line_of(LIBRARY, 'value')} if program_id(0) == 1")
     assert "scale, program 1 of 2" in replay.send("continue")
     assert SCALED in replay.send("continue")

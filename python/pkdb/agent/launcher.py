@@ -49,7 +49,6 @@ class Launcher:
             if (plan := self.plan(launch, stops=stops)) is not None:
                 return self.repeatably(
                     (launch,),
-                    plan,
                     functools.partial(self._run_as_planned, launch, plan),
                     lambda: self._run_as_planned(launch, self.plan(launch, stops=stops)),
                 )
@@ -116,13 +115,13 @@ class Launcher:
         return Plan(False, {}, [], followed=False) if kernel.idle_block_bytes and not plan else plan
 
     def repeatably(
-        self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
+        self, launches: Sequence[Launch], first: Callable[[], Any], again: Callable[[], Any]
     ) -> Any:
         """Returns what `first` does, unless the launch must be repeated. `again` plans it anew and makes it.
 
-        `launches` are those that the call makes, and `plan` is any of theirs.
+        `launches` are those that the call makes.
         """
-        return self.session.live.repeatably(launches, plan, first, again)
+        return self.session.live.repeatably(launches, first, again)
 
     def record(self, launch: Launch, where: Where) -> int:
         """Enters a launch in the ring, just before it is made. Returns what `ended` takes."""

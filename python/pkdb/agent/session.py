@@ -25,7 +25,7 @@ from pkdb.common.callbacks import until_exit
 from pkdb.common.link import Link, LinkClosed
 
 if TYPE_CHECKING:
-    from pkdb.languages.interface import Launch, Plan, Where
+    from pkdb.languages.interface import Launch, Where
     from pkdb.protocol import agent, questions, repeats
     from pkdb.protocol.basics import Done
     from pkdb.protocol.evaluator import Capture, Completions, Inspect, Located, Rows
@@ -128,7 +128,7 @@ class LiveControl(Protocol):
         """Surrounds a debug launch, whose time is mostly the user's."""
 
     def repeatably(
-        self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
+        self, launches: Sequence[Launch], first: Callable[[], Any], again: Callable[[], Any]
     ) -> Any:
         """See the launcher's."""
 

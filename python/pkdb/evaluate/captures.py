@@ -36,7 +36,9 @@ def unpack(request: Unpack) -> Unpacked:
     saved = capture_file.unpack(request["file"], request["folder"])
     spaces = {each.lower(): each for each in (*saved["gpu_spaces"], *saved["cpu_spaces"])}
     if (space := spaces.get((request["space"] or saved["space"]).lower())) is None:
-        raise Refusal(f"this launch cannot run on {request['space']}; give one of {', '.join(spaces.values())}")
+        raise Refusal(
+            f"this launch cannot run on {request['space']}; give one of {', '.join(spaces.values())}"
+        )
     lines = [f"A launch of {saved['kernel']}, saved on {saved['space']}."]
     if not request["space"] and space in saved["gpu_spaces"] and saved["cpu_spaces"] and not _has_gpu():
         lines.append(f"There is no GPU here, so it runs on {(space := saved['cpu_spaces'][0])}.")

@@ -20,7 +20,7 @@ from types import FrameType, FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pkdb.agent.session import LiveControl, Resumption
-from pkdb.languages.interface import Call, Launch, LiveSupport, Plan, Where
+from pkdb.languages.interface import Call, Launch, LiveSupport, Where
 from pkdb.live.definitions import Definitions
 from pkdb.live.inventory import Inventory
 
@@ -89,12 +89,12 @@ class Live(LiveControl):
         return Door(self.session, self.definitions, self._first_launch, self._cores)
 
     def repeatably(
-        self, launches: Sequence[Launch], plan: Plan, first: Callable[[], Any], again: Callable[[], Any]
+        self, launches: Sequence[Launch], first: Callable[[], Any], again: Callable[[], Any]
     ) -> Any:
         launch = self.repeats.begin(launches, again)
         if self.session.awaits_launch:
-            return self.door.admit(launch, plan, again)
-        return launch.run(plan, first, self._hold)
+            return self.door.admit(launch, again)
+        return launch.run(first, self._hold)
 
     def _hold(self, launch: Repeatable, line: str) -> None:
         self.door.hold(launch, line)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from pkdb.agent.frames import host_frames
 from pkdb.agent.session import Resumption, Session
 from pkdb.common.errors import Refusal
-from pkdb.languages.interface import Call, Plan
+from pkdb.languages.interface import Call
 from pkdb.live import entries, side_by_side, statements
 from pkdb.live.definitions import Definitions
 from pkdb.live.repeatable import Repeatable
@@ -124,25 +124,25 @@ class Door:
         run()
         return self._visitor is None
 
-    def admit(self, launch: Repeatable, plan: Plan, again: Callable[[], Any]) -> Any:
+    def admit(self, launch: Repeatable, again: Callable[[], Any]) -> Any:
         """Makes a launch that has come while one is awaited."""
         order, self._session.awaits_launch = self._order, False
         if (visit := self._visitor) is not None:
             self._visitor = None
-            return launch.run(plan, None, lambda *_: visit(launch))
+            return launch.run(None, lambda *_: visit(launch))
         if order is None or order.version != self._session.orders_version:
             self.give_up()
-            return launch.run(plan, again, self.hold)
+            return launch.run(again, self.hold)
         try:
             if not order.takes_first:
                 order.command.check(launch)
         except Refusal as why:
             self._misfit = str(why)
             try:
-                return launch.run(plan, again, self.hold)
+                return launch.run(again, self.hold)
             finally:
                 self._session.awaits_launch = self._order is not None
-        return launch.run(plan, None, lambda _, line: self.hold(launch, line or order.line))
+        return launch.run(None, lambda _, line: self.hold(launch, line or order.line))
 
     def hold(self, launch: Repeatable, line: str) -> None:
         """The host gets a prompt unless the command leads to a stop in the kernel."""

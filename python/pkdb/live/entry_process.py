@@ -29,10 +29,11 @@ from pkdb.live import buffers, shipping
 from pkdb.live.control import Live
 from pkdb.live.job import Job
 
+_IS_UNDER_PKDB = __name__ == "__main__"
+
 
 def _hooked(job: Job, link: Link) -> Live:
-    if Live.current is not None:
-        Live.current.session.host.obey("continue")
+    if _IS_UNDER_PKDB and Live.current is not None:
         return Live.current
     session = Session(link)
     session.active, session.runtime = False, job.runtime
@@ -114,7 +115,7 @@ def main_under_pkdb() -> None:
 
 def main() -> None:
     link_fd, job_fd, arrays_fd = map(int, sys.argv[1:4])
-    if Live.current is None and _is_orphan():
+    if not _IS_UNDER_PKDB and _is_orphan():
         return
     link = Link(link_fd)
     with contextlib.suppress(LinkClosed):
@@ -127,5 +128,5 @@ def main() -> None:
     exit_now(0)
 
 
-if __name__ == "__main__":
-    main()
+if _IS_UNDER_PKDB:
+    exec("main()")  # CuTe DSL takes its locations from the stack, which needs a frame that is not pkdb's.

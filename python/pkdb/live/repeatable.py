@@ -190,9 +190,7 @@ class Repeatable(Repetition):
             raise KeyboardInterrupt
         return result
 
-    def run(
-        self, first: Callable[[], Any] | None, before: Callable[[Repeatable, str], None]
-    ) -> Any:
+    def run(self, first: Callable[[], Any] | None, before: Callable[[Repeatable, str], None]) -> Any:
         """Without `first`, `before` has its say at once. It has it again for each command of the engine's."""
         for each in self._launches:
             each.repetition = self

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -28,6 +29,10 @@ std::vector<std::string> files_in_view(Session& session) {
 Place ask_place(Session& session, evaluator::FindPlace request) {
   const Inventory& inventory = session.target().inventory();
   request.path = inventory.search_path();
+  // A capture may be replayed beside the files that its own are named after.
+  if (const Program& program = session.target().program(); program.entry_line != 0)
+    request.path.insert(request.path.begin(),
+                        std::filesystem::path(program.name).replace_filename("sources"));
   // There is no agent to say what a process or a core dump has loaded.
   if (!request.file.starts_with('/'))
     request.loaded = session.target().program().inspects() ? files_in_view(session) : inventory.files();

@@ -1,9 +1,14 @@
 """An object whose host function launches two kernels, each of which changes its tensor in place."""
+import sys
+
 import cutlass
 import cutlass.cute as cute
 from cutlass.cute.runtime import from_dlpack
 
 import torch
+
+if not hasattr(torch, "version"):  # pkdb would take the stand-in for PyTorch.
+    del sys.modules["torch"]
 
 
 def halved(x):

@@ -58,7 +58,7 @@ def call_of(function: Any, parameters: Sequence[str], given: dict[str, Any]) -> 
     """Of a host function, as the program would call it directly."""
     if (decorated := vars(inspect.unwrap(function)).get("pkdb_decorated")) is None:
         return None
-    kernel, named = decorated.wrapper, dict(given)
+    kernel, named = decorated.wrapper, {name: given[name] for name in parameters if name in given}
     positional = [named.pop(name) for name in itertools.takewhile(given.__contains__, parameters)]
     if positional and parameters[0] == "self":
         kernel = MethodType(kernel, positional.pop(0))

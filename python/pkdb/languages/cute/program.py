@@ -79,22 +79,29 @@ class Program:
         with self._launcher.session.untraced():
             arguments = self._named(call)
             make_call = functools.partial(self._as_call, arguments) if call or arguments else None
-            parts = [KernelLaunch(each.kernel, each.policy, arguments, make_call=make_call) for each in self._kernels]
+            parts = [
+                KernelLaunch(each.kernel, each.policy, arguments, make_call=make_call)
+                for each in self._kernels
+            ]
             run = functools.partial(self._run, parts, ordinary, run_variant)
             if not (plans := self._plans(parts)):
                 return run(plans)
-            return self._launcher.repeatably(
-                parts, next(iter(plans.values())), lambda: run(plans), lambda: run(self._plans(parts))
-            )
+            return self._launcher.repeatably(parts, lambda: run(plans), lambda: run(self._plans(parts)))
 
     def _run(
-        self, parts: list[KernelLaunch], ordinary: Callable[[], Any], run_variant: Callable[[Any], Any], plans: dict[int, Plan]
+        self,
+        parts: list[KernelLaunch],
+        ordinary: Callable[[], Any],
+        run_variant: Callable[[Any], Any],
+        plans: dict[int, Plan],
     ) -> Any:
         launcher, variant = self._launcher, self._variant_for(plans) if plans else ""
         if not isinstance(variant, str):
             from pkdb.languages.cute.launches import HostCall
 
-            if not variant.launches_once and parts[0].repetition:  # The launch that stops need not be the first.
+            if (
+                not variant.launches_once and parts[0].repetition
+            ):  # The launch that stops need not be the first.
                 parts[0].repetition.keep(next(iter(plans.values())))
             wheres = [each.where for each in self._kernels]
             return HostCall(launcher, parts, wheres, plans, self._variant, ordinary, run_variant).run(variant)
@@ -112,7 +119,9 @@ class Program:
     def _as_call(self, arguments: dict[str, Any]) -> interface.Call | None:
         """What `cute.compile` has made takes no compile-time arguments, so those are the ones that it had."""
         recipe = self._recipe
-        fixed = dict(zip(self._parameters, recipe.arguments, strict=False)) | recipe.keywords if recipe else {}
+        fixed = (
+            dict(zip(self._parameters, recipe.arguments, strict=False)) | recipe.keywords if recipe else {}
+        )
         return call_of(self._function, self._parameters, fixed | arguments)
 
     def _named(self, call: Call | None) -> dict[str, Any]:

@@ -124,7 +124,9 @@ class Originals:
     def _copy(self, file: File, value: object, function: FunctionType, text: Excerpt, indent: int) -> None:
         node, (early, late) = text.node, self._needs(value, function, text)
         declared = [each for each in ast.walk(node) if isinstance(each, ast.AnnAssign)]
-        self._mentioned.update(*map(mentioned, declared if self._scribe.language.only_reads(function) else [node]))
+        self._mentioned.update(
+            *map(mentioned, declared if self._scribe.language.only_reads(function) else [node])
+        )
         if text.has_lazy_annotations:
             file.first(FUTURE)
         if isinstance(node, ast.Lambda):

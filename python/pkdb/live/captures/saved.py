@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import importlib
-import importlib.util
 import os
 import sys
 from collections.abc import Sequence
@@ -107,7 +106,7 @@ class Memory:
         elif self._library == "driver":
             address = ctypes.c_uint64()
             _call("cuMemAlloc_v2", ctypes.byref(address), size)
-            _call("cuMemcpyHtoD_v2", address, self._bytes.ctypes.data, size)
+            _call("cuMemcpy", address, self._bytes.ctypes.data, size)
             self._bytes = np.frombuffer((ctypes.c_char * size).from_address(address.value), np.uint8)
 
     def array(self, name: str, dtype: str, shape: Sequence[int], strides: Sequence[int], offset: int) -> Any:
@@ -130,7 +129,7 @@ class Memory:
             return now.cpu().numpy() if self._library == "torch" else getattr(now, "get", now.copy)()
         copy = np.empty_like(self.contents)
         _call("cuCtxSynchronize")
-        _call("cuMemcpyDtoH_v2", copy.ctypes.data, now.ctypes.data, copy.size)
+        _call("cuMemcpy", copy.ctypes.data, now.ctypes.data, copy.size)
         return copy
 
 
@@ -145,8 +144,11 @@ class Arrays:
             _call("cuCtxSetCurrent", context)
 
     def _can_use(self, library: str) -> bool:
-        module: Any = importlib.util.find_spec(library) and importlib.import_module(library)
-        return module is not None and (not self.on_gpu or bool(module.cuda.is_available()))
+        try:
+            module = importlib.import_module(library)
+            return not self.on_gpu or bool(module.cuda.is_available())
+        except Exception:  # It is missing, or does not work here.
+            return False
 
     def load(self, file: str, skew: int) -> Memory:
         contents = np.load(Path(__file__).parent / file, allow_pickle=False).reshape(-1).view(np.uint8)

@@ -81,7 +81,7 @@ class Spelling:
         module, path = getattr(inner, "__module__", None), getattr(inner, "__qualname__", None)
         if module == "builtins" and getattr(sys.modules[module], str(path), None) is value:
             return str(path)
-        own_name = getattr(inner, "__name__", None) or str(type(value) not in (tuple, list, dict) and value)
+        own_name = str(value) if type(value).__module__ == "torch" else str(path)
         for public in (*self._scribe.namespaces, "numpy", "torch"):
             members = list(vars(sys.modules[public]).items()) if public in sys.modules else []
             if names := [each for each, member in members if member is value and not each.startswith("_")]:

@@ -204,7 +204,7 @@ class RuntimeHooks:
                 if (plan := self._launcher.plan(launch)) is None:
                     return as_planned(None)
                 return self._launcher.repeatably(
-                    (launch,), plan, lambda: as_planned(plan), lambda: as_planned(self._launcher.plan(launch))
+                    (launch,), lambda: as_planned(plan), lambda: as_planned(self._launcher.plan(launch))
                 )
 
             return builds.restartable(make, launch.take_back)
