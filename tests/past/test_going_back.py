@@ -95,8 +95,8 @@ def test_going_back_from_a_finding_counts_the_launch_once(stop_at, plain_result)
     assert "NaN check failed" in pkdb.greeting
     history = [f"line {at('take')}: 11.0", f"line {at('shift')}: -5.0", f"line {at('root')}: nan"]
     assert pkdb.send("history x").splitlines() == history
-    pkdb.send("back")
-    assert (marker_of(pkdb.send("back")), value(pkdb, "x")) == ("shift", "11.0")
+    moves = [marker_of(pkdb.send("back")) for _ in range(3)]
+    assert (moves, value(pkdb, "x")) == (["root", "", "shift"], "11.0")
     assert "root, iteration 5 of 8" in pkdb.send("rewind")
     assert "NaN check failed" in pkdb.send("continue")
     assert result_in(pkdb.send("continue")) == plain_result

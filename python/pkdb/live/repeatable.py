@@ -81,6 +81,10 @@ class Repeatable(Repetition):
         return call
 
     @property
+    def name(self) -> str:
+        return " and ".join(dict.fromkeys(each.kernel.names[0] for each in self._launches))
+
+    @property
     def language(self) -> LiveSupport:
         return self.repeats.definitions.languages[self.call.language]
 
@@ -235,7 +239,7 @@ class Repeatable(Repetition):
             earlier = now
         if differing:
             session.notice(
-                f"The repeat of {self.launch.kernel.names[0]} came out differently, as with a race: "
+                f"The repeat of {self.name} came out differently, as with a race: "
                 f"{', '.join(sorted(differing))} changed. The program goes on with the repeat's.",
                 error=False,
             )

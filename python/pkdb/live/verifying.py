@@ -65,7 +65,7 @@ class Verify:
             raise Refusal(f"{text} is no array")
         low, high = array.span()
         if not any(each.address < high and low < each.address + each.size for each in launch.written()):
-            raise Refusal(f"{launch.launch.kernel.names[0]} does not write {text}")
+            raise Refusal(f"{launch.name} does not write {text}")
         return array
 
     def check(self, launch: Repeatable) -> None:
@@ -105,7 +105,7 @@ class Verify:
         expected = self._reference(launch, array.shape)
         with rehearsals.outputs():
             got = elements(array)
-        yield f"--- Comparison: {launch.launch.kernel.names[0]} vs {ast.unparse(self._expected)} ---"
+        yield f"--- Comparison: {launch.name} vs {ast.unparse(self._expected)} ---"
         yield from report.describe(name, got, expected, tolerance)
         got, expected = np.atleast_1d(got, expected)
         if got.shape != expected.shape or not (found := differences.compare(got, expected, tolerance)).beyond:

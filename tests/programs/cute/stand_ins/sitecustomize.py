@@ -1,5 +1,9 @@
-"""An entry of `compare` imports nothing of the program's, but needs the simulated GPU too."""
+"""An entry of `compare` or `diverge` imports nothing of the program's, but needs the simulated GPU too."""
+import os
 import sys
 
-if any("entry_process" in each for each in sys.orig_argv):
+command = " ".join(sys.orig_argv)
+if "main_under_pkdb" in command:
+    os.environ["SIMULATED_ENTRY"] = "1"
+elif "entry_process" in command or ("agent.main" in command and "SIMULATED_ENTRY" in os.environ):
     import simulated
