@@ -2,7 +2,8 @@
 
 import sys
 
-from driver import PROGRAMS, line_of, run, run_command
+import pytest
+from driver import EXAMPLES, PROGRAMS, line_of, run, run_command
 from going_back import result_in
 
 FOLDER = PROGRAMS / "triton"
@@ -58,3 +59,13 @@ def test_a_librarys_launch_replays_without_it_and_without_a_gpu(debug, start, en
     replay.send(f"break scalings.py:{line_of(LIBRARY, 'value')} if program_id(0) == 1")
     assert "scale, program 1 of 2" in replay.send("continue")
     assert SCALED in replay.send("continue")
+
+
+@pytest.mark.gpu
+def test_rewind_at_a_fault_stops_at_the_bad_access(start):
+    pytest.importorskip("torch")
+    pkdb = start("-c", "run", EXAMPLES / "bad_gather.py")
+    assert "CUDA kernel fault" in pkdb.greeting
+    assert "Bounds check failed at bad_gather.py:9" in pkdb.send("rewind")
+    assert "not recorded" not in pkdb.send("locals")
+    assert "still at its fault" in pkdb.send("quit")

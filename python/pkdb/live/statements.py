@@ -59,10 +59,12 @@ class Calls(NamedTuple):
 def _is_harmless(callee: object) -> bool:
     owner = callee if inspect.isroutine(callee) or isinstance(callee, type) else type(callee)
     module = getattr(owner, "__module__", None) or type(getattr(callee, "__self__", None)).__module__
-    is_library_class = isinstance(callee, type) and is_library_module(module)
-    return is_library_class or (
-        module.partition(".")[0] in ("builtins", "numpy") and callee not in (exec, eval)
-    )
+    package = module.partition(".")[0]
+    if (isinstance(callee, type) and is_library_module(module)) or (
+        inspect.isbuiltin(callee) and package == "torch"
+    ):
+        return True
+    return package in ("builtins", "numpy") and callee is not exec and callee is not eval
 
 
 def launching_calls(definitions: Definitions, frame: FrameType, line: int) -> Calls:

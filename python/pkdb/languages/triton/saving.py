@@ -83,6 +83,8 @@ class TritonScribe(Scribe):
         caches = (cache for jit in jits for cache, *_ in getattr(jit, "device_caches", {}).values())
         for built in (each for cache in caches for each in cache.values()):
             if launch["library"] in getattr(built, "metadata_group", {}).values():
+                fixed = {built.src.fn.arg_names[path[0]] for path in built.src.constants if len(path) == 1}
+                arguments = {name: each for name, each in arguments.items() if name not in fixed}
                 try:
                     return wrappers.call_from(
                         built.src, built.metadata, tuple(launch["policy"]["end"]), arguments
