@@ -55,7 +55,8 @@ def test_one_debug_variant_serves_every_breakpoint_and_only_when_one_can_hit(sta
     def builds():
         return len(list((tmp_path / "cache").rglob("*.so")))
 
-    pkdb = start(*EMBEDDED, LAUNCHES, env={"PKDB_CACHE_DIR": str(tmp_path / "cache")})
+    # With a processor to spare, the variant would be built ahead of need.
+    pkdb = start(*EMBEDDED, LAUNCHES, env={"PKDB_CACHE_DIR": str(tmp_path / "cache"), "PKDB_BUILD_JOBS": "1"})
     pkdb.send(f"break {FILL} if step == 1 and i == 2")
     pkdb.send(f"tbreak {line_of(LAUNCHES, 'launch')} if value == 1")
     assert "freed True" in pkdb.send("run")
