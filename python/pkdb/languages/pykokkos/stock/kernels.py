@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -112,4 +113,8 @@ def _lambda(
 
 
 def _kernel(name: str, file: str, line: int, scopes: Callable[[], list[Scope]]) -> StockKernel:
-    return StockKernel(name, file, line, new_kernel(name, functools.cache(scopes)), [])
+    kernel = new_kernel(name, functools.cache(scopes))
+    if "PK_RESTRICT" in os.environ:
+        why = "under PK_RESTRICT its views are bare pointers"
+        kernel.lacks = dict.fromkeys(("bounds", "nan", "inf", "race", "init", "watch"), why)
+    return StockKernel(name, file, line, kernel, [])
