@@ -46,6 +46,14 @@ struct Frame {
 };
 constexpr uint64_t kEdited = uint64_t{1} << 63;  // beside a variable's Shape
 
+// Of a value that is not finite.
+struct Load {
+  uint32_t serial;
+  uint8_t rank;
+  int64_t index[kMaxRank];
+};
+constexpr uint32_t kLoadsKept = 4;
+
 // Any alert is to the probes, and any beyond kAlertToProbes to the accesses too.
 constexpr uint8_t kAlertToAll = kAlertToProbes | kAlertToWatches;
 
@@ -65,9 +73,7 @@ struct Thread {
   uint64_t old_value[2];
   uint64_t stored;  // as `stored_bit` has it
   Origins origins;
-  uint32_t load_serial;  // the origin that `load_index` is for
-  int64_t load_index[kMaxRank];
-  uint8_t load_rank;
+  Load loads[kLoadsKept];  // by the serial of their origins
   // On a GPU, where a thread's stack is small, the kernel brings as much workspace as it needs.
   Slot* slots;
   FrameHead* heads;
@@ -104,7 +110,7 @@ PKDB_INLINE void begin_iteration(Thread& thread) {
   iteration.number = thread.first + thread.round;
   iteration.holds_outlasted = 0;
   thread.stored = 0;
-  thread.load_serial = 0;
+  for (Load& load : thread.loads) load.serial = 0;
   thread.origins = {};
   if (!kOnDevice) thread.control->members[iteration.position.member].iteration = iteration.number;
 }

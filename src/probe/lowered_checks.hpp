@@ -104,8 +104,8 @@ PKDB_FUNCTION void report_origin(const Occasion& now, Oddity oddity, const void*
   Finding finding = now.finding(is_infinity ? kInfinity : kNan, index, rank);
   read_element(reinterpret_cast<uint64_t>(value), now.test.bytes, finding.value);
   if (origin.check != now.test.check) {
-    const bool has_index = origin.serial == thread.load_serial;
-    finding = now.finding(finding.kind, thread.load_index, has_index ? thread.load_rank : 0);
+    const Load& load = thread.loads[origin.serial % kLoadsKept];
+    finding = now.finding(finding.kind, load.index, load.serial == origin.serial ? load.rank : 0);
     finding.check = origin.check;
     finding.type = Type::kFloat64;
     finding.value[0] = !is_infinity                         ? 0x7FF8000000000000
@@ -128,12 +128,17 @@ PKDB_FUNCTION void loaded(const Occasion& now) {
   if (oddity == Oddity::kFinite || !follows_numbers(now)) return;
   const char16_t key[] = {pending_key(place_in(thread, now.frame)), 0};
   const uint32_t latest = thread.origins.latest();
-  thread.origins.set(key[0], thread.origins.trace(key, own_origin(now, oddity)));
+  Origin own = own_origin(now, oddity);
+  // The init check speaks for an element that nothing has written. Every float's mark begins alike.
+  const auto half = static_cast<uint32_t>(kUnwritten<8>);
+  own.is_news = (now.orders().kinds & kInit) == 0 || *reinterpret_cast<const uint32_t*>(now.words[0]) != half;
+  thread.origins.set(key[0], thread.origins.trace(key, own));
   thread.alert = kAlertToAll;
   if (thread.origins.latest() == latest) return;
-  thread.load_serial = thread.origins.latest();
-  thread.load_rank = now.test.rank;
-  for (uint32_t axis = 0; axis < now.test.rank; ++axis) thread.load_index[axis] = now.words[1 + axis];
+  Load& load = thread.loads[thread.origins.latest() % kLoadsKept];
+  load.serial = thread.origins.latest();
+  load.rank = now.test.rank;
+  for (uint32_t axis = 0; axis < now.test.rank; ++axis) load.index[axis] = now.words[1 + axis];
 }
 
 // For a number that is not an element.

@@ -47,7 +47,6 @@ constexpr uint64_t kBeingRecorded = UINT64_MAX;
 
 UnrecordedCall unrecorded_call;
 std::atomic<uint64_t> current_burst = 1;
-bool gates_stand_open = false;
 // These are never freed.
 PyObject* gate_recorder = nullptr;
 PyObject* gate_session = nullptr;
@@ -183,8 +182,7 @@ PyObject* pass_gate(PyObject* gate, PyObject* arguments, PyObject* keywords) {
   try {
     if (state.burst != current_burst.load(kRelaxed) || !fault_handlers_stay_on ||
         python->c_tracefunc != nullptr || call.gate.load(kRelaxed) != nullptr) {
-      return gates_stand_open ? state.function(state.self, arguments, keywords)
-                              : call_recorded(gate, arguments, keywords, python->c_tracefunc != nullptr);
+      return call_recorded(gate, arguments, keywords, python->c_tracefunc != nullptr);
     }
     ++state.unrecorded;
     ++state.uncounted;
@@ -256,10 +254,6 @@ void bind_native_calls(nb::module_& module) {
              [](nb::handle gate) { return state_of_gate(PyCFunction_GET_SELF(gate.ptr())).unrecorded; });
   module.def("end_burst", [] { ++current_burst; });
   module.def("rest_gates", [] { call_watch().rest(); });
-  module.def("open_gates", [] {
-    gates_stand_open = true;
-    ++current_burst;
-  });
 }
 
 }  // namespace pkdb::python
