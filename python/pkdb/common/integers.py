@@ -70,6 +70,8 @@ def operation_type(rules: Arithmetic, operation: str, left: str, *others: str) -
     if operation in SHIFTS and rules["shifts"] == "left":
         others = ()
     if rules.get("prefers_signed"):
+        if operation in ("negate", "invert", "abs"):  # It has no other operand to widen it.
+            return left
         widest = common(rules["narrowest"], left, *others).removeprefix("u")
         return "u" + widest if all(map(is_unsigned, (left, *others))) else widest
     return common(rules["narrowest"], left, *others)
