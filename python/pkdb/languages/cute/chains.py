@@ -18,8 +18,8 @@ from cutlass._mlir import ir
 from cutlass._mlir_helpers import op
 
 import pkdb
+from pkdb.agent.outline import Function, Outlines
 from pkdb.common import patching, ptxas
-from pkdb.languages.cute.outline import Function, Outlines
 
 Chain = tuple[tuple[Function, int], ...]
 """Functions and their lines, innermost first."""

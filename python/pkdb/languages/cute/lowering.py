@@ -13,6 +13,7 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass._mlir.dialects import llvm
 
+from pkdb.agent import numbering
 from pkdb.common.constants import constant_or_absent
 from pkdb.languages.cute import table
 from pkdb.languages.cute.checking import Checker, Here
@@ -147,7 +148,7 @@ class _Lowering:
             if type(form) is not int:
                 return [number]
             marked = {"kind": "part", "part": 0, "constant": True}  # or it would compute as an Int64
-            return [number, self.table.variable(Part(table.OPAQUE), name, marked)]
+            return [number, self.table.variable(Part(numbering.OPAQUE), name, marked)]
         parts: list[Part] = []
         filled = self._filled(form, parts)
         named = isinstance(form, Leaf) and self._kept[form][0].indexed_alike
@@ -156,7 +157,7 @@ class _Lowering:
         ]
         if named and filled["kind"] == "part":
             return variables
-        return [*variables, self.table.variable(Part(table.OPAQUE), name, filled)]
+        return [*variables, self.table.variable(Part(numbering.OPAQUE), name, filled)]
 
     def _filled(self, form: Form, parts: list[Part]) -> Any:
         """`form` as the engine takes it. Each of its holes says which of `parts` goes there."""

@@ -8,8 +8,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
+from pkdb.agent.outline import Function
 from pkdb.agent.session import Session
-from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.tracing import TracedKernel
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from pkdb.agent.kernel_breakpoints import breakpoints_in
 from pkdb.agent.launcher import Launcher
+from pkdb.agent.outline import Function
 from pkdb.common import patching
 from pkdb.common.files import real_path
 from pkdb.common.introspection import module_globals
 from pkdb.languages import interface
 from pkdb.languages.cute import notices, tracing
 from pkdb.languages.cute.calls import ATTRIBUTE, Call, KernelLaunch, Unfollowed, call_of
-from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.tracing import Trace, TracedKernel
 from pkdb.languages.interface import UNKNOWN_POLICY, Kernel, Plan, Policy, Scope, Where

@@ -21,8 +21,8 @@ from cutlass._mlir import ir
 from cutlass._mlir.dialects import llvm
 
 from pkdb.agent.host_breakpoints import in_nested_block
+from pkdb.agent.outline import Function, Outlines
 from pkdb.evaluate.sources import last_line
-from pkdb.languages.cute.outline import Function, Outlines
 from pkdb.languages.cute.snapshots import Form, Snapshots
 
 MARKER = "pkdb.marker"  # an attribute, whose value numbers the marker

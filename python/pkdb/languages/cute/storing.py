@@ -12,6 +12,7 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass._mlir.dialects import arith, builtin, cute, llvm
 
+from pkdb.agent import numbering
 from pkdb.evaluate import layouts
 from pkdb.languages.cute import elements, table
 from pkdb.languages.cute.addresses import dynamic_numbers
@@ -38,7 +39,7 @@ class Stored:
 
 
 def _raw(element: Element) -> str:
-    return element.dtype if element.dtype in table.TYPES else f"uint{8 * element.size}"
+    return element.dtype if element.dtype in numbering.TYPES else f"uint{8 * element.size}"
 
 
 class Buffer:
@@ -116,7 +117,7 @@ class Buffer:
         if isinstance(value.type, ir.VectorType):
             return self._tile(leaf)
         if element := elements.of_mlir(text, elements.is_unsigned(leaf.numeric)):
-            self._stored.indexed_alike = element.dtype in (*table.TYPES, "float16", "bfloat16")
+            self._stored.indexed_alike = element.dtype in (*numbering.TYPES, "float16", "bfloat16")
             return self._scalar(value, element)
         kind, inside = found.groups() if (found := _CUTE_TYPE.fullmatch(text)) else ("", "")
         if kind == "ptr":
@@ -139,7 +140,7 @@ class Buffer:
         place = self._put(element.size, _as_integers(value, element))
         if element.dtype in elements.FLOATS:
             self._stored.floats = place, element.dtype, ()
-        return self._part(Part(table.SCALAR, place, _raw(element), element.size), dtype=element.dtype)
+        return self._part(Part(numbering.SCALAR, place, _raw(element), element.size), dtype=element.dtype)
 
     def _pattern(self, value: Any) -> Form:
         """A layout, a shape or the like: its text, and a part for each `?` in that."""
@@ -151,7 +152,7 @@ class Buffer:
 
     def _list(self, address: Any, count: int, element: Element, writable: bool) -> Form:
         place = self._put(8, llvm.ptrtoint(integer(64), address), constant(count), constant(1))
-        return self._part(Part(table.LIST, place, _raw(element), element.size, 1, writable))
+        return self._part(Part(numbering.LIST, place, _raw(element), element.size, 1, writable))
 
     def _tile(self, leaf: Leaf) -> Form:
         vector = leaf.value.type
@@ -164,7 +165,7 @@ class Buffer:
         if element.dtype in elements.FLOATS:
             extents = layout.extents if len(layout.extents) <= table.MOST_DIMENSIONS else (count,)
             self._stored.floats = place, element.dtype, extents
-        self._stored.indexed_alike = len(layout.extents) == 1 and element.dtype in table.TYPES
+        self._stored.indexed_alike = len(layout.extents) == 1 and element.dtype in numbering.TYPES
         data = self._list(self._at(place), count, element, False)
         pattern = {"kind": "pattern", "class": "layout", "text": repr(layout), "parts": []}
         return {
@@ -199,7 +200,7 @@ class Buffer:
         address = llvm.addrspacecast(self._pointer_type, address) if number else address
         swizzle = [int(each) for each in found.groups()[2:]] if found and found[3] else None
         is_plain = (
-            layout is not None and layout.is_strided and swizzle is None and element.dtype in table.TYPES
+            layout is not None and layout.is_strided and swizzle is None and element.dtype in numbering.TYPES
         )
         if space == "register" and layout is not None:
             if not layout.is_static or layout.cosize * element.size > _MOST_REGISTER_BYTES:
@@ -210,7 +211,7 @@ class Buffer:
             axes = _axes(layout, numbers) if layout is not None and is_plain else []
             self._stored.indexed_alike = bool(axes)
             place = self._put(8, llvm.ptrtoint(integer(64), address), *axes)
-            data = self._part(Part(table.VIEW, place, _raw(element), element.size, len(axes) // 2, True))
+            data = self._part(Part(numbering.VIEW, place, _raw(element), element.size, len(axes) // 2, True))
         return {"kind": "address", "data": data, "dtype": element.dtype, "space": space, "swizzle": swizzle}
 
     def _tensor(self, leaf: Leaf) -> Form:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import itertools
-import json
 import struct
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb._core import LAYOUT
-from pkdb.evaluate import bindings
+from pkdb.agent.numbering import OPAQUE, SCALAR, TYPES, Numbering, TooLarge
+from pkdb.agent.outline import Function
 from pkdb.languages.cute.elements import Element, Format
 from pkdb.languages.cute.extents import ARRAY_WORDS, Extent
-from pkdb.languages.cute.outline import Function
 
 if TYPE_CHECKING:
     from pkdb.protocol import probes as protocol
@@ -20,22 +19,6 @@ if TYPE_CHECKING:
 # src/probe/layout.hpp
 LEAVE_SITE = LAYOUT["kLeaveSite"]
 MOST_DIMENSIONS = LAYOUT["kMaxRank"]
-OPAQUE, SCALAR, VIEW, LIST = range(4)
-TYPES = (
-    "",
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float32",
-    "float64",
-)
-_MOST_NAMES = 0xFFFF
 
 # src/probe/traced_*.hpp
 BUFFER_HEAD = LAYOUT["kTracedBufferHead"]
@@ -58,10 +41,6 @@ ARITHMETIC: protocol.Arithmetic = {
     "compiles_literals": False,
     "extents": None,
 }
-
-
-class TooLarge(Exception):
-    pass
 
 
 class Part(NamedTuple):
@@ -95,26 +74,17 @@ def _word(layout: str, *fields: Any) -> int:
     return int.from_bytes(struct.pack("<" + layout, *fields), "little", signed=True)
 
 
-def _number(table: dict[Any, int], key: Any) -> int:
-    return table.setdefault(key, len(table))
-
-
-class Table:
+class Table(Numbering):
     def __init__(self, checked: bool) -> None:
+        super().__init__(ARITHMETIC, checked)
         self.words = [0] * (TRACING_OFFSET // 8 + len(Tracing._fields))
         self.workspace_bytes = 0
         self.calls = 0  # of probes, in the kernel's code
         self._entries: dict[tuple[int, ...], int] = {}
         self._stack_bytes = {0: 0}
-        self._names: dict[tuple[str, str], int] = {("", ""): 0}  # with the form, if it has one
-        self._dtypes: dict[str, set[str]] = {}
-        self._functions: dict[Function, int] = {}
-        self._sites: dict[tuple[Function, int], int] = {}
-        self.is_checked = checked
         self.shared_cell_bytes = 0  # how much shared memory has one cell of the race check; 0 if none has
         self.static_shared_bytes = 0
         self.race_obstacle = ""
-        self._checks: dict[str, int] = {}  # by their JSON
         self._arrays: list[int] = []
         self._point_count = 0
 
@@ -129,26 +99,18 @@ class Table:
         return Part(SCALAR, -self.entry(_word(layout, number)), dtype, 1 if dtype == "bool" else 8)
 
     def variable(self, part: Part, name: str = "", form: Any = None) -> tuple[int, int]:
-        number = _number(self._names, (name, "" if form is None else json.dumps(form)))
-        if number > _MOST_NAMES:
-            raise TooLarge(f"it has more than {_MOST_NAMES} different variables")
+        number = self.name(name, form)
         if name and part.kind != OPAQUE:
             is_constant = part.place < 0 and part.dtype == "int64"
-            self._dtypes.setdefault(name, set()).add("" if is_constant else part.dtype)
+            self.note_type(name, "" if is_constant else part.dtype)
         fields = number, part.kind, TYPES.index(part.dtype), part.rank, part.writable, part.size
         return _word("HBBB?Bx", *fields), part.place
-
-    def site(self, function: Function, line: int) -> int:
-        _number(self._functions, function)
-        if (site := _number(self._sites, (function, line))) >= LEAVE_SITE - 1:
-            raise TooLarge(f"it has more than {LEAVE_SITE - 1} statements")
-        return site
 
     def frame(
         self, function: Function, line: int, depth: int, caller: int, variables: Sequence[tuple[int, int]]
     ) -> int:
         site = self.site(function, line)
-        record = _word("4H", self._functions[function], site, len(variables), depth)
+        record = _word("4H", self.functions[function], site, len(variables), depth)
         index = self.entry(record, caller, *(word for variable in variables for word in variable))
         self._stack_bytes[index] = self._stack_bytes[caller] + _FRAME_BYTES + _SLOT_BYTES * len(variables)
         self.workspace_bytes = max(self.workspace_bytes, self._stack_bytes[index])
@@ -158,17 +120,6 @@ class Table:
         """For an entry that is filled in later."""
         self.words += words
         return len(self.words) - len(words)
-
-    def check(
-        self, name: str, verb: str = "", reach: protocol.Reach | None = None, through: str | None = None
-    ) -> int:
-        fields = {"name": name, "verb": verb, "reach": reach, "through": through}
-        number = _number(
-            self._checks, json.dumps({key: each for key, each in fields.items() if each is not None})
-        )
-        if number > _MOST_NAMES:
-            raise TooLarge(f"it has more than {_MOST_NAMES} different checks")
-        return number
 
     def array(self) -> int:
         self._arrays.append(self._append(*[0] * ARRAY_WORDS))
@@ -217,45 +168,9 @@ class Table:
         """In bytes, with the exchange."""
         return 8 * (len(self.words) + _WARPS * self._point_count)
 
-    def has_site(self, file: str, line: int) -> bool:
-        return any(function.file == file and at == line for function, at in self._sites)
-
     def packed(self, control: int, extents: Sequence[Extent], tracing: Tracing) -> bytes:
         words = self.words.copy()
         words[0], words[TRACING_OFFSET // 8 : TRACING_OFFSET // 8 + len(tracing)] = control, tracing
         for entry, extent in zip(self._arrays, extents, strict=False):
             words[entry : entry + ARRAY_WORDS] = extent.words()
         return struct.pack(f"<{len(words)}q", *words)
-
-    def message(self) -> protocol.ThreadProbes:
-        # A condition is compiled against the first name that matches, which must not be a form's.
-        probes: protocol.ThreadProbes = {
-            "arithmetic": ARITHMETIC,
-            "dtypes": {name: sorted(dtypes) for name, dtypes in self._dtypes.items()},
-            "names": ["" if form else name for name, form in self._names],
-            "forms": {
-                str(number): {"name": name, "value": json.loads(form)}
-                for (name, form), number in self._names.items()
-                if form
-            },
-            "functions": [_describe(function) for function in self._functions],
-            "sites": [
-                {"function": self._functions[function], "line": line} for function, line in self._sites
-            ],
-        }
-        if self.is_checked:
-            probes["checks"] = list(map(json.loads, self._checks))
-        return probes
-
-
-def _describe(function: Function) -> protocol.Function:
-    return {
-        "name": function.name,
-        "file": function.file,
-        "line": function.node.lineno,
-        "parameters": bindings.parameters(function.node),
-        "locals": function.variables,
-        "declared": {},
-        "enclosing": None,
-        "final_pass": None,
-    }

@@ -19,10 +19,10 @@ from typing import Any
 from cutlass._mlir import ir
 from cutlass.base_dsl import compiler
 
+from pkdb.agent.outline import Function, Outlines
 from pkdb.common import cache, patching, ptxas
 from pkdb.common.imports import after_import
 from pkdb.languages.cute import chains
-from pkdb.languages.cute.outline import Function, Outlines
 
 _LONGEST_FILE_NAME = 150  # as src/debuginfo/triton_cache.cpp looks for it
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from cutlass._mlir import ir
 from cutlass.base_dsl.compiler import PtxasOptions
 
+from pkdb.agent.outline import Function
 from pkdb.common import patching
 from pkdb.common.devices import open_gpu
 from pkdb.evaluate import layouts
@@ -24,7 +25,6 @@ from pkdb.languages.cute.checking import Checker
 from pkdb.languages.cute.evidence import Examiner
 from pkdb.languages.cute.extents import Argument
 from pkdb.languages.cute.ordering import Ordering
-from pkdb.languages.cute.outline import Function
 from pkdb.languages.cute.owners import Owner
 from pkdb.languages.cute.recipe import Recipe, fingerprint
 from pkdb.languages.cute.shadowing import Shadower

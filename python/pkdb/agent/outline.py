@@ -1,6 +1,6 @@
-"""The functions and statements of the files that a trace runs through.
+"""The functions and statements of the files that a language's compiler runs through.
 
-The DSL turns the body of each dynamic `if` and loop into a nested function of its own. Those keep their
+CuTe DSL turns the body of each dynamic `if` and loop into a nested function of its own. Those keep their
 lines, so the source as written says which Python frames are the user's calls and which are such regions.
 """
 
@@ -103,13 +103,13 @@ class Outlines:
 def _outline(filename: str) -> list[Function]:
     try:
         source = sources.load(real_path(filename))
-        return _functions_of(source) if source.parses else []
+        return functions_of(source) if source.parses else []
     except Refusal:
         return []
 
 
 @functools.lru_cache(maxsize=64)
-def _functions_of(source: sources.Source) -> list[Function]:
+def functions_of(source: sources.Source) -> list[Function]:
     functions: list[Function] = []
     for _, node in source.functions:
         enclosing = next((each for each in reversed(functions) if node.lineno in each.lines), None)
