@@ -47,8 +47,10 @@ class ForwardSites {
 class CallbackObserver final : public Observer {
  public:
   explicit CallbackObserver(Host& host) : host_(host) {
+    // The lock and the GPU are the parent's, so a fork has no observer until it starts its own.
+    if (only_ == nullptr) pthread_atfork(nullptr, nullptr, [] { is_forked_ = true; });
     only_ = this;
-    pthread_atfork(nullptr, nullptr, [] { is_forked_ = true; });  // The lock and the GPU are the parent's.
+    is_forked_ = false;
   }
 
   void watch(bool nan, bool infinity) override {
@@ -267,12 +269,12 @@ class CallbackObserver final : public Observer {
   }
 
   static inline CallbackObserver* only_ = nullptr;  // PyTorch's callbacks carry no state.
+  static inline at::CallbackHandle callback_ = 0;
   static inline bool is_forked_ = false;
   static inline thread_local Thread thread_{};
 
   Host& host_;
   const Operator graph_{.name = "compiled code"};
-  at::CallbackHandle callback_ = 0;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> has_news_ = false;
 

@@ -31,6 +31,7 @@ from pkdb.common.link import Link, LinkClosed
 if TYPE_CHECKING:
     from pkdb.agent.debugger import HostDebugger
     from pkdb.agent.interrupts import Interrupts
+    from pkdb.agent.operations.checks import OperationChecks
     from pkdb.protocol.guests import Admitted
 
 
@@ -45,6 +46,7 @@ class Guest:
         self.on_joined: list[Callable[[], None]] = []
         self._launcher = launcher
         self._connect: Callable[[], Link] = self.door.knock
+        self._operations: OperationChecks | None = None
         self._is_joining = False
         self._reaches_forks = False
         os.register_at_fork(before=until_exit(self._before_fork), after_in_child=until_exit(self._in_fork))
@@ -89,6 +91,8 @@ class Guest:
             from pkdb.common import devices
 
             devices.wait()  # so that a last kernel that hangs or faults is diagnosed
+            if self._operations is not None:
+                self._operations.finish()
             self.session.live.before_stop()
 
     def _try_to_join(self) -> bool:
@@ -135,11 +139,13 @@ class Guest:
         if self.interrupts is None:
             from pkdb.agent.debugger import HostDebugger
             from pkdb.agent.interrupts import Interrupts
+            from pkdb.agent.operations.checks import OperationChecks
 
             debugger = HostDebugger(self.session)
             # Any frame will do, but not one that keeps the launch's variables alive.
             debugger.botframe = cast(Any, (each for each in "")).gi_frame
             self.interrupts = Interrupts(debugger)
+            self._operations = OperationChecks(debugger, self._launcher)
         if self._leave_ctrl_c_to_engine not in (around := self.interrupts.debugger.around_stops):
             around.append(self._leave_ctrl_c_to_engine)  # A stop changes the handler, and puts it back.
         return self.interrupts.debugger

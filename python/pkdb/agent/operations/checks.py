@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
@@ -26,7 +25,8 @@ class OperationChecks:
     def __init__(self, debugger: HostDebugger, launcher: Launcher) -> None:
         self._debugger, self._launcher, self._session = debugger, launcher, launcher.session
         self._observer: _core.OperationObserver | None = None
-        self._has_tried = False
+        self._tried_in = 0  # the process
+        self._is_hooked = False
         self._obstacle = ""
         self._kinds = (False, False)
         self._is_at_stop = False
@@ -43,15 +43,15 @@ class OperationChecks:
         if hasattr(torch, "_C"):  # Any module may have that name.
             self._torch = torch
             self._session.on_settings.append(lambda: self._session.defer(self._follow_orders))
-            self._debugger.on_release.append(self._follow_orders)
             self._debugger.around_stops.append(self._note_stop)
             self._follow_orders()
 
     def _follow_orders(self) -> None:
         wanted = self._launcher.coverage.checks_on([_NAME])
         kinds = "nan" in wanted, "inf" in wanted
-        if any(kinds) and not self._has_tried:
-            self._has_tried = True  # The build's progress is a message, after which this may be called again.
+        if any(kinds) and self._tried_in != os.getpid():
+            # First, since the build's progress is a message, after which this may be called again.
+            self._tried_in, self._observer, self._kinds = os.getpid(), None, (False, False)
             with self._session.untraced():
                 self._load()
         if self._obstacle and any(kinds):
@@ -61,6 +61,8 @@ class OperationChecks:
                 self._observer.settle(False)
             self._kinds = kinds
             self._observer.watch(*kinds)
+            if any(kinds):
+                self._debugger.on_release.append(self._follow_orders)
 
     def _load(self) -> None:
         from pkdb.agent.operations.build import NoObserver, observer_library
@@ -72,11 +74,12 @@ class OperationChecks:
             self._obstacle = str(why)
             return
         self._observer.set_resting(self._is_at_stop)
-        self._launcher.coverage.before_launches.append(self._hand_over)
-        at_any_exit(self.finish)
-        with contextlib.suppress(AttributeError):  # A build for the CPU alone need have no graphs.
-            self._hook_captures(self._observer)
-        after_import("torch._inductor.output_code", functools.partial(self._hook_graphs, self._observer))
+        if not self._is_hooked:
+            self._is_hooked = True
+            self._launcher.coverage.before_launches.append(self._hand_over)
+            at_any_exit(self.finish)
+            after_import("torch.cuda.graphs", self._hook_captures)
+            after_import("torch._inductor.output_code", self._hook_graphs)
 
     def _note_stop(self) -> None:
         self._is_at_stop = not self._is_at_stop
@@ -112,16 +115,20 @@ class OperationChecks:
                 self._observer.hand_over(*array.span())
             self._deliver(launch.kernel.names[0])
 
-    def _hook_captures(self, observer: _core.OperationObserver) -> None:
-        graph = self._torch.cuda.CUDAGraph
+    def _set_capturing(self, is_capturing: bool) -> None:
+        if self._observer is not None:
+            self._observer.set_capturing(is_capturing)
+
+    def _hook_captures(self, module: ModuleType) -> None:
+        graph = module.CUDAGraph
 
         @patching.around(graph, "capture_begin")
         def capture_begin(plain: Callable[..., object], /, *arguments: Any, **keywords: Any) -> object:
-            observer.set_capturing(True)
+            self._set_capturing(True)
             try:
                 return plain(*arguments, **keywords)
             except BaseException:
-                observer.set_capturing(False)
+                self._set_capturing(False)
                 raise
 
         @patching.around(graph, "capture_end")
@@ -129,9 +136,9 @@ class OperationChecks:
             try:
                 return plain(*arguments, **keywords)
             finally:
-                observer.set_capturing(False)
+                self._set_capturing(False)
 
-    def _hook_graphs(self, observer: _core.OperationObserver, module: ModuleType) -> None:
+    def _hook_graphs(self, module: ModuleType) -> None:
         """Inductor's kernels use a graph's buffers unseen, so only what the whole of it returns is judged."""
         tensor = self._torch.Tensor
 
@@ -140,7 +147,7 @@ class OperationChecks:
 
         @patching.around(module.CompiledFxGraph, "__call__")
         def call(plain: Callable[..., Any], graph: Any, inputs: Sequence[object]) -> Any:
-            if not any(self._kinds):
+            if (observer := self._observer) is None or not any(self._kinds):
                 return plain(graph, inputs)
             kind = getattr(graph, "fx_kwargs", {})
             results = None
