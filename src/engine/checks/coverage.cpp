@@ -78,7 +78,8 @@ std::string Coverage::verdict() const {
   std::string line =
       fmt::format("pkdb: checked {} launches of {} kernels; not checked: {}", all_launches(checked_),
                   checked_.size(), all.empty() ? "nothing" : fmt::format("{}", fmt::join(all, ", ")));
-  if (operations_ != 0) line += fmt::format("; also checked {} operations of PyTorch's", operations_);
+  if (checked_.empty() && operations_ != 0)
+    line += fmt::format("; checked {} of PyTorch's operations", operations_);
   if (unshown_ != 0) line += fmt::format("; {} did not stop", counted(unshown_, "more finding"));
   if (!settings_->kernels.empty())
     line += fmt::format("; the check was limited to {}", fmt::join(settings_->kernels, ", "));
