@@ -1,7 +1,5 @@
 #include "engine/generated_code.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "engine/kernel_stop.hpp"
@@ -29,10 +27,18 @@ std::vector<Frame> GeneratedCode::with_origins(std::vector<Frame> frames) const 
   return frames;
 }
 
+Frame GeneratedCode::as_users(Frame frame) const {
+  std::string others;
+  for (const Frame& origin : origins_of(frame)) {
+    frame.file = others + base_name(origin.file);
+    frame.line = origin.line;
+    others += short_place(origin) + " or ";
+  }
+  return frame;
+}
+
 std::string GeneratedCode::place_of(const Frame& frame) const {
-  std::vector<std::string> places;
-  for (const Frame& origin : origins_of(frame)) places.push_back(short_place(origin));
-  return places.empty() ? short_place(frame) : fmt::format("{}", fmt::join(places, " or "));
+  return short_place(as_users(frame));
 }
 
 bool GeneratedCode::begins_at(const std::string& users_file, int users_line, const std::string& file,

@@ -21,7 +21,8 @@ class GeneratedCode {
   std::vector<Frame> origins_of(const Frame& frame) const;
   // A kernel's frames, and after them the origins of the innermost that has any.
   std::vector<Frame> with_origins(std::vector<Frame> frames) const;
-  // "model.py:8", "model.py:8 or model.py:12", or else the frame's own.
+  // The frame as a headline is to name it. Its `short_place` may be "model.py:8 or model.py:12".
+  Frame as_users(Frame frame) const;
   std::string place_of(const Frame& frame) const;
   // Whether the user's line begins at that line of that file.
   bool begins_at(const std::string& users_file, int users_line, const std::string& file, int line) const;

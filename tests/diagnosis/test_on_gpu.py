@@ -164,7 +164,8 @@ def test_faults(batch, name, reason, site):
 def test_a_fault_under_torch_compile_shows_the_generated_source(batch, argument, reason):
     program = GPU / "compiled_fault.py"
     status, output = batch(program, argument)
-    assert re.search(rf"CUDA kernel fault at \w+\.py:\d+: {reason}", output)
+    assert f"CUDA kernel fault {at(program, 'lookup')}: {reason}" in output
+    assert re.search(rf"#0 triton_poi_\w+ at \w+\.py:\d+\n  #1 embed {at(program, 'lookup')}", output)
     assert re.search(r"\d+ -> .*tl\.(load|device_assert)", output)
     assert f"<module> {at(program, 'launch')}" in output
     assert status == 70
@@ -192,10 +193,10 @@ def test_the_advice_for_a_kernel_of_pytorchs_leads_to_the_true_line(batch):
         assert "where Python is now" not in output
 
 
-def test_the_advice_under_torch_compile_leads_to_the_programs_own_line(batch):
-    _, output = batch(GPU / "compiled_fault.py", "checked")
-    eager = run_in_shell(split_advice(output)[1])
-    assert split_advice(eager)[0].startswith("The launch comes from compiled_fault.py:")
+def test_the_advice_under_torch_compile_leads_to_the_bad_index(batch):
+    program = GPU / "compiled_fault.py"
+    checked = run_in_shell(split_advice(batch(program, "checked")[1])[1])
+    assert f"{at(program, 'lookup')}: index {1 << 40} is outside table (4096 elements)" in checked
 
 
 ON_BOTH_RUNTIMES = pytest.mark.parametrize(

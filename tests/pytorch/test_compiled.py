@@ -1,6 +1,7 @@
 """torch.compile at its default settings: real Inductor writes the kernels, and they run."""
 
 import importlib.util
+import json
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import simulated_gpu
-from driver import NO_DEBUGGER, PROGRAMS, line_of, run_command
+from driver import NO_DEBUGGER, PROGRAMS, line_of, run, run_command
 
 FOLDER = PROGRAMS / "pytorch"
 COMPILED = FOLDER / "compiled.py"
@@ -65,7 +66,28 @@ def stop_in_each_kind_of_kernel(pkdb):
     pkdb.send("continue")
 
 
-def test_stops_with_a_warm_cache_which_is_left_alone(env, start, program, tmp_path):
+def check_each_kind_of_kernel(program, env, report):
+    """Returns the output. Nothing is found until the cases that have a bug."""
+    bugs = "nan_norm", "own_overrun", "bad_lookup"
+    commands = ["continue", "set check bounds", "continue", "skip", "quit"]
+    result = run(
+        "--check", "bounds,nan", "--report", report, program, *CASES, *bugs, commands=commands, env=env
+    )
+    written = json.loads(report.read_text())
+    nan, overrun, index = (each["headline"] for each in written["diagnoses"])
+    assert re.fullmatch(rf"NaN check failed at {at('root')}: tmp\d+\S* .*became nan", nan)
+    assert overrun == f"Bounds check failed at {at('own store')}: y[256] is outside y (256 elements)"
+    assert index == f"Bounds check failed at {at('places')}: index 8 is outside places (8 rows)"
+    generated, own = written["diagnoses"][2]["groups"][0]["stack"][:2]
+    assert generated["function"].startswith("triton_poi_") and own["line"] == line_of(program, "places")
+    assert result.output.index("for debugging") > result.output.index(
+        "\nnorm "
+    )  # The lean variants have served.
+    return result.output
+
+
+@pytest.mark.timeout(900)
+def test_stops_and_checks_with_a_warm_cache_which_is_left_alone(env, start, program, tmp_path):
     alone = run_command([sys.executable, program, *CASES], env=env)
     assert len(results(alone.output)) == len(CASES), alone.output
     before = files_in(tmp_path / "inductor")
@@ -73,6 +95,7 @@ def test_stops_with_a_warm_cache_which_is_left_alone(env, start, program, tmp_pa
     stop_in_each_kind_of_kernel(pkdb)
     assert results(pkdb.transcript) == results(alone.output)
     assert files_in(tmp_path / "inductor") == before
+    assert results(check_each_kind_of_kernel(program, env, tmp_path / "report.json")) == results(alone.output)
 
 
 def test_kernels_from_workers_and_then_from_the_cache_after_lines_have_moved(env, start, program):

@@ -165,7 +165,8 @@ Finding Findings::describe_write(const probe::Finding& write, const Watched& wat
   const std::string element = watched.element_at(write.address);
   const std::string change =
       fmt::format("{} {} -> {}", element, found_text(write, write.old_value), found_text(write, write.value));
-  Finding finding{write.kind, finding_headline("Watchpoint hit", place, change), {}};
+  Finding finding{
+      write.kind, finding_headline("Watchpoint hit", shared_.generated.as_users(place), change), {}};
   if (const std::string subject = subject_of(write); subject != element)
     finding.notes.push_back(fmt::format("To the kernel it is {}.", subject));
   if (write.element_bytes != watched.element_bytes) {
@@ -177,8 +178,9 @@ Finding Findings::describe_write(const probe::Finding& write, const Watched& wat
 }
 
 Finding Findings::describe_failure(const probe::Finding& failure, const Frame& standing) {
-  const Frame place = failure.blamed != 0 ? tables_.place_of(failure.blamed - 1) : standing;
-  latest_key_ = key_of(failure.kind, place.file, place.line);
+  const Frame blamed = failure.blamed != 0 ? tables_.place_of(failure.blamed - 1) : standing;
+  const Frame place = shared_.generated.as_users(blamed);
+  latest_key_ = key_of(failure.kind, blamed.file, blamed.line);
   shared_.settings.checks.reported.insert(latest_key_);
   shared_.coverage.note_finding();
   Finding finding{failure.kind, "", {}};

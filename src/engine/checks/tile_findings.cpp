@@ -63,12 +63,32 @@ int64_t offset_in(const Watched& owner, const probe::Finding& finding) {
   return static_cast<int64_t>(finding.address - owner.array.address) / owner.element_bytes;
 }
 
+// "index 128 is outside places (128 rows)". The evidence has the index as its value, and the limit as its old
+// one.
+std::string failed_assertion(const probes::GatedProbes& gated, const probe::Finding& finding) {
+  const probes::TileCheck& check = tile_check(gated, finding.check);
+  const std::string message = check.name.value_or("");
+  if (!check.evidence.value) return "an assertion fails" + (message.empty() ? "" : ": " + message);
+  const probes::PointerArgument* const array = check.origin ? &gated.arrays.at(*check.origin) : nullptr;
+  const std::string text = fmt::format("index {} is outside {}", static_cast<int64_t>(finding.value[0]),
+                                       array != nullptr ? array->name : "its array");
+  if (!check.evidence.old) return text;
+  const auto limit = static_cast<int64_t>(finding.old_value[0]);
+  std::vector<int64_t> shape;
+  if (array != nullptr && !array->array.is_null()) shape = array->array.get<values::MeasuredArray>().shape;
+  if (shape.size() == 1 && shape[0] == limit) return fmt::format("{} ({})", text, counted(limit, "element"));
+  const bool is_row = !shape.empty() && shape[0] == limit && std::ranges::count(shape, limit) == 1;
+  return fmt::format("{} ({})", text,
+                     is_row ? counted(limit, "row") : fmt::format("{} along that dimension", limit));
+}
+
 // "table[4100] is outside table (4096 elements)"
 std::string overreach(const probes::GatedProbes& gated, const probe::Finding& finding) {
   if (const probes::TileCheck& check = tile_check(gated, finding.check); check.buffers) {
     return fmt::format("{0}[{1}] is outside {0} ({2})", check.name.value_or("shared memory"),
                        static_cast<int64_t>(finding.value[0]), counted(*check.buffers, "buffer"));
   }
+  if (tile_check(gated, finding.check).verb == "asserted") return failed_assertion(gated, finding);
   const std::optional<Watched> owner = owner_of(gated, finding);
   if (!owner) return fmt::format("{:#x} is outside every argument", finding.address);
   const std::vector<int64_t>& shape = owner->array.shape;

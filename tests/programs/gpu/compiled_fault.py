@@ -11,7 +11,8 @@ torch._inductor.config.assert_indirect_indexing = sys.argv[1:] != ["unchecked"]
 
 @torch.compile
 def embed(table, ids):
-    return table[ids] * 2
+    rows = table[ids]  # lookup
+    return rows * 2
 
 
 table = torch.ones(4096, device="cuda")

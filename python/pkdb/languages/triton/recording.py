@@ -13,13 +13,14 @@ import sys
 import types
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from pkdb.agent import graphs
 from pkdb.agent.launcher import Launcher
 from pkdb.common.files import real_path
 from pkdb.languages.interface import Call, DirectLaunch, Kernel, Missed, Plan, Variant, Where
 from pkdb.languages.triton import scopes, tuning
+from pkdb.languages.triton.generated.array_names import Renamed, users_names
 from pkdb.languages.triton.tuning import circumstances
 from pkdb.languages.triton.wrappers import call_from, tensors
 
@@ -92,6 +93,8 @@ class _Launch(DirectLaunch):
         except (ImportError, AttributeError) as error:
             raise Missed(f"pkdb cannot build debug variants with this version of Triton ({error})") from None
         variant = prober.prepare(self, plan, self.for_triton(), self.repeat)
+        if self.build.is_generated and plan.checked:
+            return cast(Variant, Renamed(variant, users_names(self.arguments))), variant.run
         return variant, variant.run
 
     def run_checked(self, plan: Plan, in_variant: Callable[[], Any]) -> Any:

@@ -8,6 +8,7 @@ import inspect
 import linecache
 import pickle
 import re
+import sys
 from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from pkdb.common import cache
 from pkdb.common.arrays import Array
 from pkdb.common.files import real_path
 from pkdb.languages.triton.arguments import Pointer
-from pkdb.languages.triton.lean import bounds, marks, races, rings, stored_values
+from pkdb.languages.triton.lean import assertions, bounds, marks, races, rings, stored_values
 from pkdb.languages.triton.lean.accesses import Accesses, Kind, Site
 from pkdb.languages.triton.lean.code import END, MOST_SITES, TABLE, Code
 from pkdb.languages.triton.lean.flow import Dependences
@@ -103,9 +104,8 @@ def instrument(
         is_specialised or re.search(r"\.async_|isAsync = true|ttng\.tc_gen5", ttgir)
     )
     code = Code(has_clusters=ordinary.metadata.num_ctas > 1)
-    bounds.write_tests(
-        code, module, accesses, flavour.gaps, may_wait, rings.write_tests(code, module, accesses)
-    )
+    may_end = rings.write_tests(code, module, accesses) | assertions.write_tests(code, module, accesses)
+    bounds.write_tests(code, module, accesses, flavour.gaps, may_wait, may_end)
     knows_stored = stored_values.write_tests(code, module, accesses, operations, pointers, is_gluon)
     if flavour.is_deep:
         code.declare_note()
@@ -157,6 +157,16 @@ def instrument(
     )
 
 
+def _ptxas_for(compiler: Any, architecture: int, ptx: str) -> str:
+    """Inductor builds with PyTorch's own, which may be newer, but tells Triton only where it compiles."""
+    tritons, version = compiler.get_ptxas(architecture), re.search(r"\.version (\d+)\.(\d)", ptx)
+    if version and int(version[1] + version[2]) > compiler.ptx_get_version(tritons.version):
+        for folder in getattr(sys.modules.get("torch"), "__path__", ()):
+            if (pytorchs := Path(folder, "bin/ptxas")).exists():
+                return str(pytorchs)
+    return str(tritons.path)
+
+
 def ptxas_command(metadata: Any, ptx: str) -> list[str]:
     """As Triton's own, which cannot be had apart from the way in which Triton runs it."""
     from triton import knobs
@@ -165,7 +175,7 @@ def ptxas_command(metadata: Any, ptx: str) -> list[str]:
     target = re.search(r"\.target\s+(\w+)", ptx)
     constants = inspect.unwrap(compiler.CUDABackend.make_cubin).__code__.co_consts
     return [
-        compiler.get_ptxas(metadata.target.arch).path,
+        _ptxas_for(compiler, metadata.target.arch, ptx),
         "-lineinfo",
         f"--gpu-name={target and target[1]}",
         *(each for each in constants if isinstance(each, str) and each.startswith("--regAllocOptLevel")),

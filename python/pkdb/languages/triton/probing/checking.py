@@ -6,6 +6,7 @@ import ast
 from typing import Any
 
 from pkdb.languages.triton.probing.access_checks import AccessChecks
+from pkdb.languages.triton.probing.assertion_checks import AssertionChecks
 from pkdb.languages.triton.probing.copy_checks import Call, CopyChecks
 from pkdb.languages.triton.probing.frame import Frame
 from pkdb.languages.triton.probing.shared_checks import SharedChecks
@@ -16,6 +17,7 @@ class Checker:
         self.accesses = AccessChecks(frame)
         self.values = self.accesses.values
         self._copies = CopyChecks(frame, self.accesses)
+        self._assertions = AssertionChecks(frame, self.accesses)
         self._shared = SharedChecks(frame, self.accesses)
 
     def around(
@@ -23,6 +25,7 @@ class Checker:
     ) -> Any:
         """Makes a call of one of Triton's builtins."""
         self.accesses.node, arguments, keywords = node, list(arguments), dict(keywords)
+        self._assertions.before(node, function, arguments, keywords)
         self._shared.before(node, function, arguments, keywords)
         result = self._copies.around(node, function, arguments, keywords, call)
         self._shared.after(node, function, arguments, keywords, result)
