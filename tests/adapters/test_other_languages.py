@@ -10,7 +10,6 @@ LANGUAGES = [
     pytest.param(language, marks=marks)
     for language, package, marks in (
         ("numba", "numba", ()),
-        ("warp", "warp", ()),
         ("numba.cuda", "numba_cuda", pytest.mark.gpu),
         ("cupyx.jit", "cupyx", pytest.mark.gpu),
     )

@@ -41,14 +41,4 @@ elif language == "cupyx.jit":
     fill[1, 4](on_device := cupy.asarray(values))
     values = on_device.get()
 
-elif language == "warp":
-    import warp as wp
-
-    @wp.kernel
-    def fill(out: wp.array(dtype=float)):
-        out[wp.tid()] = float(wp.tid() + 1)  # warp
-
-    wp.launch(fill, dim=4, inputs=[held := wp.array(values, device="cpu")], device="cpu")
-    values = held.numpy()
-
 print("values", values.tolist())

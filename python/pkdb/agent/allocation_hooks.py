@@ -1,4 +1,4 @@
-"""Marks what NumPy's, CuPy's and PyTorch's `empty` and its kin return, once the init check has been set."""
+"""Marks what an array library's `empty` and its kin return, once the init check has been set."""
 
 from __future__ import annotations
 
@@ -90,6 +90,27 @@ class _PyTorch(_Library):
             torch.cuda.current_stream(made.device).synchronize()
 
 
+class _Warp(_Library):
+    def __init__(self, module: ModuleType) -> None:
+        super().__init__(module)
+        self.folder += "_src" + os.sep  # Its examples are programs.
+
+    def describe(self, made: Any) -> Array | None:
+        return describe(made)
+
+    def is_recording(self, array: Array) -> bool:
+        return any(each.has_context and each.is_capturing for each in self.module.get_cuda_devices()) or bool(
+            self.module.get_device("cpu").is_capturing
+        )
+
+    def fill(self, made: Any, words: Array, mark: int) -> None:
+        if not words.on_device:
+            return super().fill(made, words, mark)
+        dtype = getattr(self.module, words.dtype)
+        self.module.array(ptr=words.address, dtype=dtype, shape=words.shape, device=made.device).fill_(mark)
+        self.module.synchronize_stream(made.device)
+
+
 class _Marker:
     def __init__(self, library: _Library, launcher: Launcher) -> None:
         self._library, self._launcher = library, launcher
@@ -158,6 +179,10 @@ def hook_numpy(module: ModuleType, launcher: Launcher) -> None:
 
 def hook_cupy(module: ModuleType, launcher: Launcher) -> None:
     _Marker(_CuPy(module), launcher)
+
+
+def hook_warp(module: ModuleType, launcher: Launcher) -> None:
+    _Marker(_Warp(module), launcher)
 
 
 def hook_pytorch(module: ModuleType, launcher: Launcher) -> None:

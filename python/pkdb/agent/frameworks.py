@@ -19,6 +19,7 @@ _OWN_HOOKS = (
     Hook("torch.utils.checkpoint", "autograd_hooks.hook_checkpoints", "Recomputed modules lack a path."),
     Hook("numpy", "allocation_hooks.hook_numpy", "The init check cannot follow its arrays."),
     Hook("cupy", "allocation_hooks.hook_cupy", "The init check cannot follow its arrays."),
+    Hook("warp", "allocation_hooks.hook_warp", "The init check cannot follow its arrays."),
     Hook("torch", "allocation_hooks.hook_pytorch", "The init check cannot follow its tensors."),
     Hook("torch.cuda.graphs", "graph_hooks.hook_pytorch", "Replays of its graphs pass unnoticed."),
     Hook("cupy.cuda.stream", "graph_hooks.hook_cupy", "Replays of its graphs pass unnoticed."),

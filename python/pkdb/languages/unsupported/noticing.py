@@ -7,6 +7,9 @@ from types import FunctionType, ModuleType
 from typing import Any, Protocol
 
 from pkdb.common import patching
+from pkdb.languages import versions
+
+_OLD_WARP = "this release of Warp"
 
 
 class Listener(Protocol):
@@ -66,6 +69,9 @@ def _hook_cupy(module: ModuleType, listener: Listener) -> None:
 
 
 def _hook_warp(module: ModuleType, listener: Listener) -> None:
+    """For a release that is too old for pkdb.languages.warp."""
+    if not versions.too_old("warp-lang", module.warp.config.version):
+        return
     if getattr(vars(module).get("launch"), "__module__", "") != module.__name__:
         return  # It only hands on the other module's names.
 
@@ -74,8 +80,8 @@ def _hook_warp(module: ModuleType, listener: Listener) -> None:
     ) -> tuple[object, Iterable[object]] | None:
         return None if named.get("record_cmd") else (kernel.func, (*inputs, *outputs))
 
-    _notice(listener, "Warp", module, "launch", launched)
-    _notice(listener, "Warp", module.Launch, "launch", lambda made, *_, **__: (made.kernel.func, ()))
+    _notice(listener, _OLD_WARP, module, "launch", launched)
+    _notice(listener, _OLD_WARP, module.Launch, "launch", lambda made, *_, **__: (made.kernel.func, ()))
 
 
 def _hook_cpp_wrapper(module: ModuleType, listener: Listener) -> None:
