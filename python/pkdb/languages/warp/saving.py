@@ -98,7 +98,8 @@ class WarpScribe(Scribe):
 
         def listed(prefix: str, parts: list[bytes]) -> str:
             given = zip(names, call.positional, parts, strict=False)
-            return f"[{', '.join(self._value(call, prefix + name, *rest, spell) for name, *rest in given)}]"
+            values = (self._value(call, prefix + name, kind, data, spell) for name, kind, data in given)
+            return f"[{', '.join(values)}]"
 
         parts = [
             spell(call.kernel),
