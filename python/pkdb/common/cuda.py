@@ -104,6 +104,7 @@ class Cuda(Gpu):
 
     def upload(self, target: int, pinned: int, size: int, stream: int) -> None:
         """In the stream's order. The source must stay as it is until then."""
+        self._context()
         self._call(
             "cuMemcpyHtoDAsync_v2", c_uint64(target), c_void_p(pinned), c_uint64(size), c_void_p(stream)
         )

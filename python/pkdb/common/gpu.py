@@ -134,6 +134,7 @@ class Gpu:
         getattr(self._library, self._names.wait)()
 
     def clear(self, address: int, size: int) -> None:
+        self._context()
         self._call(self._names.clear, c_void_p(address), 0, c_size_t(size))
 
     def is_capturing(self, stream: int) -> bool:
