@@ -119,6 +119,10 @@ class KernelStop {
   // Returns the new place, as whole lines; empty if it has not moved. None if the program has been resumed to
   // repeat the launch, whose stop then does the rest.
   virtual std::optional<std::string> travel(Travel travel);
+  // Whether this move calls for a Travel of kind kResume.
+  virtual bool lacks_probes_for(Motion /*motion*/) const { return false; }
+  // Makes that move, if this is the stop that it has come back to. Returns whether it was.
+  virtual bool resume_after_repeat() { return false; }
 
  protected:
   StopCause cause_ = StopCause::kRequested;

@@ -188,6 +188,8 @@ class GatedProbes(Tables):
     filters: list[Filter]
     checks: NotRequired[list[TileCheck]]  # only in a checked variant
     bypassed: list[Bypassed]
+    # To save time only the breakpoints have gates. The variant of a launch that is repeated has them all.
+    is_provisional: NotRequired[bool]
     remarks: list[str]  # for the launch's first stop
     arena_bytes: Count
     partitions: Count

@@ -13,6 +13,7 @@ struct Travel {
   enum class Kind {
     kBack,
     kForward,  // from a moment in the past, by `motion` and `line`
+    kResume,   // by `motion` and `line`, in a repeat that has the probes which this run lacks
     kHistory,  // of the expression in `text`
     kRewind,   // to the iteration at `index`; if that is empty, the followed one
     kCommand,  // `text` is for the agent, which needs the launch's inputs for it

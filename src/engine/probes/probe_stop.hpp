@@ -33,6 +33,8 @@ class ProbeStop : public KernelStop {
   void resume(Motion motion, int line) override;
   bool is_in_past() const override { return debug_launch_.timeline().is_in_past(); }
   std::optional<std::string> travel(Travel travel) override;
+  bool lacks_probes_for(Motion motion) const override;
+  bool resume_after_repeat() override;
 
  protected:
   const probe::Member& member() const { return open_.members[member_]; }

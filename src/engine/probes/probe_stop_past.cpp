@@ -115,12 +115,33 @@ std::optional<std::string> ProbeStop::look_back(const Travel& travel) {
 std::optional<std::string> ProbeStop::travel(Travel travel) {
   note_edits();
   travel.frame = selected_;
-  if (travel.kind != Travel::Kind::kRewind && travel.kind != Travel::Kind::kCommand) {
+  using enum Travel::Kind;
+  if (travel.kind != kRewind && travel.kind != kCommand && travel.kind != kResume) {
     if (std::optional<std::string> place = look_back(travel)) return place;
   }
   if (!travel.index.empty()) travel.index = whole_index(travel.index);
   debug_launch_.repeat_for(travel, member_ == arrival_.member ? arrival_ : Arrival{});
   return std::nullopt;
+}
+
+bool ProbeStop::lacks_probes_for(Motion motion) const {
+  const probes::GatedProbes* const gated = debug_launch_.tables().gated.get();
+  if (gated == nullptr || gated->is_provisional != true || motion == Motion::kDetach) return false;
+  if (motion != Motion::kContinue && motion != Motion::kSkip) return !member().leaving;
+  return std::ranges::any_of(shared_.breakpoints.all(), [&](const auto& entry) {
+    const Breakpoint& each = entry.second;
+    return each.enabled && std::ranges::any_of(gated->bypassed, [&](const probes::Bypassed& statement) {
+             return statement.line == each.line && statement.file == each.file;
+           });
+  });
+}
+
+bool ProbeStop::resume_after_repeat() {
+  if (!arrival_.travel || arrival_.travel->kind != Travel::Kind::kResume) return false;
+  const Travel travel = *std::exchange(arrival_.travel, std::nullopt);
+  selected_ = std::min(travel.frame, frames_.size() - 1);
+  resume(travel.motion, travel.line);
+  return true;
 }
 
 std::string ProbeStop::finish_travel() {

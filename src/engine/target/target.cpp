@@ -130,6 +130,7 @@ void Target::interrupt(bool program_has_signal) {
 
 void Target::enter(std::unique_ptr<KernelStop> stop, StopNews news) {
   stop_ = std::move(stop);
+  if (stop_->resume_after_repeat()) return kernel_resumed();
   state_ = State::kInKernel;
   interruption_.note_kernel_stop(!is_diagnosed());
   StopNews& told = news_.emplace(std::move(news));
@@ -172,6 +173,12 @@ void Target::resume_kernel(Motion motion, int line) {
   if (!program_.core.empty()) fail("A core dump cannot be run; `quit` closes it");
   const bool is_step = motion != Motion::kContinue && motion != Motion::kSkip && motion != Motion::kDetach;
   if (is_step && stop_->is_in_past()) return travel({Travel::Kind::kForward, motion, line});
+  try {
+    if (stop_->lacks_probes_for(motion)) return travel({Travel::Kind::kResume, motion, line});
+  } catch (const Error& error) {
+    shared_.console.notice(
+        fmt::format("{}. So this run stops only at the breakpoints that it began with.", error.what()));
+  }
   stop_->resume(motion, line);
   kernel_resumed();
 }

@@ -101,6 +101,8 @@ class CheckedLaunches:
         lean = self._lean(Flavour.of(arrays, kinds))
         if will_stop and not lean.facts.runs_unseen:
             raise Unsupported("it is being debugged, and may wait, print or assert")
+        if "init" in kinds and lean.facts.has_raw_shared and self._prober.may_misuse_mbarrier:
+            raise Unsupported("it may use an mbarrier too soon, which would end the program")
         found = lean, arrange(lean, self._pointers, arrays, grid, kinds, unwritten, will_stop)
         if len(self._arranged) == _MOST_ARRANGEMENTS:
             self._arranged.clear()
@@ -144,6 +146,8 @@ class CheckedLaunches:
         has_copied = bool(arranged.kept or shadow)
         try:
             announced.run(functools.partial(lean.launch, given, arranged.table, has_copied))
+        except GpuError as error:  # An earlier kernel has faulted, which the program is to hear of.
+            raise Unsupported(str(error)) from None
         except RuntimeError as error:  # A cooperative grid may no longer be resident at once, for example.
             if not str(error).startswith(REFUSED):
                 raise

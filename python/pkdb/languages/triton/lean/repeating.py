@@ -100,6 +100,7 @@ class _Inquiry:
         must_run = will_stop or is_cut_short or (self._is_disturbed and self._results is None)
         if not (must_run or suspects or repeat.checks):
             return self._conclude(self._gap)
+        self._rewind()
         try:
             first.prober.prepare(first.launch, plan, first.given, repeat)
         except Missed as why:
@@ -107,7 +108,6 @@ class _Inquiry:
             if not must_run and self._results is not None:
                 return self._conclude(str(why) if "init" in repeat.checks else self._gap)
             repeat.has_run = True
-        self._rewind()
         is_reported, result = repeat.has_run, in_debug_variant(repeat)
         if (
             self._results is not None

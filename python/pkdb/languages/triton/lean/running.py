@@ -32,7 +32,7 @@ from pkdb.languages.triton.probing.variants import FUNCTION, STREAM
 if TYPE_CHECKING:
     from pkdb.protocol.probes import GatedProbes
 
-_MOST_BYTES_KEPT = 1 << 30  # in each room, between launches
+_MOST_BYTES_KEPT = 512 << 20  # in each room, between launches
 _MOST_SITES = 8000
 _TABLE_OFFSET = 64  # in the pinned memory, after the doorbell
 _WORD = 2**64 - 1
@@ -173,9 +173,9 @@ class Lean(interface.Variant):
         if has_copied and stream:
             space.gpu.wait()
         if table != self._uploaded:
-            self._uploaded = table
             ctypes.memmove(space.pinned + _TABLE_OFFSET, table, len(table))
             space.gpu.upload(self._table, space.pinned + _TABLE_OFFSET, len(table), stream)
+            self._uploaded = table
         try:
             self._launcher(*given[:FUNCTION], *self._own, *given[FUNCTION + len(self._own) :])
         finally:

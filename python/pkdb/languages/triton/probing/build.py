@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import sys
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,10 +65,12 @@ def _options(backend: Any, ordinary: Ordinary, trace: Trace) -> Any:
     return backend.parse_options(given | {"num_ctas": 1})
 
 
-def trace_variant(ordinary: Ordinary, recipe: Recipe, files: Collection[str] = ()) -> Traced:
+def trace_variant(
+    ordinary: Ordinary, recipe: Recipe, files: Collection[str] = (), heaviest: int = sys.maxsize
+) -> Traced:
     """Runs Triton's front end on the kernel's source, unless it has been run on these `files`."""
     source, target = ordinary.source, ordinary.metadata.target
-    trace = Trace(recipe, Fusion(ordinary.text(".ptx")))
+    trace = Trace(recipe, Fusion(ordinary.text(".ptx")), heaviest)
     outline = Outline(source.fn)
     trace.calls.append({"caller": None, "partition": 0})
     probed = type(source)(

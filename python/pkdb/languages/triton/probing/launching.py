@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import json
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import AbstractContextManager
@@ -134,12 +136,18 @@ def _gaps(arrays: dict[Path, Array | None], checks: Collection[str]) -> tuple[tu
     return tuple(each for each in levels if each[1])
 
 
+def _can_be_repeated(launch: Launch, plan: Plan) -> bool:
+    """It takes the snapshot, so the arrays must hold the launch's inputs."""
+    return launch.repetition is not None and not json.loads(launch.repetition.keep(plan))
+
+
 class Prober:
     """Of one ordinary kernel."""
 
     def __init__(self, launcher: Launcher, ordinary: Ordinary, where: Where, kernel: Kernel) -> None:
         self._launcher = launcher
         self.ordinary = ordinary
+        self._may_defer = True  # the gates that no breakpoint needs
         self._where = where
         self._variants = Variants(ordinary, kernel.find_scopes)
         self._pointers = pointers_of(ordinary.source)
@@ -183,6 +191,16 @@ class Prober:
                 break
         return blame.suspects(built.trace, entries, kinds, excused)
 
+    @functools.cached_property
+    def may_misuse_mbarrier(self) -> bool:
+        """Whether it may use one before its `init`. Only a trace can tell."""
+        with contextlib.suppress(Exception):  # The build will meet it again, and report it.
+            traced = self._variants.trace(
+                Recipe(checks=frozenset({"init"}), only=frozenset(), is_counted=True)
+            )
+            return any("verb" in each for each in traced.trace.probes["checks"])
+        return False
+
     def _progress(self) -> AbstractContextManager[None]:
         return self._launcher.session.progress(f"Compiling {self._where.kernel} for debugging")
 
@@ -199,10 +217,15 @@ class Prober:
             sought=sought,
         )
         reasons = self._launcher.session.orders_version, plan.checked, plan.skipped, repr(plan.terms), tests
+        if plan.step and self._may_defer:
+            self._may_defer, self._latest = False, None
         latest = self._latest
         if latest is None or latest[0] != reasons or len(latest[2]) > _MOST_SETS_OF_ARRAYS:
             latest = self._latest = reasons, self._choose(launch, plan, tests), {}
         _, choice, known = latest
+        if choice.built.probes["is_provisional"] and not _can_be_repeated(launch, plan):
+            self._may_defer, self._latest = False, None
+            return self.prepare(launch, plan, given, repeat)
         origins = choice.built.trace.origins
         arrays = [by_path.get(path) for path in origins.paths]
         key = tuple([each and (*each[:5], *each.shape, *each.strides) for each in arrays])
@@ -233,7 +256,13 @@ class Prober:
         for number, watch in enumerate(watches):
             known |= {("watch", number, end): address for end, address in enumerate(watch)}
         recipe = tests._replace(filters=tuple(filters), watches=len(watches), is_counted=plan.checked)
-        built = self._variants.get(recipe, places, session.settings["pipelining"], self._progress)
+        keeps_pipelining = session.settings["pipelining"]
+        built = (
+            self._variants.provisional(recipe, places, self._progress)
+            if self._may_defer and not keeps_pipelining
+            else None
+        )
+        built = built or self._variants.get(recipe, places, keeps_pipelining, self._progress)
         for number, entry in enumerate(listed):
             entry["obstacle"] = built.trace.obstacles.get(number, "")
         return _Choice(built, self._where._replace(library=built.library), listed, known)

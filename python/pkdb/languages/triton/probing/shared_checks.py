@@ -90,7 +90,9 @@ class SharedChecks:
             self._writer,
             not has_value and not is_mbarrier(buffer) and _can_be_marked(buffer.dtype),
         )
-        self._trace.views[buffer.handle.id()] = View(Allocation(self._frame.short_place, is_marked))
+        self._trace.views[buffer.handle.id()] = View(
+            Allocation(self._frame.short_place, is_marked, shape_of(buffer)[0])
+        )
         size = element_bytes(buffer.dtype)
         for tile in tiles_of(writer, buffer) if is_marked else ():
             bits = writer.semantic.full(
@@ -124,7 +126,11 @@ class SharedChecks:
             for each in [view] if view else self._trace.views.values():
                 each.allocation.initialised.add(view.index if view and isinstance(view.index, int) else -1)
             return
-        if view is None or -1 in (ready := view.allocation.initialised):
+        if (
+            view is None
+            or -1 in (ready := view.allocation.initialised)
+            or len(ready) == view.allocation.buffers
+        ):
             return
         failed: Any = True
         if isinstance(view.index, int) and view.index in ready:

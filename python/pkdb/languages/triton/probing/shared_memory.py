@@ -30,6 +30,7 @@ _STORE = re.compile("async_(store|copy_shared_to_global|atomic|scatter)")
 class Allocation:
     place: str
     is_marked: bool
+    buffers: int
     initialised: set[int] = field(
         default_factory=set
     )  # of mbarriers: their indices, and -1 for one that varies

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 Place = tuple[str, int]
 
-# Compiling takes about a second for each 250 of a trace's weight.
-_HEAVIEST = 25_000
+_WEIGHT_OF_A_GATE = 15
+TOO_SLOW = "it would take minutes to compile"
 
 
 def named(places: Iterable[Place]) -> str:
@@ -95,6 +95,7 @@ class Tables(NamedTuple):
 
     recipe: Recipe
     origins: Origins
+    weight: int
     values: dict[int, Value]
     suspects: dict[int, int]
     words: dict[Hashable, int]
@@ -108,7 +109,8 @@ class Tables(NamedTuple):
 
 
 class Trace:
-    def __init__(self, recipe: Recipe, fusion: Fusion) -> None:
+    def __init__(self, recipe: Recipe, fusion: Fusion, heaviest: int) -> None:
+        self._heaviest = heaviest
         self.fusion = fusion
         self.recipe = recipe
         self.origins = Origins()
@@ -171,8 +173,9 @@ class Trace:
     def add_gate(self, gate: protocol.Gate) -> int:
         if len(self.gates) == layout.MAX_GATES:
             raise TooLarge(f"it has over {layout.MAX_GATES} statements once inlined and unrolled")
-        if self.weight > _HEAVIEST and self.recipe.only is None:
-            raise TooLarge("it would take minutes to compile")
+        self.weight += _WEIGHT_OF_A_GATE
+        if self.weight > self._heaviest and self.recipe.only is None:
+            raise TooLarge(TOO_SLOW)
         self.gates.append(gate)
         return len(self.gates) - 1
 
@@ -185,8 +188,8 @@ class Trace:
 
     def tables(self) -> Tables:
         return Tables(
-            self.recipe, self.origins, self.values, self.suspects, self.words, self.obstacles, self.bypassed,
-            self.unbounded, self.unwatched, self.loops_round, list(self.remarks), self._probes(),
+            self.recipe, self.origins, self.weight, self.values, self.suspects, self.words, self.obstacles,
+            self.bypassed, self.unbounded, self.unwatched, self.loops_round, list(self.remarks), self._probes(),
         )  # fmt: skip
 
     def _probes(self) -> protocol.GatedProbes:
