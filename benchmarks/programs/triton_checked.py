@@ -15,7 +15,7 @@ LAUNCHES = {
     "one_program": lambda: kernels.softmax[(1,)](y, x, 1024, BLOCK=1024),
     "softmax": lambda: kernels.softmax[(ROWS,)](y, x, 1024, BLOCK=1024),
     "in_place": lambda: kernels.softmax[(ROWS,)](x, x, 1024, BLOCK=1024),
-    "matmul": lambda: kernels.matmul[(SIDE // 128, SIDE // 128)](c, a, b, SIDE, SIDE, SIDE, TILE=128, DEPTH=64),
+    "matmul": lambda: kernels.matmul[(SIDE // 128,) * 2](c, a, b, SIDE, SIDE, SIDE, TILE=128, DEPTH=64),
 }
 
 

@@ -52,14 +52,14 @@ class Recipe(NamedTuple):
     left_alone: frozenset[Place] = frozenset()  # loops that get no gates
     only: frozenset[Place] | None = None  # if set, the statements that do get them
     gaps: tuple[tuple[Path, int], ...] = ()  # the arguments that have some, with how many levels
-    is_counted: bool = False  # its launches are checked or watched, by it or by a lean run
+    is_counted: bool = False  # its launches count as checked, if only by a lean run
     is_repeat: bool = False  # of a lean run, which has printed all that the kernel prints
     sought: tuple[Sought, ...] = ()
     leaves_trail: bool = False  # and has no gates
 
     @property
     def is_checked(self) -> bool:
-        return self.is_counted or self.leaves_trail
+        return bool(self.checks or self.watches or self.is_counted or self.leaves_trail)
 
 
 @dataclass(eq=False)
@@ -189,7 +189,8 @@ class Trace:
     def tables(self) -> Tables:
         return Tables(
             self.recipe, self.origins, self.weight, self.values, self.suspects, self.words, self.obstacles,
-            self.bypassed, self.unbounded, self.unwatched, self.loops_round, list(self.remarks), self._probes(),
+            self.bypassed, self.unbounded, self.unwatched, self.loops_round, list(self.remarks),
+            self._probes(),
         )  # fmt: skip
 
     def _probes(self) -> protocol.GatedProbes:
