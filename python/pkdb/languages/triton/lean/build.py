@@ -62,7 +62,7 @@ class Facts(NamedTuple):
     places: list[tuple[str, int]]  # every statement that has code
     uses: list[Use]
     words: dict[Hashable, int]
-    is_specialised: bool  # its warps have different jobs
+    is_divided: bool  # a program's threads pass different barriers, being in partitions or in several blocks
     is_silent: bool  # it neither prints nor asserts
     runs_unseen: bool  # nor does it wait for anything
     knows_stored: bool  # a value that fails the test for NaNs has surely gone to an array
@@ -103,6 +103,7 @@ def instrument(
     is_asynchronous = is_gluon and (
         is_specialised or re.search(r"\.async_|isAsync = true|ttng\.tc_gen5", ttgir)
     )
+    is_divided = is_specialised or ordinary.metadata.num_ctas > 1
     code = Code(has_clusters=ordinary.metadata.num_ctas > 1)
     may_end = rings.write_tests(code, module, accesses) | assertions.write_tests(code, module, accesses)
     bounds.write_tests(code, module, accesses, flavour.gaps, may_wait, may_end)
@@ -110,7 +111,7 @@ def instrument(
     if flavour.is_deep:
         code.declare_note()
         marks.write_tests(code, accesses, pointers)
-        races.write_tests(code, module, accesses, operations, flows, within=not is_specialised)
+        races.write_tests(code, module, accesses, operations, flows, within=not is_divided)
     for each in module.instructions:
         if each.is_kernels and each.name in ("ret", "exit"):
             code.instead[each] = f"{each.guard and '@' + each.guard} bra {END};"
@@ -146,7 +147,7 @@ def instrument(
         ),
         list(uses),
         code.words,
-        is_specialised,
+        is_divided,
         is_silent,
         is_silent and not may_wait and not (is_gluon and "wait_barrier" in ttgir),
         knows_stored,

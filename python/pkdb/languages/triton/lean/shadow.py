@@ -70,8 +70,8 @@ class Shadow:
                 continue
             if not all(each.width for each in group):
                 self.gap = f"the race check cannot follow its tensor copies of {name}"
-            elif facts.is_specialised and len({each.site for each in group}) > 1:
-                self.gap = f"races for {name} between its partitions are not looked for"
+            elif facts.is_divided and len({each.site for each in group}) > 1:
+                self.gap = f"races for {name} within a program are not looked for"
             if not self._add([each for each in group if each.width], arrays):
                 self.gap = f"{name} is too large for the race check's {MOST_BYTES >> 30} GiB of shadow memory"
         try:
