@@ -1,4 +1,5 @@
-"""Prints the milliseconds of whole launches, each waited for, and then how much of the GPU's memory is in use."""
+"""Prints the milliseconds of whole launches, each waited for, and then the GPU memory in use."""
+
 import sys
 import time
 from pathlib import Path
