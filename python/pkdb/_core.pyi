@@ -52,6 +52,8 @@ class LaunchRecorder:
     """Writes launches into the ring at `fd`. `locate` gives a file's real path, or None to hide it."""
 
     def __init__(self, fd: int, locate: Callable[[str], str | None], /) -> None: ...
+    def move_to(self, ring_fd: int, /) -> None:
+        """To a new supervisor's ring; with -1, to memory of its own."""
     def look_inside(self, wrapper: type, attributes: tuple[str, ...], /) -> None:
         """An argument of this type stands for the array in the first of these attributes that it has."""
     def describe_with(self, kind: type, describe: Callable[..., tuple[object, ...]], /) -> None:
@@ -137,8 +139,18 @@ def read_locals(frame: FrameType, /) -> dict[str, Any]:
 def run_outermost(code: CodeType, names: dict[str, object], /) -> object:
     """`exec`, with no frame outside the code's and the whole recursion limit."""
 
-def main(arguments: list[str], python: str, options: list[str], package_folder: str, terminal: object) -> int:
-    """The `pkdb` command. `terminal` is a pkdb.terminal.Terminal, or None for plain text."""
+def main(
+    arguments: list[str],
+    python: str,
+    options: list[str],
+    package_folder: str,
+    terminal: object,
+    guest: tuple[int, int, bool, bool] | None = None,
+) -> int:
+    """The `pkdb` command. `terminal` is a pkdb.terminal.Terminal, or None for plain text.
+
+    `guest` has the fields of `Program::Guest` (src/engine/program.hpp).
+    """
 
 TAKE_ORDERS_SIGNAL: int
 QUIT_SIGNAL: int
@@ -189,6 +201,7 @@ class PostedLaunches:
 
     def watch(self, mailbox: int, orders: int, orders_bytes: int, driver: tuple[int, ...] | None, /) -> None:
         """A thread that parks is attended to from now on. `driver` is None for a launch on the CPU."""
+    def move_to(self, ring_fd: int, /) -> None: ...
     def unwatch(self) -> str:
         """For the innermost launch, which has ended. Returns why its stops were passed over, if they were."""
     def rest(self) -> None:
@@ -202,11 +215,13 @@ def clear_control(address: int, size: int, /) -> None:
     """Zeroes what a launch on the CPU needs zeroed in a used control block."""
 
 def start_reporter(address: str, /) -> None: ...
+def stop_reporter() -> None: ...
 def prepare_rescue(clean_up: Callable[[], None], /) -> None: ...
 def report_unwinding() -> None: ...
 def report_cleaned_up() -> None: ...
 def hook_cuda_driver() -> bool: ...
 def stop_holding_cuda_faults() -> None: ...
+def has_cuda_started() -> bool: ...
 def float_columns(brief: object, exact: object, scientific: bool, /) -> str: ...
 def prepare_copies(
     serve: Callable[[int, dict[int, FrameType]], object], fork_hooks: list[object], /

@@ -39,7 +39,7 @@ class Terminal:
     def read_line(self, prompt: str, complete: Callable[[str], list[str]]) -> str | None:
         """None at the end of input. `complete` gives replacements for the last word of the text it gets."""
         self.progress(None)
-        with _signal_handlers_kept():
+        with signal_handlers_kept():
             while True:
                 try:
                     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -144,7 +144,7 @@ def _highlighter() -> Callable[[str], str]:
 
 
 @contextlib.contextmanager
-def _signal_handlers_kept() -> Iterator[None]:
+def signal_handlers_kept() -> Iterator[None]:
     sigaction = ctypes.CDLL(None).sigaction
     # Room for any platform's struct sigaction, which is only handed back.
     saved = {number: ctypes.create_string_buffer(512) for number in (signal.SIGINT, signal.SIGWINCH)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pkdb.agent.session import Session
@@ -61,8 +62,12 @@ class Children:
         session.on_settings.append(self._note_checks)
         session.on_linked.append(lambda: setattr(self, "_is_watched", None))
 
-    def tell_them_the_way(self) -> None:
+    def tell_them_the_way(self, before_each: Callable[[], None] = lambda: None) -> None:
         session, door = self._session, self._door
+
+        def address() -> str | None:
+            before_each()
+            return str(door) if session.active or door.reopens else None
 
         def attention() -> str | None:
             can_stop = any(each["kernel"] and each["enabled"] for each in session.breakpoints)
@@ -76,7 +81,7 @@ class Children:
 
         spawning.install(
             session.runtime or "auto",
-            until_exit(lambda: str(door) if session.active or door.reopens else None),
+            until_exit(address),
             until_exit(attention),
         )
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from pkdb.agent.console import Console
 from pkdb.agent.frames import Visibility
 from pkdb.agent.host_breakpoints import first_line
-from pkdb.agent.plain_pdb import pdb, rlcompleter, without_readline
+from pkdb.agent.plain_pdb import Pdb, rlcompleter, without_readline
 from pkdb.agent.session import Session
 from pkdb.common import errors
 from pkdb.common.files import real_path
@@ -32,7 +32,7 @@ def describe(error: BaseException) -> str:
     return traceback.format_exception_only(error)[-1].strip()
 
 
-class UserFrames(pdb.Pdb):
+class UserFrames(Pdb):
     """A pdb on the engine's console that neither stops in hidden frames nor lists them."""
 
     def __init__(self, console: Console, visibility: Visibility) -> None:

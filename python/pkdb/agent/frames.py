@@ -17,7 +17,7 @@ from types import FrameType
 from typing import TYPE_CHECKING
 
 from pkdb import languages
-from pkdb.common.files import is_library_file, is_own, real_path
+from pkdb.common.files import HIDDEN_FOLDERS, is_library_file, is_own, real_path
 
 if TYPE_CHECKING:
     from pkdb.protocol.launches import HostFrame
@@ -44,7 +44,8 @@ def locate(filename: str) -> str | None:
     # contextlib's frames stand between the launcher and its caller, and the agent starts by `python -c`.
     if languages.hidden(filename) or filename in (contextlib.__file__, "<string>"):
         return None
-    return real_path(filename)
+    path = real_path(filename)
+    return None if path.startswith(tuple(HIDDEN_FOLDERS)) else path
 
 
 def user_frames(innermost: FrameType | None) -> Iterator[FrameType]:

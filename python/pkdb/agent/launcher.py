@@ -138,8 +138,8 @@ class Launcher:
 
     def move_to(self, ring_fd: int) -> None:
         """For a guest's new supervisor; with -1, for none."""
-        self.recorder.move_to(ring_fd)  # type: ignore[attr-defined]
-        self.posted.move_to(ring_fd)  # type: ignore[attr-defined]
+        self.recorder.move_to(ring_fd)
+        self.posted.move_to(ring_fd)
 
     def forget_parent(self) -> None:
         """In a fork. The ring is the parent's, and so are the launches that its other threads were making."""

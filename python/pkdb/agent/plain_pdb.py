@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-__all__ = ["pdb", "rlcompleter", "without_readline"]
+__all__ = ["Pdb", "pdb", "rlcompleter", "without_readline"]
 
 
 @contextlib.contextmanager
@@ -24,3 +25,8 @@ def without_readline() -> Iterator[None]:
 with without_readline():
     import pdb
     import rlcompleter
+
+if TYPE_CHECKING:
+    from pdb import Pdb
+else:  # ipykernel puts a subclass of its own there.
+    Pdb = next(each for each in pdb.Pdb.__mro__ if each.__module__ == "pdb")

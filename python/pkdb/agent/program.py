@@ -122,7 +122,7 @@ def _search_first(folder: str) -> None:
 
 def report(error: BaseException) -> None:
     """Prints an uncaught exception as the interpreter does, with none of pkdb's frames."""
-    _drop_own_frames(error)
+    drop_own_frames(error)
     vars(sys).update(last_type=type(error), last_value=error, last_traceback=error.__traceback__)
     if sys.version_info >= (3, 12):
         vars(sys).update(last_exc=error)
@@ -131,13 +131,13 @@ def report(error: BaseException) -> None:
     try:
         getattr(sys, "excepthook", sys.__excepthook__)(type(error), error, error.__traceback__)
     except Exception as failure:
-        _drop_own_frames(failure)
+        drop_own_frames(failure)
         for heading, each in (("Error in sys.excepthook:", failure), ("\nOriginal exception was:", error)):
             print(heading, file=sys.stderr)
             sys.__excepthook__(type(each), each, each.__traceback__)
 
 
-def _drop_own_frames(error: BaseException | None) -> None:
+def drop_own_frames(error: BaseException | None) -> None:
     seen: set[int] = set()
     pending = [error]
     while pending:

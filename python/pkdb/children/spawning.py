@@ -67,6 +67,10 @@ def install(
     patching.BuiltIn(os, "system", _system)
 
 
+def door_of_children() -> str | None:
+    return None if _State.runtime is None else _State.door()
+
+
 def _additions(command: Sequence[Any], executables: Sequence[Any] = ()) -> dict[str, str]:
     if _State.runtime is None:
         return {}
