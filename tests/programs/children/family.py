@@ -83,6 +83,7 @@ def many(count):
 
 def obey():
     """Launches, and then does what its input says."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # which `&` would have it ignore
     say(launch())
     try:
         exec(input())
