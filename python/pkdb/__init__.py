@@ -1,6 +1,14 @@
-"""pkdb, the Python kernel debugger."""
+"""pkdb, the Python kernel debugger.
+
+PYTEST_DONT_REWRITE, or pytest warns under pkdb that its plugin's package has been imported already.
+"""
 
 __version__ = "0.1.0"
+
+
+def load_ipython_extension(shell: object) -> None:
+    """For `%load_ext pkdb`, which adds `%%pkdb`."""
+    __import__("pkdb.notebook.magic", fromlist=["load"]).load(shell)
 
 
 def allow_attach(pid: int | None = None) -> None:

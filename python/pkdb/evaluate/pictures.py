@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import io
 import os
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pkdb.common import syntax
+from pkdb.common import relayed, syntax
 from pkdb.common.errors import Refusal, present
 from pkdb.evaluate import tensors
 from pkdb.evaluate.heat_map import HeatMap
@@ -71,10 +72,12 @@ def show_array(argument: str, evaluate: Evaluate, terminal_columns: int) -> str:
     if values.dtype.kind == "c":
         values, expression = np.abs(values), f"abs({expression})"
     picture = HeatMap(expression, values.astype(np.int8) if values.dtype == bool else values, dtype)
-    if path is None:
+    if path is None and not relayed.is_on:
         coloured = terminal_columns > 0 and not os.environ.get("NO_COLOR")
         return picture.text(terminal_columns or 100, coloured)
     data, legend = picture.png()
+    if path is None:
+        return f"{legend}\n{relayed.message('picture', base64.b64encode(data).decode())}"
     _write(path, lambda file: file.write(data))
     return f"{legend}\nWrote {path}"
 

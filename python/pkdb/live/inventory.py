@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import TYPE_CHECKING
 
-from pkdb.common.files import is_own, real_path
+from pkdb.common.files import STAND_INS, is_own, real_path
 from pkdb.common.introspection import instance_dict
 
 if TYPE_CHECKING:
@@ -106,6 +106,7 @@ class Inventory:
             instance_dict(modules[name]).get("__file__") for name in {*names, "__main__"} & modules.keys()
         ]
         found += [each["file"] for each in kernels]  # A module need not be in sys.modules.
+        found += STAND_INS.values()
         files = {each for each in found if type(each) is str and each.endswith(".py") and not is_own(each)}
         files -= self._files
         self._files |= files

@@ -9,10 +9,11 @@ from __future__ import annotations
 import ast
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from pkdb.common import patching
+from pkdb.common import patching, relayed
 from pkdb.common.files import real_path
 from pkdb.common.verbatim import Verbatim
 from pkdb.languages.pykokkos.arithmetic import STOCK
@@ -26,6 +27,8 @@ from pkdb.languages.pykokkos.stock.wrapped import pass_caller, translate_wrapped
 
 # Code between statements is put down to this file, which no stack shows, and not to a line of the user's.
 _GENERATED = '\n#line 1 "pykokkos-generated.cpp"\n'
+
+_LAUNCH = re.compile(r"Kokkos::parallel_\w+\(.*?\.fence\(\);")
 
 
 def install(stock: Stock) -> None:
@@ -90,6 +93,10 @@ def install(stock: Stock) -> None:
         prelude = [current.prelude] * current.debug
         prelude += [fusion.PRELUDE] * (current.sums is not None)
         prelude += ['#include "probe/workload.hpp"'] * bool(mains)
+        if current.debug and relayed.is_on and not mains:  # A notebook's prompt needs Python to run.
+            bindings = [
+                _LAUNCH.sub(r"{pybind11::gil_scoped_release pkdb_gil; \g<0>}", each) for each in bindings
+            ]
         return [*prelude, *functor], bindings, *rest
 
 
