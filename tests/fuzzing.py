@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -48,13 +49,16 @@ def _build(folder: Path) -> None:
     patterns = [*_SUPPORT, *(pattern for patterns in _TARGETS.values() for pattern in patterns)]
     unit = [f'#include "{path}"' for pattern in patterns for path in sorted((ROOT / "src").glob(pattern))]
     unit += [f'#include "{path}"' for path in sorted(ROOT.glob("tests/fuzz/*.cpp"))]
-    command = ["clang++", *_FLAGS, *_SANITIZERS, "-x", "c++", "-", "-lfmt", "-o", folder / "fuzzer"]
+    subprocess.run([sys.executable, ROOT / "scripts/generate_protocol.py", folder], check=True)
+    flags = [*_FLAGS, *_SANITIZERS, f"-I{folder}"]
+    command = ["clang++", *flags, "-x", "c++", "-", "-lfmt", "-o", folder / "fuzzer"]
     subprocess.run(command, input="\n".join(unit), text=True, check=True)
 
 
 @functools.cache
 def _fuzzer() -> Path:
-    sources = [*sorted(ROOT.glob("src/**/*.?pp")), *sorted(ROOT.glob("tests/fuzz/*.cpp")), Path(__file__)]
+    patterns = ("src/**/*.?pp", "python/pkdb/protocol/*.py", "tests/fuzz/*.cpp", "tests/fuzzing.py")
+    sources = [path for pattern in patterns for path in sorted(ROOT.glob(pattern))]
     return cache.entry("fuzzer", cache.key(*(path.read_bytes() for path in sources)), _build) / "fuzzer"
 
 
