@@ -65,7 +65,7 @@ class Guest:
         self.session.await_launch(self.join, on_loss)
         _core.hook_cuda_driver()
         if self.holds_cuda_faults:
-            _core.when_cuda_starts(until_exit(lambda: self.join(False)))  # type: ignore[attr-defined]
+            _core.when_cuda_starts(until_exit(lambda: self.join(False)))
         else:
             _core.stop_holding_cuda_faults()
 
@@ -130,7 +130,7 @@ class Guest:
         if not session.batch:
             entry_points.replace(debugger)
             self._leave_ctrl_c_to_engine()
-            debugger.on_release.append(lambda: _core.ignore_terminal_interrupts(False))  # type: ignore[attr-defined]
+            debugger.on_release.append(lambda: _core.ignore_terminal_interrupts(False))
         for listener in self.on_joined:
             listener()
         return True
@@ -154,7 +154,7 @@ class Guest:
         """The engine then stops the child. A SIGINT that its parent sends still raises KeyboardInterrupt."""
         is_plain = signal.getsignal(signal.SIGINT) is signal.default_int_handler
         if self.is_child and self.session.is_linked and not self.session.batch and is_plain:
-            _core.ignore_terminal_interrupts(True)  # type: ignore[attr-defined]
+            _core.ignore_terminal_interrupts(True)
 
     def _stay_out(self) -> None:
         if self.is_child and self.door.reopens:
@@ -169,7 +169,7 @@ class Guest:
 
     def _in_fork(self) -> None:
         self._is_joining = False
-        _core.when_cuda_starts(None)  # type: ignore[attr-defined]
+        _core.when_cuda_starts(None)
         if self.interrupts is not None:  # The threads that were there are gone.
             self.interrupts.debugger.stopped_thread = None
         if self._reaches_forks:

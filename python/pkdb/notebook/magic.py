@@ -8,7 +8,7 @@ import shlex
 from types import CodeType
 from typing import Any
 
-from IPython.core.error import UsageError  # type: ignore[import-not-found,unused-ignore]
+from IPython.core.error import UsageError
 
 from pkdb import _core
 from pkdb.agent import program

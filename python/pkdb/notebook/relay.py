@@ -16,7 +16,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from IPython.display import Image, display  # type: ignore[import-not-found,unused-ignore]
+from IPython.display import Image, display
 
 from pkdb.common import relayed
 
