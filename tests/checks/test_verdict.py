@@ -24,6 +24,7 @@ def test_a_clean_run_passes_and_its_report_says_the_same(tmp_path):
         "not_checked": [],
         "findings": 0,
         "findings_without_stop": 0,
+        "operations": 0,
     }
 
 
