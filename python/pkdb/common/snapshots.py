@@ -72,17 +72,27 @@ class Snapshot:
         self._gpu = gpu = gpu or room.gpu
         self.is_of_device, self.is_on_device = gpu is not None, room.gpu is not None
         self.copies: list[tuple[Array, int]] = []  # each array, and the address of its span's copy
-        if not arrays:
-            return
-        address = room.reserve(self.bytes_for(arrays))
-        if gpu:
-            gpu.wait()
+        self._moves: list[tuple[int, int, int]] = []
+        self._size = self.bytes_for(arrays)
+        self._start = address = room.reserve(self._size)
         for array in arrays:
             low, high = array.span()
             if high > low:
-                (gpu.copy_in_turn if gpu else ctypes.memmove)(address, low, high - low)
+                self._moves.append((address, low, high - low))
                 self.copies.append((array, address))
-            address += self.bytes_for([array])
+            address += -((low - high) // _ALIGNMENT) * _ALIGNMENT
+        self.retake(room)
+
+    def retake(self, room: Room) -> bool:
+        """Of the same arrays, as they are now. False, with nothing done, if the room has moved or shrunk."""
+        if room.size < self._size or room.reserve(0) != self._start:
+            return False
+        if self._gpu and self._moves:
+            self._gpu.wait()
+        copy = self._gpu.copy_in_turn if self._gpu else ctypes.memmove
+        for move in self._moves:
+            copy(*move)
+        return True
 
     @staticmethod
     def bytes_for(arrays: Sequence[Array]) -> int:

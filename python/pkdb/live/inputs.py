@@ -38,6 +38,7 @@ _BYTES_AN_ITERATION = 16  # of a debug variant, whose probes take far longer
 _ALLOWANCE = 256 << 20
 _SMALL_OUTPUT = 16 << 20
 _MOST_BYTES_KEPT = 32 << 20  # between launches
+_MOST_EARLIER = 1024
 _SAMPLES, _SAMPLE_BYTES = 16, 1 << 20
 
 
@@ -66,6 +67,7 @@ class Rules:
         self._launched: set[Kernel] = set()
         self._allowance = 0
         self.rooms: dict[int, Room] = {}  # that are not in use, by the GPU's context; 0 for the host
+        self.earlier: dict[tuple[object, ...], Snapshot] = {}  # A loop's launches have the same arrays.
 
     def choose(self, launch: Launch, plan: Plan, written: Sequence[Written]) -> list[Written]:
         """What to copy. Raises Refusal, with a clause."""
@@ -95,7 +97,7 @@ class Inputs:
 
     def __init__(self, rules: Rules, launch: Launch, regions: Sequence[Written]) -> None:
         self.regions = regions
-        self._rooms = rules.rooms
+        self._rooms, self._earlier = rules.rooms, rules.earlier
         self._held: list[tuple[int, Room]] = []
         self.snapshots: list[Snapshot] = []
         try:
@@ -118,18 +120,26 @@ class Inputs:
             gpu.wait()
 
     def _keep(self, regions: list[Written], source: Gpu | None, holder: Gpu | None) -> None:
-        if any(each.size >= ANYWHERE.shape[0] for each in regions):
-            unknown = next(each for each in regions if each.size >= ANYWHERE.shape[0])
-            self.release()
-            raise Refusal(f"it may change {unknown.name} in place, whose size is not known")
         key = holder.identity() if holder else 0
         room = self._rooms.pop(key, None) or Room(holder)
         self._held.append((key, room))
-        arrays = [byte_range(each.address, each.address + each.size) for each in regions]
-        size = sum([each.size for each in regions])
+        snapshot = self._earlier.get(kind := (key, *regions))
+        if snapshot is None or not snapshot.retake(room):
+            if len(self._earlier) == _MOST_EARLIER:
+                self._earlier.clear()
+            snapshot = self._earlier[kind] = self._take(regions, source, room)
+        self.snapshots.append(snapshot)
+
+    def _take(self, regions: list[Written], source: Gpu | None, room: Room) -> Snapshot:
+        if unknown := [each for each in regions if each.size >= ANYWHERE.shape[0]]:
+            self.release()
+            raise Refusal(f"it may change {unknown[0].name} in place, whose size is not known")
+        size = sum(each.size for each in regions)
         if size > room.size and size > room.free_bytes() // 2:
             raise MemoryError
-        self.snapshots.append(Snapshot(arrays, room, source))
+        return Snapshot(
+            [byte_range(each.address, each.address + each.size) for each in regions], room, source
+        )
 
     def restore(self) -> None:
         for each in self.snapshots:

@@ -45,13 +45,15 @@ class Repeats:
         return Repeatable(self, launches, again)
 
     def uses_of(self, launch: Launch) -> tuple[LiveSupport, dict[str, int]] | None:
-        if launch.kernel not in self._uses:
-            call = launch.as_call()
-            language = call and self.definitions.languages.get(call.language)
+        try:
+            return self._uses[launch.kernel]
+        except KeyError:
             self._uses[launch.kernel] = None
-            if call and language:
-                found = uses.find_uses(self.definitions, language, call.kernel, launch)
-                self._uses[launch.kernel] = language, found
+        if (call := launch.as_call()) and (language := self.definitions.languages.get(call.language)):
+            self._uses[launch.kernel] = (
+                language,
+                uses.find_uses(self.definitions, language, call.kernel, launch),
+            )
         return self._uses[launch.kernel]
 
 
@@ -59,9 +61,7 @@ class Repeatable(Repetition):
     """`launches` are the kernels that one call launches, all with the same arguments. Most have one."""
 
     errand: Errand | None = None
-    turn: int | None = (
-        None  # of the launch that the errand is for; None for every one, or for the first that stops
-    )
+    turn: int | None = None  # of the launch that the errand is for; or every one, or the first that stops
     inputs: Inputs | None = None
     team_size = 0
     _obstacle: bytes | None = None
@@ -102,7 +102,7 @@ class Repeatable(Repetition):
         def spans_of(value: object) -> list[tuple[bool, int, int]]:
             return [(each.on_device, *each.span()) for each in uses.arrays_in(language, launch, value)]
 
-        return list(map(Written._make, _core.written_memory(launch.arguments, used, spans_of)))
+        return [Written(*each) for each in _core.written_memory(launch.arguments, used, spans_of)]
 
     def keep(self, plan: Plan) -> bytes:
         if self._obstacle is None:
