@@ -179,6 +179,8 @@ std::vector<uint16_t> ProbeStop::group_standing() {
 }
 
 std::string ProbeStop::describe_standing(uint16_t where) const {
+  // A checked launch's quick iterations do not say where they are.
+  if (debug_launch_.tables().is_checked && !is_in_kernel(where)) return "<not stopped>";
   if (where == probe::kNotStarted) return "<no iteration>";
   if (where == probe::kIdle) return "<finished>";
   const Frame place = debug_launch_.tables().place_of(where - 1);
