@@ -114,3 +114,16 @@ def test_triton(run_pytest, tmp_path, tmp_path_factory, monkeypatch):
     _, failures = run_pytest("--pkdb-check=bounds", suite=tmp_path / "tiles.py")
     assert failures.pop("test_fill[8]") is None and len(failures) == 2
     assert all(each.startswith("Bounds check failed at tiles.py:6") for each in failures.values())
+
+
+def test_pytorchs_own_operations(run_pytest, tmp_path, with_torch, monkeypatch):
+    for name, value in with_torch.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "operations.py").write_text(
+        "import pytest, torch\n@pytest.mark.parametrize('x', [-1.0, 1.0, -2.0])\ndef test_log(x):\n"
+        "    (batch,) = torch.utils.data.DataLoader([x], num_workers=1)\n"
+        "    torch.log(batch).sum().item()\n"
+    )
+    _, failures = run_pytest("--pkdb-check=nan", suite=tmp_path / "operations.py")
+    assert failures.pop("test_log[1.0]") is None and len(failures) == 2
+    assert all(each.startswith("NaN check failed at operations.py:5: aten.log") for each in failures.values())
