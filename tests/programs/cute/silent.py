@@ -53,6 +53,8 @@ def half_filled(values: cute.Tensor, out: cute.Tensor):
     thread, _, _ = cute.arch.thread_idx()
     block, _, _ = cute.arch.block_idx()
     tile = cutlass.memory.SmemAllocator().allocate_tensor(Float32, cute.make_layout(64))  # allocated
+    if block > 1:  # never; a debug variant has to drop it
+        cute.arch.setmaxregister_decrease(24)
     if thread < 40:
         tile[thread] = values[thread]
     doubled = tile[thread] * 2  # half

@@ -213,6 +213,7 @@ def lower(
 ) -> tuple[Table, Examiner | None]:
     """Gives the kernel its probes, and a last argument for the address of their table."""
     everything: list[tuple[Any, Path, Marker | None]] = []
+    dropped: list[Any] = []
     running: Stand | None = None
     for operation, path in list(_walk(kernel, (), [])):
         if MARKER in operation.attributes:
@@ -220,12 +221,14 @@ def lower(
             everything.append((operation, path, marker))
             running = marker.stand.call.caller if marker.leaving else marker.stand
         elif operation.name == "nvvm.setmaxregister":  # A warp that gave its registers up could not stop.
-            operation.erase()
+            dropped.append(operation)
         else:
             everything.append((operation, path, None))
             for stand in running.stack() if running and not running.call.emits else ():
                 stand.call.emits = True
     lowering = _Lowering(kernel, markers, checks, block)
+    for operation in dropped:  # only now that the checker has been through all the kernel's
+        operation.erase()
     regions: dict[Any, None] = {}
     stands: dict[Path, Stand] = {}  # the latest in each block
     for operation, path, found in everything:
