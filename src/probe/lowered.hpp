@@ -1,5 +1,5 @@
 // The probes of a language whose compiler pkdb joins as it lowers a function to LLVM, as Numba's. The variant
-// calls the functions of these headers, which are compiled beforehand: into pkdb itself, or to PTX.
+// calls the functions of these headers, which are compiled into pkdb itself. They are for the CPU.
 //
 // A function has a Frame on its stack, and stores there each value that it assigns to a variable. That is all
 // that it does until its thread is alert. It looks for a reason to be so at each round of a loop. An alert
@@ -74,11 +74,6 @@ struct Thread {
   uint64_t stored;  // as `stored_bit` has it
   Origins origins;
   Load loads[kLoadsKept];  // by the serial of their origins
-  // On a GPU, where a thread's stack is small, the kernel brings as much workspace as it needs.
-  Slot* slots;
-  FrameHead* heads;
-  uint32_t most_slots;
-  uint32_t most_heads;
 };
 
 template <class Entry>
@@ -112,7 +107,7 @@ PKDB_INLINE void begin_iteration(Thread& thread) {
   thread.stored = 0;
   for (Load& load : thread.loads) load.serial = 0;
   thread.origins = {};
-  if (!kOnDevice) thread.control->members[iteration.position.member].iteration = iteration.number;
+  thread.control->members[iteration.position.member].iteration = iteration.number;
 }
 
 // A hold lasts no longer than the iteration that it serves, or than one of those that it holds back.
@@ -129,10 +124,7 @@ PKDB_INLINE void end_iteration(const Thread& thread) {
 PKDB_INLINE void start_thread(Thread& thread, Position position) {
   volatile Control& control = *thread.control;
   Iteration& iteration = thread.iteration;
-  iteration = {&control, &iteration.untracked_where, 0, position, 0, false, 0, 0, 0};
-  if (!kOnDevice) iteration.where = &control.members[position.member].where;
-  if (kOnDevice && position.thread < control.orders.tracked_threads)
-    iteration.where = where_table(control) + position.thread;
+  iteration = {&control, &control.members[position.member].where, 0, position, 0, false, 0, 0, 0};
   *iteration.where = 1;
   thread.has_edits = false;
   thread.is_watching = false;
@@ -185,9 +177,7 @@ class Stack {
       if (frame.shapes()[variable] == 0) continue;
       const auto& shape = entry_at<Shape>(thread_, frame.shapes()[variable]);
       if (shape.parts > static_cast<uint32_t>(end_ - free_)) return false;
-#if !defined(PKDB_HAS_DEVICE)
       if (shape.refresher != 0) reinterpret_cast<void (*)(Frame*)>(frame.words()[shape.refresher])(&frame);
-#endif
       for (const Part* part = parts_of(shape); part != parts_of(shape) + shape.parts; ++part) {
         uint64_t* const value = frame.words() + part->word;
         *free_ = {value, part->variable};
@@ -225,16 +215,11 @@ PKDB_FUNCTION void note_edits(Thread& thread, const FrameHead* head, Frame* fram
 
 // As `attend`.
 PKDB_OUTLINE bool pause(Thread& thread, Frame& frame, bool leaving, const Finding* finding) {
-#if defined(PKDB_ON_DEVICE)
-  FrameHead* const heads = thread.heads;
-  Stack(thread, thread.slots, thread.most_slots).fill(frame, heads, thread.most_heads);
-#else
   constexpr uint32_t kMostSlots = 2048;
   constexpr uint32_t kMostHeads = 128;
   Slot slots[kMostSlots];
   FrameHead heads[kMostHeads];
   Stack(thread, slots, kMostSlots).fill(frame, heads, kMostHeads);
-#endif
   *thread.iteration.where = static_cast<uint16_t>(heads->site + 1);
   const bool skips = attend(*heads, leaving, finding);
   note_edits(thread, heads, &frame);
@@ -254,13 +239,8 @@ PKDB_FUNCTION bool at(Thread& thread, Frame& frame, uint64_t place, bool leaving
   const Place& here = place_in(thread, frame);
   if (!thread.origins.empty()) thread.origins.erase(pending_key(here));
   *thread.iteration.where = static_cast<uint16_t>(here.site + 1);
-  const uint32_t lanes = lanes_here();
-  if (any_lane(lanes, (control.orders.armed[leaving ? kLeaveSite : here.site] | control.stop.phase) != 0)) {
+  if ((control.orders.armed[leaving ? kLeaveSite : here.site] | control.stop.phase) != 0)
     pause(thread, frame, leaving, nullptr);
-#if defined(__CUDA_ARCH__)
-    __syncwarp(lanes);  // The next instruction may be one that the whole warp must execute together.
-#endif
-  }
   update_alert(thread);
   const bool is_edited = frame.is_edited;
   frame.is_edited = false;

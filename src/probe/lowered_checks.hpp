@@ -12,7 +12,6 @@ namespace pkdb::probe::lowered {
 enum class Role : uint8_t {
   kLoad,
   kStore,
-  kAtomic,
   kPick,       // one index of those that take a part of an array
   kAssigned,   // to a variable
   kParameter,  // likewise, from the caller's statement
@@ -56,7 +55,7 @@ struct Occasion {
   PKDB_INLINE bool report(const Finding& found) const { return pause(thread, frame, false, &found); }
 };
 
-// Past the caches, since an atomic may have changed it.
+// Another thread may be changing it.
 PKDB_INLINE void read_element(uint64_t address, uint32_t bytes, uint64_t* value) {
   value[0] = value[1] = 0;
   const auto* const from = reinterpret_cast<const volatile uint8_t*>(address);
@@ -193,12 +192,12 @@ PKDB_FUNCTION void report_write(const Occasion& now, uint64_t address, const int
 PKDB_FUNCTION void note_old_value(const Occasion& now) {
   Thread& thread = now.thread;
   const auto address = static_cast<uint64_t>(now.words[0]);
-  const bool writes = now.test.role == Role::kStore || now.test.role == Role::kAtomic;
+  const bool writes = now.test.role == Role::kStore;
   thread.is_watching = writes && is_watched(now.orders(), address, now.test.bytes);
   if (thread.is_watching) read_element(address, now.test.bytes, thread.old_value);
 }
 
-// After a store or an atomic.
+// After a store.
 PKDB_FUNCTION void stored(const Occasion& now) {
   Thread& thread = now.thread;
   const auto address = static_cast<uint64_t>(now.words[0]);
