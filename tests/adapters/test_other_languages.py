@@ -23,7 +23,6 @@ def test_a_check_and_a_breakpoint_say_that_they_do_not_work(language):
     result = run("--batch", "--check", "nan", SCRIPT, language)
     assert result.status == 69 and "values [1.0, 2.0, 3.0, 4.0]" in result.output
     assert "; not checked: fill (1 launch: pkdb does not support " in result.output
-    assert "serial" not in result.output
     line = line_of(SCRIPT, language)
     output = run(SCRIPT, language, commands=[f"break {line}", "continue"]).output
     assert output.count(f"breakpoint 1 at other_languages.py:{line} cannot stop in fill") == 1

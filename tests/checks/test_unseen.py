@@ -142,9 +142,9 @@ def needs(package):
 def test_numba_in_a_child_or_compiled_before_the_check(verdict):
     arguments = [str(PROGRAMS / "other_languages.py"), "numba"]
     in_child = f"subprocess.run([sys.executable, *{arguments}])"
-    assert verdict(in_child) == "fill (1 launch: pkdb does not support Numba's parallel loops)"
+    assert verdict(in_child) == "fill (1 launch: pkdb does not support Numba's ufuncs)"
     here = f"sys.argv = {arguments}; runpy.run_path(sys.argv[0])"
-    assert verdict(here, late="") == "fill (1 launch: pkdb does not support Numba's parallel loops)"
+    assert verdict(here, late="") == "fill (1 launch: pkdb does not support Numba's ufuncs)"
 
 
 @needs("torch")

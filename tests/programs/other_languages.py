@@ -9,16 +9,11 @@ values = np.zeros(4, np.float32)
 if language == "numba":
     import numba
 
-    @numba.njit
-    def serial(x):
-        return x + 1
+    @numba.vectorize(["float32(float32)"])
+    def fill(x):
+        return x + 1  # numba
 
-    @numba.njit(parallel=True)
-    def fill(out):
-        for i in numba.prange(4):
-            out[i] = serial(i)  # numba
-
-    fill(values)
+    values = fill(np.arange(4, dtype=np.float32))
 
 elif language == "numba.cuda":
     np.row_stack = np.vstack  # which it needs, and the newest NumPy lacks

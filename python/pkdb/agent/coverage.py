@@ -80,10 +80,10 @@ class Coverage:
         for each, _ in breakpoints_in(session, kernel):
             place = f"{os.path.basename(each['file'])}:{each['line']}"
             session.notice_once(f"pkdb: breakpoint {each['id']} at {place} cannot stop in {name}: {why}.")
-        self._unwatched(name, why, arguments)
+        self.unwatched(name, why, arguments)
         self.unchecked(name, why, launches)
 
-    def _unwatched(self, name: str, why: str, arguments: Iterable[object]) -> None:
+    def unwatched(self, name: str, why: str, arguments: Iterable[object]) -> None:
         if self.is_watched(arguments):
             self._session.notice_once(f"pkdb: watchpoints cannot see what {name} writes: {why}.")
 
@@ -125,7 +125,7 @@ class Coverage:
         if self._session.settings["checks"]:
             for kind, why in () if launch.is_missed else lacks.items():
                 if kind == "watch":
-                    self._unwatched(name, why, launch.arrays())
+                    self.unwatched(name, why, launch.arrays())
                 elif kind in self.checks_on([name]):
                     self.unchecked(name, why)
             if name not in self.accounted:

@@ -14,7 +14,7 @@ from pkdb.common.files import PACKAGE, STANDARD_LIBRARY, real_path
 if TYPE_CHECKING:
     from pkdb.languages.interface import Language
 
-NAMES = ("pykokkos", "triton", "cute", "warp", "unsupported")
+NAMES = ("pykokkos", "triton", "cute", "warp", "numba", "unsupported")
 
 _OWN_FOLDER = real_path(PACKAGE) + os.sep
 _MACHINERY = ("<frozen importlib.", "<frozen runpy>", "<frozen zipimport>")

@@ -263,6 +263,10 @@ class LiveSupport(ABC):
         """Whether `kernels` is to list this function, which the user may call to make a launch."""
         return True
 
+    def unrecorded_launches(self) -> Iterable[tuple[Where, int]]:
+        """For `kernels`: how many of each build's, so far, were too brief to be entered in the ring."""
+        return ()
+
     def code_of(self, function: FunctionType) -> Any:
         """As the user wrote it."""
         return function.__code__

@@ -128,7 +128,8 @@ class Inventory:
     def _send(self) -> None:
         serial, counts = self._recorder.counts()
         launches = collections.Counter[_Entry]()
-        for build, count in counts.items():
+        languages = self._definitions.languages.values()
+        for build, count in (*counts.items(), *(n for each in languages for n in each.unrecorded_launches())):
             launches[self._entry_of(*build[:3])] += count
         changed = {self._changed.popleft() for _ in range(len(self._changed))}
         for entry, count in launches.items():

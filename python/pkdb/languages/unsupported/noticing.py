@@ -42,16 +42,6 @@ def _notice(
     patching.before(owner, name, note)
 
 
-def _hook_numba(module: ModuleType, listener: Listener) -> None:
-    """Its calls are made in C. A function is compiled, or read from its cache, just before the first."""
-
-    def note(dispatcher: Any, /, *_: Any, **__: Any) -> None:
-        if dispatcher.targetoptions.get("parallel") and type(dispatcher.py_func) is FunctionType:
-            listener.compiled(dispatcher.py_func, "Numba's parallel loops")
-
-    patching.before(module.Dispatcher, "add_overload", note)
-
-
 def _hook_numba_cuda(module: ModuleType, listener: Listener) -> None:
     def launched(dispatcher: Any, args: Any, *_more: Any, **_named: Any) -> tuple[object, Iterable[object]]:
         return dispatcher.py_func, args
@@ -105,7 +95,6 @@ def _hook_aot_inductor(module: ModuleType, listener: Listener) -> None:
 
 
 HOOKS: dict[str, Callable[[ModuleType, Listener], None]] = {
-    "numba.core.dispatcher": _hook_numba,
     "numba.cuda.dispatcher": _hook_numba_cuda,
     "cupyx.jit._interface": _hook_cupy,
     "warp._src.context": _hook_warp,
