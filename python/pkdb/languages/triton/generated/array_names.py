@@ -35,7 +35,8 @@ def _tensors(name: str, value: object, depth: int = 0) -> Iterator[tuple[str, ob
 def _variables() -> Iterator[tuple[str, object]]:
     """The innermost first. Dynamo adds some to the user's frame, and Inductor's wrapper has only its own."""
     for frame in host_frames():
-        if not is_pytorchs(frame.f_code.co_filename) and "assert_size_stride" not in frame.f_globals:
+        is_wrapper = str(frame.f_globals.get("__name__")).startswith("torch._inductor.")
+        if not is_wrapper and not is_pytorchs(frame.f_code.co_filename):
             named = read_locals(frame).items()
             yield from (each for each in named if not str(each[0]).startswith(("tmp_", "graph_out_", "__")))
 
