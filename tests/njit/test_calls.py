@@ -53,3 +53,9 @@ def test_a_cached_function_stops_and_reloads_and_its_cache_is_left_alone(start, 
     assert "36" in compared and "25" in compared
     assert "third 36" in pkdb.send("continue")
     assert before and cache() == before
+
+
+def test_with_the_compiler_off_a_breakpoint_is_the_hosts():
+    commands = [f"break {line_of(CALLS, 'add')} if k == 2", "continue", "p total + 40"]
+    output = run(CALLS, "cached", commands=commands, env={"NUMBA_DISABLE_JIT": "1"}).output
+    assert "scaled()" in output and "42" in output and "kernel" not in output

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 
 from pkdb.common.imported_names import ImportedNames
 
@@ -10,6 +11,8 @@ _DECORATORS = ("jit", "njit", "jitclass", "vectorize", "guvectorize", "stencil",
 
 
 def kernel_functions(tree: ast.Module) -> list[ast.FunctionDef]:
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):  # They are the host's then.
+        return []
     names = ImportedNames(tree)
     found: list[ast.FunctionDef] = []
     for node in ast.walk(tree):
