@@ -22,7 +22,11 @@ def with_numpy():
     yield "zeros_like", np.zeros_like(model)
     yield "nothing", np.empty(0, "float32")
     assert np.empty(2, object).tolist() == [None, None]
-    assert numba.njit(lambda n: np.empty(n).size)(5) == 5
+    assert numba.njit(jitted)(5) == 5
+
+
+def jitted(n):
+    return np.empty(n).size
 
 
 def scripted(x):
