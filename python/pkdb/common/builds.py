@@ -188,11 +188,15 @@ def with_others(prepare: Callable[[], _T], others: Callable[[], Iterable[Job]]) 
             more = first_jobs(others(), width() - 1, needed.name)
             (_run_batch if state.can_restart else together)(needed.job, more)
         except (Exception, SystemExit) as error:  # It may be a signal handler's, and must not be lost.
-            with _setting("failure", error):
-                result = prepare()  # which knows what to make of it, if it comes to the job again
-                if state.failure is not None:
-                    raise
-                return result
+            failure = error
+        else:
+            continue
+        # Outside the handler, or the user would be shown the failure twice.
+        with _setting("failure", failure):
+            result = prepare()  # which knows what to make of it, if it comes to the job again
+            if state.failure is not None:
+                raise failure
+            return result
     return prepare()
 
 
