@@ -18,7 +18,6 @@ REWORDED = {
     "i = 2\n": "i = 0\n",
     "-i // 2 == -3": "-i // 2 == -4",  # `//` rounds down.
     "p out[0] == -3": "p out[0] == -4",
-    "break {store} if i == 500000": "break {store} if",  # The hint does not know the index's name.
     "print float(out[1])": "print float(out.numpy()[1])",
 }
 # A computed negative index counts from the end.

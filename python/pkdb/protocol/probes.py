@@ -17,6 +17,7 @@ class Function(TypedDict):
     declared: dict[str, Line]  # the first line of those that are not parameters
     enclosing: Count | None  # the function round a nested one
     final_pass: str | None  # a scan's flag
+    indices: NotRequired[list[str]]  # the variables that hold a kernel's iteration, if not its parameters
 
 
 class Site(TypedDict):

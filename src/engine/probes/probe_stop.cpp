@@ -284,6 +284,11 @@ std::string ProbeStop::how_to_catch(uint64_t iteration) const {
   std::vector<std::string> names = frames_[kernel_depth_ - 1].parameters;
   if (iterations.is_threads()) return "break with a condition on its thread and block";
   std::erase(names, "self");
+  for (const probes::Function& function : debug_launch_.tables().functions) {
+    if (!function.indices) continue;
+    if (function.indices->empty()) return "break with a condition on a variable that holds its index";
+    names = *function.indices;
+  }
   if (open_.stop.loop.threads != 0) names = {debug_launch_.tables().names.at(open_.stop.loop.index)};
   if (iterations.is_team() && !names.empty())
     names = {names[0] + ".league_rank()", names[0] + ".team_rank()"};

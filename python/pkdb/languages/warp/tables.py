@@ -51,6 +51,15 @@ class Wishes(NamedTuple):
     shadows: bool = False  # and for races and unwritten elements
 
 
+def _indices(function: ast.FunctionDef) -> list[str]:
+    """The variables that are given `wp.tid()`."""
+    for statement in function.body:
+        match statement:
+            case ast.Assign([target], ast.Call(ast.Attribute(attr="tid") | ast.Name("tid"))):
+                return [ast.unparse(each) for each in getattr(target, "elts", [target])]
+    return []
+
+
 class Source:
     """Where the text of one of Warp's `Adjoint`s lies."""
 
@@ -68,6 +77,7 @@ class Source:
         stored = (n for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
         ordered = (each.id for each in sorted(stored, key=lambda each: (each.lineno, each.col_offset)))
         self.locals = list(dict.fromkeys([*self.parameters, *ordered]))
+        self.indices = _indices(node)
 
     def line_of(self, node: ast.AST) -> int:
         return int(self._first + (getattr(node, "lineno", 1) - 1) * self._is_written)
@@ -233,7 +243,7 @@ class Tables:
     def _describe(self, function: Function) -> protocol.Function:
         source = function.source
         kept = (name.partition(".")[0] for name in function.states if name != "__return__")
-        return {
+        described: protocol.Function = {
             "name": source.name + ".backward" * (self.wishes.backward and function.is_kernel),
             "file": source.file,
             "line": source.lines.start,
@@ -243,3 +253,6 @@ class Tables:
             "enclosing": None,
             "final_pass": None,
         }
+        if function.is_kernel:
+            described["indices"] = source.indices
+        return described
