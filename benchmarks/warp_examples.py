@@ -21,9 +21,9 @@ EXAMPLES = {
     "core.example_dem": (NO_FILE, "v[tid] = v_new", "tid == 999", "np.allclose(x_new, x[tid] + v_new * dt)"),
     "core.example_fdtd_3d": (
         "--headless --resolution 48 --num-steps 2",
-        "e_x_plane[i, k] =",
-        "i == 3 and k == 4",
-        "e_x_plane.shape == (e_x.shape[0], e_x.shape[2]) and y_index == e_x.shape[1] // 2",
+        "timestep_counter[0] = timestep_counter[0] + 1",
+        "timestep_counter[0] == 1",
+        "timestep_counter.tolist() == [1]",
     ),
     "core.example_fluid": (
         "--headless --num-frames 1",
