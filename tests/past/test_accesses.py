@@ -22,6 +22,7 @@ TRITON = "triton.live.Triton"
         (KOKKOS, "b[i] += a[c[i]][0]", {"a": READ, "b": BOTH, "c": READ}),
         (KOKKOS, "row = a[i]; row[0] = 1", {"a": WRITE}),
         (KOKKOS, "part = b[1:3]; part[0] = part[1]", {"b": BOTH}),
+        (KOKKOS, "a[i][0] = 1; b[i].x = 1; c[i][0] = 1", {"a": WRITE, "b": BOTH, "c": BOTH}),
         (KOKKOS, "put(b, i, c[i])", {"b": WRITE, "c": READ}),
         (KOKKOS, "unknown(b, c[i])", {"b": BOTH, "c": READ}),
         (KOKKOS, "pk.atomic_add(b, [c[i]], 1)", {"b": BOTH, "c": READ}),

@@ -155,6 +155,8 @@ class _Reader:
             return _NOWHERE.union(*(self._assign(*pair, how) for pair in pairs))
         origins = self._origins(value)
         for each in ast.walk(target):
+            if isinstance(each, ast.Subscript | ast.Attribute) and isinstance(each.ctx, ast.Store):
+                self._write_within(each.value)
             if isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store):
                 self._element(each, how)
                 self._flow.use(origins, READ * self._flow.vocabulary.subscripts_memory)
@@ -164,6 +166,15 @@ class _Reader:
                 if variable := self._variable(each):
                     self._flow.add(*variable, origins)
         return origins
+
+    def _write_within(self, whole: ast.expr) -> None:
+        """A store to a part of an element, as in `a[i].x = 0` or `vectors[i][0] = 0`, keeps the rest."""
+        while isinstance(whole, ast.Subscript | ast.Attribute):
+            if isinstance(whole, ast.Subscript) and self._flow.vocabulary.subscripts_memory:
+                parts = {name for name, rank in self._origins(whole) if rank}
+                arrays = self._origins(whole.value)
+                self._flow.use(frozenset(each for each in arrays if each[0] not in parts), BOTH)
+            whole = whole.value
 
     def _call(self, node: ast.Call) -> Origins:
         flow, vocabulary, callee = self._flow, self._flow.vocabulary, node.func
