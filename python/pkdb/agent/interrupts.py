@@ -23,6 +23,7 @@ from pkdb.agent.debugger import INTERRUPTED, HostDebugger
 from pkdb.agent.frames import callers
 from pkdb.children import signals
 from pkdb.common import builds
+from pkdb.common.callbacks import after_exit_handlers
 
 
 class Interrupts(builds.User):
@@ -33,6 +34,7 @@ class Interrupts(builds.User):
         signals.handle(_core.TAKE_ORDERS_SIGNAL, self._take_orders)
         debugger.while_stopped = self._at_prompt
         builds.user = self
+        after_exit_handlers(lambda: setattr(builds, "user", builds.User()))
 
     def has_interrupted(self) -> bool:
         return self.debugger.awaited == "interrupt" and self._session.active and _in_main_thread()
