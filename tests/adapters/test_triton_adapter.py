@@ -140,7 +140,7 @@ def test_a_triton_without_the_hook_runs_with_a_notice(tmp_path):
         ("from triton.experimental import gluon as g\n@g.jit", True),
         ("from common import triton\n@triton.jit", True),
         ("import triton\nfast = triton.jit(f)", True),
-        ("import triton\nfrom numba import jit\n@jit", False),
+        ("import triton\nfrom jax import jit\n@jit", False),
         ("import triton\n@triton.testing.perf_report([])", False),
     ],
 )
