@@ -40,7 +40,7 @@ Value Translator::expression(const Node& node) {
     return binary(node["op"].kind, left, number(node["right"]), node);
   }
   if (kind == "Wrapped") {
-    const Value inner = expression(node["value"]);
+    Value inner = expression(node["value"]);
     const bool is_data = inner.type.is(Type::Kind::Number) || inner.type.is(Type::Kind::View) ||
                          inner.type.is(Type::Kind::List);
     if (!is_data) return inner;

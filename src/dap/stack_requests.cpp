@@ -18,9 +18,8 @@ Json list_threads(Adapter& adapter, const Arguments& /*arguments*/) {
     const std::string title = target->is_child()    ? fmt::format("Process {}", target->rank())
                               : targets.are_ranks() ? fmt::format("Rank {}", target->rank())
                                                     : "";
-    const std::string name =
-        title.empty() ? (focus.empty() ? "Python" : focus) : title + (focus.empty() ? "" : ": " + focus);
-    threads.push_back({{"id", adapter.thread_of(*target)}, {"name", name}});
+    const std::string name = fmt::format("{}{}{}", title, title.empty() || focus.empty() ? "" : ": ", focus);
+    threads.push_back({{"id", adapter.thread_of(*target)}, {"name", name.empty() ? "Python" : name}});
   }
   for (size_t i = 0; i < adapter.groups.size(); ++i)
     threads.push_back({{"id", 2 + i}, {"name", adapter.groups[i].name}});

@@ -39,7 +39,8 @@ std::string Frame::describe() const {
   return line > 0 ? function + " at " + short_place(*this) : function;
 }
 
-std::optional<std::string> KernelStop::travel(Travel /*travel*/) {
+std::optional<std::string> KernelStop::travel(
+    Travel /*travel*/) {  // NOLINT(performance-unnecessary-value-param)
   fail("This launch runs the optimised kernel, which keeps no past. Stop in it at a breakpoint or a check{}",
        cause_ == StopCause::kFault ? "; or `rewind` repeats it under the bounds check" : "");
 }

@@ -45,8 +45,8 @@ class Passage<QuickFrame<Batch<kSurveys>>, A> {
   PKDB_INLINE Item& admit(Item* element, const Index& /*index*/, const Index& /*extent*/,
                           bool /*is_atomic*/) {
     if constexpr (kSurveys && A::kReads && kIsInexact<Item>) {
-      batch_.failures |=
-          *element != *element;  // The mark is a NaN, and a test of its bits would not vectorise.
+      // The mark is a NaN, and a test of its bits would not vectorise.
+      batch_.failures |= *element != *element;  // NOLINT(misc-redundant-expression)
     } else if constexpr (kSurveys && A::kReads) {
       batch_.failures |= has_mark(element);
     }

@@ -32,7 +32,7 @@ nb::object call_with_tuple(PyObject* function, PyObject* const* given, Py_ssize_
   for (Py_ssize_t each = 0; names != nullptr && each < PyTuple_GET_SIZE(names); ++each)
     keywords[nb::handle(PyTuple_GET_ITEM(names, each))] = nb::handle(given[count + each]);
   return nb::steal(Py_TYPE(function)->tp_call(function, nb::tuple(positional).ptr(),
-                                              keywords.size() == 0 ? nullptr : keywords.ptr()));
+                                              names == nullptr ? nullptr : keywords.ptr()));
 }
 
 PyObject* call_and_tell(PyObject* function, PyObject* const* given, size_t count, PyObject* names) noexcept {

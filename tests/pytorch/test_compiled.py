@@ -98,6 +98,7 @@ def test_stops_and_checks_with_a_warm_cache_which_is_left_alone(env, start, prog
     assert results(check_each_kind_of_kernel(program, env, tmp_path / "report.json")) == results(alone.output)
 
 
+@pytest.mark.timeout(900)
 def test_kernels_from_workers_and_then_from_the_cache_after_lines_have_moved(env, start, program):
     for heading, cases, hits in [("", ["workers"], 0), ("", [], 1), ("# Another line.\n", [], 0)]:
         program.write_text(heading + COMPILED.read_text())

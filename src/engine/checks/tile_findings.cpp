@@ -70,8 +70,8 @@ std::string failed_assertion(const probes::GatedProbes& gated, const probe::Find
   const std::string message = check.name.value_or("");
   if (!check.evidence.value) return "an assertion fails" + (message.empty() ? "" : ": " + message);
   const probes::PointerArgument* const array = check.origin ? &gated.arrays.at(*check.origin) : nullptr;
-  const std::string text = fmt::format("index {} is outside {}", static_cast<int64_t>(finding.value[0]),
-                                       array != nullptr ? array->name : "its array");
+  std::string text = fmt::format("index {} is outside {}", static_cast<int64_t>(finding.value[0]),
+                                 array != nullptr ? array->name : "its array");
   if (!check.evidence.old) return text;
   const auto limit = static_cast<int64_t>(finding.old_value[0]);
   std::vector<int64_t> shape;

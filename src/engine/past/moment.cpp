@@ -45,11 +45,12 @@ void find_leaves(const Json& value, const std::string& name, bool is_pointer, Le
   }
   for (const auto& [key, part] : value.items()) {
     if (key == "attributes") {
-      for (const auto& [field, inner] : part.items()) find_leaves(inner, name + "." + field, false, leaves);
+      for (const auto& [field, inner] : part.items())
+        find_leaves(inner, fmt::format("{}.{}", name, field), false, leaves);
     } else if (part.is_structured()) {
       const bool is_address = key == "addresses" || (key == "data" && values::Cell::matches(part));
       const bool is_whole_value = key == "items" || key == "addresses" || key == "data";
-      find_leaves(part, is_whole_value ? name : name + "." + key, is_address, leaves);
+      find_leaves(part, is_whole_value ? name : fmt::format("{}.{}", name, key), is_address, leaves);
     }
   }
 }

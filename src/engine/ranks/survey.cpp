@@ -105,7 +105,7 @@ std::string diagnose_job(SharedState& shared, Targets& targets) {
     if (target->kernel_stop() != nullptr) {
       text = target->kernel_stop()->diagnosis();
     } else if (!target->host().finding().empty()) {
-      text = target->host().finding() + text;
+      text.insert(0, target->host().finding());
     } else if (!standing.frames.empty()) {
       const std::string statement = describe_statement(shared, standing.frames[0]);
       text += statement.empty() ? "" : "  " + statement;

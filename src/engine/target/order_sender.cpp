@@ -10,16 +10,17 @@ std::pair<std::vector<orders::Breakpoint>, orders::Settings> OrderSender::curren
   std::vector<orders::Breakpoint> breakpoints = shared_.breakpoints.for_agent(link_.rank());
   if (!sends_host_breakpoints()) std::erase_if(breakpoints, [](const auto& each) { return !each.kernel; });
   return {std::move(breakpoints),
-          {.print_elements = settings.print_elements,
-           .verbose = settings.verbose,
-           .profile = settings.profile,
-           .hang_timeout = settings.hang_timeout,
-           .tolerance = {settings.tolerance.absolute, settings.tolerance.relative, settings.tolerance.ulp},
-           .swaps = shared_.swaps.all(),
-           .pipelining = settings.pipelining,
-           .both_scan_passes = settings.both_scan_passes,
-           .snapshots_always = settings.snapshots_always,
-           .checks = checks_for_agent(shared_, link_.rank())}};
+          orders::Settings{
+              .print_elements = settings.print_elements,
+              .verbose = settings.verbose,
+              .profile = settings.profile,
+              .hang_timeout = settings.hang_timeout,
+              .tolerance = {settings.tolerance.absolute, settings.tolerance.relative, settings.tolerance.ulp},
+              .swaps = shared_.swaps.all(),
+              .pipelining = settings.pipelining,
+              .both_scan_passes = settings.both_scan_passes,
+              .snapshots_always = settings.snapshots_always,
+              .checks = checks_for_agent(shared_, link_.rank())}};
 }
 
 bool OrderSender::has_news() const {
