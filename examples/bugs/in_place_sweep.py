@@ -6,14 +6,14 @@ import pykokkos as pk
 
 
 @pk.workunit
-def sweep(i: int, u: pk.View1D[float], new: pk.View1D[float]):
-    new[i] = 0.5 * (u[i - 1] + u[i + 1])  # bug
+def sweep(i: int, u: pk.View1D[float], out: pk.View1D[float]):
+    out[i] = 0.5 * (u[i - 1] + u[i + 1])  # bug
 
 
 gpu = "cuda" in sys.argv
 xp = __import__("cupy") if gpu else np
 pk.set_default_space(pk.ExecutionSpace.Cuda if gpu else pk.ExecutionSpace.OpenMP)
 u = xp.arange(101.0) ** 2
-new = u.copy() if "fixed" in sys.argv else u
-pk.parallel_for(pk.RangePolicy(1, 100), sweep, u=u, new=new)
-print("sum", float(new.sum()))
+out = u.copy() if "fixed" in sys.argv else u
+pk.parallel_for(pk.RangePolicy(1, 100), sweep, u=u, out=out)
+print("sum", float(out.sum()))

@@ -40,7 +40,7 @@ def check(backend):
 @pytest.mark.parametrize(
     ("name", "kind", "detail"),
     [
-        ("in_place_sweep.py", "race", r"(u|new)\[\d+] is read by iteration \d+ and written by iteration \d+"),
+        ("in_place_sweep.py", "race", r"(u|out)\[\d+] is read by iteration \d+ and written by iteration \d+"),
         ("missing_atomic.py", "race", r"bins\[16] is written by iteration (16|72) and by iteration (72|16)"),
         (
             "no_team_barrier.py",

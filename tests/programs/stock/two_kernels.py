@@ -23,7 +23,7 @@ if "ranks" in sys.argv:
     launches = launches[:: -1 if MPI.COMM_WORLD.rank else 1]
 for launch in launches:
     launch()
-print("sum", a.sum())
+print(f"sum {a.sum()}")  # in one piece, since ranks share the output
 if "crash" in sys.argv:
     k[2] = 1 << 40
     pk.parallel_for(4, first, a=a, k=k)
