@@ -83,6 +83,8 @@ function(pkdb_layer name)
 endfunction()
 
 pkdb_layer(support)
+find_package(Threads REQUIRED)
+target_link_libraries(pkdb_support PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The messages' C++ types, from their declarations. A change to one of those configures the build again.
 file(GLOB declarations CONFIGURE_DEPENDS python/pkdb/protocol/*.py)
@@ -103,8 +105,6 @@ pkdb_layer(transport protocol)
 pkdb_layer(supervisor ring transport)
 pkdb_layer(compiler support)
 pkdb_layer(engine ring debuginfo)
-find_package(Threads REQUIRED)
-target_link_libraries(pkdb_engine PUBLIC Threads::Threads)
 pkdb_layer(dap engine)
 pkdb_layer(cli engine dap)
 file(STRINGS pyproject.toml version_line REGEX "^version = ")

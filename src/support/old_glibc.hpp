@@ -7,8 +7,10 @@
 
 #include <array>
 
-#ifndef SYS_pidfd_open
+#ifndef SYS_pidfd_send_signal
 #define SYS_pidfd_send_signal 424
+#endif
+#ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
 #endif
 
