@@ -41,6 +41,15 @@ if "simulated-gpu" in os.environ.get("TRITON_LIBCUDA_PATH", ""):
         def __truediv__(self, number):
             return Tensor(self.array / number)
 
+        def clone(self):
+            return Tensor(self.array.copy())
+
+        def copy_(self, other):
+            self.array[...] = other.array
+
+        def zero_(self):
+            self.array[...] = 0
+
         def reshape(self, *shape):
             return Tensor(self.array.reshape(shape))
 

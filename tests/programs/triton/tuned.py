@@ -5,13 +5,7 @@ import numpy as np
 import triton
 import triton.language as tl
 
-import device
 from device import host, tensor
-
-if hasattr(device, "Tensor"):  # the simulator's
-    device.Tensor.clone = lambda self: tensor(self.array)
-    device.Tensor.copy_ = lambda self, other: np.copyto(self.array, other.array)
-    device.Tensor.zero_ = lambda self: self.array.fill(0)
 
 N = 200
 VALUES = np.random.default_rng(0).standard_normal(N).astype(np.float32)
