@@ -18,6 +18,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypedDict, cast, get_args, get_origin, get_type_hints
 
 from pkdb.common.errors import Refusal
+from pkdb.common.replacing import replacing
 
 FORMAT, VERSION = "pkdb-capture", 1
 MANIFEST = "capture.json"
@@ -79,22 +80,17 @@ def write(
     """The file appears whole or not at all, and takes the place of none but a capture."""
     if not _is_replaceable(path):
         raise Refusal(f"{path} exists and is no capture; give another name")
-    partial = f"{path}.{os.getpid()}.part"
     try:
         _need_room(sum(each.size for each in data.values()), os.path.dirname(path) or ".", "The launch")
-        with zipfile.ZipFile(partial, "x", zipfile.ZIP_DEFLATED) as archive:
+        with replacing(path) as partial, zipfile.ZipFile(partial, "x", zipfile.ZIP_DEFLATED) as archive:
             for name, text in {MANIFEST: json.dumps(manifest, indent=1) + "\n", **texts}.items():
                 archive.writestr(_member(name, 0), text)
             for name, (size, pieces) in data.items():
                 with archive.open(_member(name, size), "w") as member:
                     for piece in pieces:
                         member.write(piece)
-        os.replace(partial, path)
     except OSError as error:
         raise Refusal(f"Cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(partial)
 
 
 def _member(name: str, size: int) -> zipfile.ZipInfo:

@@ -14,6 +14,7 @@ import numpy as np
 
 from pkdb.common import relayed, syntax
 from pkdb.common.errors import Refusal, present
+from pkdb.common.replacing import replacing
 from pkdb.evaluate import tensors
 from pkdb.evaluate.heat_map import HeatMap
 from pkdb.evaluate.indexing import Array
@@ -48,17 +49,11 @@ def _numbers(value: Any, label: str) -> tuple[Array, str]:
 
 
 def _write(path: str, write: Callable[[io.BufferedWriter], object]) -> None:
-    """A failure leaves an earlier file of that name as it was."""
-    partial = f"{path}.{os.getpid()}.part"
     try:
-        with open(partial, "wb") as file:
+        with replacing(path) as partial, open(partial, "wb") as file:
             write(file)
-        os.replace(partial, path)
     except OSError as error:
         raise Refusal(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
 
 
 def show_array(argument: str, evaluate: Evaluate, terminal_columns: int) -> str:
