@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from pkdb._core import LAYOUT
@@ -11,6 +12,7 @@ from pkdb.evaluate import bindings
 
 if TYPE_CHECKING:
     from pkdb.protocol import probes as protocol
+    from pkdb.protocol.launches import Variable
 
 # src/probe/layout.hpp
 OPAQUE, SCALAR, VIEW, LIST = range(4)
@@ -20,6 +22,17 @@ TYPES = (
 )
 _MOST_SITES = LAYOUT["kLeaveSite"] - 1
 _MOST_NUMBERS = 0xFFFF
+
+
+def names_and_forms(numbers: Mapping[tuple[str, str], int]) -> tuple[list[str], dict[str, Variable]]:
+    """For a variant's tables. Each key, in the order of the numbers, is a name and any form, as JSON."""
+    forms: dict[str, Variable] = {
+        str(number): {"name": name, "value": json.loads(form)}
+        for (name, form), number in numbers.items()
+        if form
+    }
+    # A condition is compiled against the first name that matches, which must not be a form's.
+    return ["" if form else name for name, form in numbers], forms
 
 
 class TooLarge(Exception):
@@ -80,16 +93,12 @@ class Numbering:
         }
 
     def message(self) -> protocol.ThreadProbes:
-        # A condition is compiled against the first name that matches, which must not be a form's.
+        names, forms = names_and_forms(self._names)
         probes: protocol.ThreadProbes = {
             "arithmetic": self._arithmetic,
             "dtypes": {name: sorted(dtypes) for name, dtypes in self._dtypes.items()},
-            "names": ["" if form else name for name, form in self._names],
-            "forms": {
-                str(number): {"name": name, "value": json.loads(form)}
-                for (name, form), number in self._names.items()
-                if form
-            },
+            "names": names,
+            "forms": forms,
             "functions": list(map(self.describe, self.functions)),
             "sites": [{"function": self.functions[function], "line": line} for function, line in self._sites],
         }

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pkdb._core import LAYOUT
+from pkdb.agent.numbering import names_and_forms
 from pkdb.common.files import real_path
 from pkdb.languages import hidden
 from pkdb.languages.interface import Missed
@@ -224,15 +225,12 @@ class Tables:
 
     def message(self) -> protocol.ThreadProbes:
         """Once there is the `text`."""
+        names, forms = names_and_forms(self._names)
         probes: protocol.ThreadProbes = {
             "arithmetic": ARITHMETIC,
             "dtypes": {name: sorted(dtypes) for name, dtypes in self._dtypes.items()},
-            "names": ["" if form else name for name, form in self._names],
-            "forms": {
-                str(number): {"name": name, "value": json.loads(form)}
-                for (name, form), number in self._names.items()
-                if form
-            },
+            "names": names,
+            "forms": forms,
             "functions": [self._describe(each) for each in self.functions],
             "sites": [{"function": function, "line": line} for function, line in self._sites],
         }
